@@ -1,0 +1,1 @@
+//! The `fencepost` command line, and the local broker that it starts.
