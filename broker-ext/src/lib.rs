@@ -1,1 +1,3 @@
 //! The `fencepost` command line, and the local broker that it starts.
+
+pub mod process;
