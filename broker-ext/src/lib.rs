@@ -1,3 +1,4 @@
 //! The `fencepost` command line, and the local broker that it starts.
 
+pub mod local;
 pub mod process;
