@@ -1,4 +1,5 @@
 //! The `fencepost` command line, and the local broker that it starts.
 
+pub mod input;
 pub mod local;
 pub mod process;
