@@ -1,1 +1,17 @@
 //! Real brokers and faulty links for tests.
+//!
+//! Everything here panics on failure, saying what it was waiting for, and ends
+//! what it started when it is dropped.
+
+mod cluster;
+mod ports;
+mod process;
+mod proxy;
+mod signals;
+mod wait;
+
+pub use cluster::Cluster;
+pub use ports::Port;
+pub use process::Process;
+pub use proxy::Proxy;
+pub use wait::{Condition, DEADLINE, eventually, eventually_within};
