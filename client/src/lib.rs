@@ -1,1 +1,46 @@
-//! Fencepost client.
+//! Durable tasks for agents, on NATS JetStream.
+//!
+//! Submit work to a subject; some worker runs it; the result is stored and reaches everyone who
+//! asks. The same content is the same task, a dead worker's task goes to another, and a frozen
+//! worker that wakes up cannot overwrite its successor.
+//!
+//! ```no_run
+//! use fencepost_client::Client;
+//!
+//! # async fn run() -> fencepost_client::Result<()> {
+//! let client = Client::from_env().await?;
+//! let worker = client.worker("math.double").start(async |n: u64, _| Ok(n * 2)).await?;
+//! let answer: u64 = client.submit("math.double", 21).result().await?;
+//! assert_eq!(answer, 42);
+//! worker.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Handlers run **at least once**. An outside effect happens exactly once only if the outside
+//! resource checks a key or a token: use [`Attempt::id`] and [`Attempt::fence`].
+
+mod background;
+mod client;
+mod error;
+mod protocol;
+mod store;
+mod task;
+mod worker;
+
+pub use async_nats;
+
+pub use self::client::{Client, ClientBuilder};
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::protocol::config::{NamespaceInfo, NamespaceOptions};
+pub use self::protocol::id::{Key, TaskId};
+pub use self::protocol::payload::{FromPayload, IntoPayload, Payload};
+pub use self::protocol::task::history::Cause;
+pub use self::protocol::task::lifecycle::StopReason;
+pub use self::protocol::task::state::State;
+pub use self::task::handle::TaskHandle;
+pub use self::task::list::List;
+pub use self::task::status::{FailedAttempt, Task};
+pub use self::task::submit::{Submit, Submitted};
+pub use self::worker::handler::{Attempt, Failure};
+pub use self::worker::{Worker, WorkerBuilder};

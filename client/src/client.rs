@@ -1,0 +1,217 @@
+//! Connecting to a namespace.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::error::{Error, Result, quote};
+use crate::protocol::config::{NamespaceInfo, NamespaceOptions};
+use crate::protocol::layout::Namespace;
+use crate::store::{Dial, Store, Target};
+
+const REQUEST_TIMEOUT_DEFAULT: Duration = Duration::from_secs(15);
+const REQUEST_TIMEOUT_MAX: Duration = Duration::from_secs(3600);
+
+/// A connection to one namespace. Clones are cheap and share it.
+///
+/// It reconnects by itself, for as long as it lives. Its methods need a Tokio runtime with timers.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) store: Arc<Store>,
+}
+
+impl Client {
+    /// Connects to the namespace `default` at these URLs, separated by commas.
+    pub async fn connect(servers: impl Into<String>) -> Result<Self> {
+        Self::builder().servers(servers).connect().await
+    }
+
+    /// Connects as the environment says; see [`ClientBuilder::env`]. With nothing set, that is the
+    /// broker that `fencepost dev` starts.
+    pub async fn from_env() -> Result<Self> {
+        Self::builder().env().connect().await
+    }
+
+    /// Starts from the defaults: `nats://127.0.0.1:4222` and the namespace `default`.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+
+    /// The namespace's settings, as last read.
+    pub fn namespace(&self) -> NamespaceInfo {
+        self.store.config().info(self.store.namespace.as_str())
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.store.namespace.as_str()).finish()
+    }
+}
+
+/// How to reach a namespace. A later call replaces an earlier one's setting.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ClientBuilder {
+    dial: Dial,
+    nats: Option<async_nats::Client>,
+    namespace: Option<String>,
+    domain: Option<String>,
+    request_timeout: Option<Duration>,
+}
+
+impl ClientBuilder {
+    /// Takes the settings that the environment has: `NATS_URL`, `FENCEPOST_NAMESPACE`, `NATS_USER`
+    /// with `NATS_PASSWORD`, `NATS_TOKEN`, `NATS_JS_DOMAIN`, `NATS_TLS_FIRST`, and the files
+    /// `NATS_NKEY`, `NATS_CREDS`, `NATS_CA` and `NATS_CERT` with `NATS_KEY`.
+    pub fn env(mut self) -> Self {
+        let text = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let path =
+            |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let dial = self.dial;
+        let user = text("NATS_USER").map(|user| (user, text("NATS_PASSWORD").unwrap_or_default()));
+        // A certificate's file may hold its key too.
+        let identity =
+            path("NATS_CERT").map(|cert| (cert.clone(), path("NATS_KEY").unwrap_or(cert)));
+        self.dial = Dial {
+            servers: text("NATS_URL").or(dial.servers),
+            user_and_password: user.or(dial.user_and_password),
+            token: text("NATS_TOKEN").or(dial.token),
+            nkey_seed: dial.nkey_seed,
+            nkey_file: path("NATS_NKEY").or(dial.nkey_file),
+            credentials_file: path("NATS_CREDS").or(dial.credentials_file),
+            tls_ca: path("NATS_CA").or(dial.tls_ca),
+            tls_identity: identity.or(dial.tls_identity),
+            tls_first: text("NATS_TLS_FIRST")
+                .map_or(dial.tls_first, |flag| flag != "0" && flag != "false"),
+        };
+        self.namespace = text("FENCEPOST_NAMESPACE").or(self.namespace);
+        self.domain = text("NATS_JS_DOMAIN").or(self.domain);
+        self
+    }
+
+    /// Broker URLs, separated by commas. A URL may hold `user:password@` or `token@`.
+    pub fn servers(mut self, urls: impl Into<String>) -> Self {
+        self.dial.servers = Some(urls.into());
+        self
+    }
+
+    /// The namespace: up to 64 ASCII letters, digits, `-` and `_`.
+    pub fn namespace(mut self, name: impl Into<String>) -> Self {
+        self.namespace = Some(name.into());
+        self
+    }
+
+    /// Authenticates with a user name and a password.
+    pub fn user_and_password(
+        mut self,
+        user: impl Into<String>,
+        password: impl Into<String>,
+    ) -> Self {
+        self.dial.user_and_password = Some((user.into(), password.into()));
+        self
+    }
+
+    /// Authenticates with a token.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.dial.token = Some(token.into());
+        self
+    }
+
+    /// Authenticates with an nkey, given as its seed.
+    pub fn nkey(mut self, seed: impl Into<String>) -> Self {
+        self.dial.nkey_seed = Some(seed.into());
+        self
+    }
+
+    /// Authenticates with the nkey whose seed is in this file.
+    pub fn nkey_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.dial.nkey_file = Some(path.into());
+        self
+    }
+
+    /// Authenticates with a `.creds` file.
+    pub fn credentials_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.dial.credentials_file = Some(path.into());
+        self
+    }
+
+    /// Requires TLS, and trusts the certificate authorities in this PEM file.
+    pub fn tls_ca(mut self, path: impl Into<PathBuf>) -> Self {
+        self.dial.tls_ca = Some(path.into());
+        self
+    }
+
+    /// Requires TLS, and presents this certificate and key (PEM files) to the broker.
+    pub fn tls_client_certificate(
+        mut self,
+        certificate: impl Into<PathBuf>,
+        key: impl Into<PathBuf>,
+    ) -> Self {
+        self.dial.tls_identity = Some((certificate.into(), key.into()));
+        self
+    }
+
+    /// Starts with the TLS handshake, for a broker that sets `handshake_first`.
+    pub fn tls_first(mut self) -> Self {
+        self.dial.tls_first = true;
+        self
+    }
+
+    /// The JetStream domain that holds the namespace, as seen from a leaf node.
+    pub fn jetstream_domain(mut self, domain: impl Into<String>) -> Self {
+        self.domain = Some(domain.into());
+        self
+    }
+
+    /// Uses your own connection, in place of the URLs and credentials here.
+    ///
+    /// Handlers then run on threads of Fencepost's own, so that one that blocks cannot stop the
+    /// connection. Give the connection a short `ping_interval` and reconnect delay: a holder that
+    /// is slow to return after an outage loses its lease.
+    pub fn nats(mut self, connection: async_nats::Client) -> Self {
+        self.nats = Some(connection);
+        self
+    }
+
+    /// How long one request may wait for the broker before it fails as `Unavailable`. The default
+    /// of 15 seconds outlasts a leader election.
+    pub fn request_timeout(mut self, timeout: Duration) -> Self {
+        self.request_timeout = Some(timeout.min(REQUEST_TIMEOUT_MAX));
+        self
+    }
+
+    /// Connects to a namespace that exists, and checks its buckets' settings.
+    pub async fn connect(self) -> Result<Client> {
+        self.open(None).await
+    }
+
+    /// Creates the namespace, or applies `options` to it and repairs its settings; then connects.
+    /// Safe to repeat.
+    pub async fn init(self, options: NamespaceOptions) -> Result<Client> {
+        self.open(Some(options)).await
+    }
+
+    async fn open(self, init: Option<NamespaceOptions>) -> Result<Client> {
+        let odd = |c: char| c.is_whitespace() || c.is_control() || matches!(c, '.' | '*' | '>');
+        if let Some(domain) = self
+            .domain
+            .as_ref()
+            .filter(|name| name.is_empty() || name.len() > 255 || name.contains(odd))
+        {
+            return Err(Error::invalid(format!(
+                "invalid JetStream domain {}: it must be one word",
+                quote(domain)
+            )));
+        }
+        let target = Target {
+            namespace: Namespace::parse(self.namespace.as_deref().unwrap_or("default"))?,
+            request_timeout: self.request_timeout.unwrap_or(REQUEST_TIMEOUT_DEFAULT),
+            dial: self.dial,
+            nats: self.nats,
+            domain: self.domain,
+        };
+        Ok(Client { store: Store::open(target, init).await? })
+    }
+}

@@ -1,0 +1,103 @@
+//! The one error type.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// The result of a Fencepost call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, as a kind to match on and a sentence for people.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: Arc<str>,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A subject, id, payload or option is not valid. Nothing was stored.
+    InvalidInput,
+    /// A payload or result is over its limit. Nothing was stored.
+    TooLarge,
+    /// The explicit key already names a task with other content.
+    Conflict,
+    /// No task has this id.
+    NotFound,
+    /// The task's state forbids the call, such as a retry of a running task.
+    WrongState,
+    /// The task ended as `failed`.
+    TaskFailed,
+    /// The task ended as `cancelled`.
+    TaskCancelled,
+    /// The task ended as `expired`.
+    TaskExpired,
+    /// A payload or result does not fit the type that it was read into.
+    Decode,
+    /// The wait ended first. The task itself goes on.
+    Timeout,
+    /// The broker did not answer in time. A write may still take effect; repeating it is safe.
+    Unavailable,
+    /// The broker refused the credentials, or the TLS handshake failed.
+    Unauthorized,
+    /// The broker has no room for the write.
+    Full,
+    /// The broker is older than 2.12.
+    ServerTooOld,
+    /// JetStream is off for this server, account or domain.
+    JetStreamDisabled,
+    /// The namespace has not been created.
+    NamespaceMissing,
+    /// A bucket, queue or broker setting would break a guarantee.
+    WrongSettings,
+    /// A stored record cannot be read.
+    Corrupt,
+    /// A stored record needs a newer Fencepost.
+    Unsupported,
+    /// The broker refused a request for another reason, or the system refused a resource.
+    Other,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into().into() }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    /// The kind, for matching.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Whether trying again later could succeed with nobody's help.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Full)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+// `main` and `unwrap` print this form, so it reads as a sentence too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.kind, self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Quotes a user's text for a message: escaped, and shortened if it is long.
+pub(crate) fn quote(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}

@@ -1,0 +1,80 @@
+//! The names of a namespace's buckets, keys, notices and queues.
+
+use data_encoding::HEXLOWER;
+use sha2::{Digest, Sha256};
+
+use super::id::TaskId;
+use super::limits::NAMESPACE_BYTES_MAX;
+use super::subject::{Pattern, is_plain};
+use crate::error::{Error, Result, quote};
+
+pub const CONFIG_KEY: &str = "config";
+/// Written to prove that another key is absent. Its value means nothing.
+pub const PROBE_KEY: &str = "probe";
+pub const TASK_PREFIX: &str = "task.";
+pub const STATE_PREFIX: &str = "state.";
+/// On a state record: `<state> <incarnation> <generation>`.
+pub const STATE_HEADER: &str = "Fencepost-State";
+
+pub fn task_key(id: &TaskId) -> String {
+    [TASK_PREFIX, id.as_str()].concat()
+}
+
+pub fn state_key(id: &TaskId) -> String {
+    [STATE_PREFIX, id.as_str()].concat()
+}
+
+/// The durable consumer that the workers on one pattern share: readable, then a hash to keep
+/// apart the patterns that read alike.
+pub fn queue_name(pattern: &Pattern) -> String {
+    let text = pattern.as_str();
+    let readable = text.replace('.', "_").replace('*', "any").replace('>', "all");
+    let hash = HEXLOWER.encode(&Sha256::digest(text)[..8]);
+    format!("work_{readable:.64}_{hash}")
+}
+
+/// A checked namespace name. Bucket names end in a token with no `_`, so two namespaces never
+/// share one.
+#[derive(Clone, Debug)]
+pub struct Namespace(String);
+
+impl Namespace {
+    pub fn parse(name: &str) -> Result<Self> {
+        if (1..=NAMESPACE_BYTES_MAX).contains(&name.len()) && name.chars().all(is_plain) {
+            return Ok(Self(name.to_owned()));
+        }
+        Err(Error::invalid(format!(
+            "invalid namespace {}: use 1 to {NAMESPACE_BYTES_MAX} ASCII letters, digits, '-' or '_'",
+            quote(name)
+        )))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn lasting_bucket(&self) -> String {
+        format!("fp_{}_lasting", self.0)
+    }
+
+    pub fn work_bucket(&self, partition: usize) -> String {
+        format!("fp_{}_work{partition}", self.0)
+    }
+
+    pub fn blob_bucket(&self) -> String {
+        format!("fp_{}_blobs", self.0)
+    }
+
+    /// Where the broker republishes a key once a write to it is committed.
+    pub fn notice(&self, key: &str) -> String {
+        ["fencepost.", &self.0, ".", key].concat()
+    }
+
+    /// The command that creates or repairs this namespace, for error messages.
+    pub fn init_command(&self) -> String {
+        match self.as_str() {
+            "default" => "`fencepost init`".to_owned(),
+            name => format!("`fencepost init --namespace {name}`"),
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Limits and defaults. `docs/limits.md` lists them for users.
+
+use std::time::Duration;
+
+const MINUTE: u64 = 60;
+const DAY: u64 = 24 * 60 * MINUTE;
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+pub const NAMESPACE_BYTES_MAX: usize = 64;
+pub const SUBJECT_BYTES_MAX: usize = 255;
+pub const SUBJECT_TOKENS_MAX: usize = 16;
+/// For an explicit key, a scope and a key field's pointer.
+pub const KEY_BYTES_MAX: usize = KIB;
+pub const KEY_FIELDS_MAX: usize = 64;
+pub const NESTING_MAX: usize = 100;
+
+pub const PAYLOAD_BYTES_DEFAULT: usize = 64 * MIB;
+pub const PAYLOAD_BYTES_MAX: usize = 1024 * MIB;
+/// A larger body goes to the object store even where the broker would take it in one message.
+pub const INLINE_BYTES_MAX: usize = 256 * KIB;
+/// The smallest broker `max_payload` that holds the largest state record.
+pub const BROKER_MESSAGE_BYTES_MIN: usize = 64 * KIB;
+pub const PROGRESS_BYTES_MAX: usize = 8 * KIB;
+pub const REASON_BYTES_MAX: usize = 4 * KIB + 512;
+pub const HOLDER_BYTES_MAX: usize = 64;
+pub const HISTORY_ENTRIES_MAX: usize = 100;
+pub const HISTORY_TEXT_BYTES_MAX: usize = 18 * KIB;
+/// What is left of an old reason once the history's text is over its bound.
+pub const OLD_REASON_BYTES_MAX: usize = 128;
+
+pub const PARTITIONS_MAX: u32 = 256;
+pub const REPLICAS_MAX: u32 = 5;
+pub const RETENTION_DEFAULT: Duration = Duration::from_secs(14 * DAY);
+pub const RETENTION_MIN: Duration = Duration::from_secs(2);
+pub const RETENTION_MAX: Duration = Duration::from_secs(3650 * DAY);
+
+pub const DEADLINE_DEFAULT: Duration = Duration::from_secs(DAY);
+pub const ATTEMPTS_DEFAULT: u32 = 5;
+pub const ATTEMPTS_MAX: u32 = 1_000_000;
+pub const BACKOFF_FIRST_DEFAULT: Duration = Duration::from_secs(1);
+pub const BACKOFF_LONGEST_DEFAULT: Duration = Duration::from_secs(5 * MINUTE);
+
+pub const LEASE_DEFAULT: Duration = Duration::from_secs(15);
+pub const LEASE_MIN: Duration = Duration::from_millis(100);
+pub const LEASE_MAX: Duration = Duration::from_secs(DAY);
+pub const CONCURRENCY_MAX: usize = 100_000;

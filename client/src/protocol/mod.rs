@@ -1,0 +1,17 @@
+//! Ids, records and state machines.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number: callers hand in the time and
+//! any randomness. Every protocol decision is made in this module, once.
+
+pub(crate) mod codec;
+pub(crate) mod config;
+pub(crate) mod id;
+pub(crate) mod json;
+pub(crate) mod layout;
+pub(crate) mod limits;
+pub(crate) mod payload;
+pub(crate) mod subject;
+pub(crate) mod task;
+#[cfg(test)]
+mod testing;
+pub(crate) mod time;

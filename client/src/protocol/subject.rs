@@ -1,0 +1,67 @@
+//! Subjects, and the patterns that workers and listings match them with.
+
+use super::limits::{SUBJECT_BYTES_MAX, SUBJECT_TOKENS_MAX};
+use crate::error::{Error, Result, quote};
+
+/// Whether a name may hold this character. All of them are plain in keys, subjects and file names.
+pub fn is_plain(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '-' || character == '_'
+}
+
+/// Checks a subject that tasks are submitted to.
+pub fn check_subject(subject: &str) -> Result<()> {
+    check(subject, false)
+}
+
+/// A subject in which `*` stands for one token and a final `>` for one or more.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pattern(String);
+
+impl Pattern {
+    pub fn parse(text: &str) -> Result<Self> {
+        check(text, true).map(|()| Self(text.to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The pattern for the ids of the tasks on these subjects, which are one token longer.
+    pub fn ids(&self) -> String {
+        match self.0.strip_suffix('>') {
+            Some(prefix) => format!("{prefix}*.>"),
+            None => format!("{}.*", self.0),
+        }
+    }
+}
+
+fn check(subject: &str, wildcards: bool) -> Result<()> {
+    let refuse =
+        |why: &str| Err(Error::invalid(format!("invalid subject {}: {why}", quote(subject))));
+    if subject.is_empty() {
+        return refuse("it is empty; use words joined by dots, such as research.summarize");
+    }
+    if subject.len() > SUBJECT_BYTES_MAX {
+        return refuse(&format!("it is longer than {SUBJECT_BYTES_MAX} bytes"));
+    }
+    let count = subject.split('.').count();
+    if count > SUBJECT_TOKENS_MAX {
+        return refuse(&format!("it has more than {SUBJECT_TOKENS_MAX} tokens"));
+    }
+    for (index, token) in subject.split('.').enumerate() {
+        match token {
+            "" => return refuse("it has an empty token; dots go only between words"),
+            "*" | ">" if !wildcards => return refuse("a task's subject cannot have a wildcard"),
+            ">" if index + 1 < count => return refuse("the wildcard '>' must come last"),
+            "*" | ">" => {}
+            _ => {
+                if let Some(odd) = token.chars().find(|character| !is_plain(*character)) {
+                    return refuse(&format!(
+                        "{odd:?} is not allowed in a word; use ASCII letters, digits, '-' and '_'"
+                    ));
+                }
+            }
+        }
+    }
+    Ok(())
+}

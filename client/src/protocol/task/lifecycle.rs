@@ -1,0 +1,269 @@
+//! Every change of a task's state.
+//!
+//! Each function takes the state as last seen and returns the record to swap in for it. If the
+//! swap is refused, the caller asks again with the state that it found instead.
+
+use std::time::Duration;
+
+use super::history::{Cause, Failed, shorten};
+use super::record::StoredTask;
+use super::state::{Current, Lease, Outcome, State, StateRecord};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec::{self, Unknown};
+use crate::protocol::limits::REASON_BYTES_MAX;
+use crate::protocol::payload::Body;
+use crate::protocol::time::{Time, spell};
+
+/// Bounds on how long a holder gets to renew once the broker is back. The least covers one
+/// repeated request.
+const OUTAGE_GRACE: (Duration, Duration) = (Duration::from_millis(1500), Duration::from_secs(5));
+
+/// A worker that has a delivery and a free slot.
+#[derive(Clone, Debug)]
+pub struct Claimant<'a> {
+    pub holder: &'a str,
+    pub lease: Duration,
+    pub ack: &'a str,
+    /// Since when the broker has answered this worker without a break.
+    pub reachable_since: Time,
+    /// Whether the state's lease is that of an attempt which this same worker is still running.
+    pub holds_it: bool,
+}
+
+/// What to do about a delivery.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Write this running state, then start the handler.
+    Claim(StateRecord),
+    /// Write this final state, then decide again.
+    Settle(StateRecord),
+    /// Have the delivery come back at this time.
+    Park(Time),
+    /// The generation is over.
+    Ack,
+}
+
+/// How the holder's attempt ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Done(Body),
+    Failed(Cause, String),
+    /// Run again after this long, with the attempt refunded.
+    Postponed(Duration),
+}
+
+/// Why a handler is told to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StopReason {
+    /// Someone cancelled the task.
+    Cancelled,
+    /// The task's deadline passed.
+    Expired,
+    /// The attempt outlasted its timeout.
+    TimedOut,
+    /// The lease ran out and the task has moved on, so this attempt's fence is stale.
+    LeaseLost,
+    /// The worker is shutting down and has waited as long as it may.
+    Shutdown,
+}
+
+pub fn renewal_interval(lease: Duration) -> Duration {
+    lease / 3
+}
+
+/// A delivery is only a wake-up: the state decides what happens.
+pub fn on_delivery(
+    task: &StoredTask,
+    current: &Current,
+    claimant: &Claimant<'_>,
+    now: Time,
+) -> Step {
+    if current.record.state.is_final() {
+        return Step::Ack;
+    }
+    if let Some(ended) = overdue(task, current, now) {
+        return Step::Settle(ended);
+    }
+    let state = &current.record;
+    let due = match &state.lease {
+        Some(_) if claimant.holds_it => now + claimant.lease,
+        Some(lease) => {
+            let grace = renewal_interval(lease.ttl_ms.get()).clamp(OUTAGE_GRACE.0, OUTAGE_GRACE.1);
+            lease.expires_at.max(claimant.reachable_since + grace)
+        }
+        None => wake_at(task, state),
+    };
+    if now < due {
+        return Step::Park(due.min(task.record.deadline));
+    }
+    let mut next = state.clone();
+    if let Some(lease) = &state.lease {
+        let reason =
+            format!("the lease of {} ran out: it died, froze or was cut off", lease.holder);
+        close_attempt(&mut next, Cause::LeaseLost, &reason, now);
+        if next.attempts >= task.submission.policy.attempts {
+            return Step::Settle(end(task, next, State::Failed, Err(reason), now));
+        }
+    }
+    next.state = State::Running;
+    next.at = now;
+    next.attempts = next.attempts.saturating_add(1);
+    next.fence = next.fence.saturating_add(1).max(now.0);
+    next.not_before = None;
+    next.progress = None;
+    next.ack = Some(claimant.ack.to_owned());
+    next.lease = Some(Lease {
+        holder: claimant.holder.to_owned(),
+        started_at: now,
+        expires_at: now + claimant.lease,
+        ttl_ms: claimant.lease.into(),
+        unknown: Unknown::new(),
+    });
+    Step::Claim(next)
+}
+
+/// When an unfinished task next needs a worker's attention.
+pub fn wake_at(task: &StoredTask, state: &StateRecord) -> Time {
+    let due = match &state.lease {
+        Some(lease) => lease.expires_at,
+        None if state.state == State::Waiting => task.record.deadline,
+        None => state.not_before.unwrap_or_default(),
+    };
+    due.min(task.record.deadline)
+}
+
+/// The final state that whoever notices must write: past the deadline, or over a damaged state.
+///
+/// A damaged state fails the task, because the task may already have run to its end.
+pub fn overdue(task: &StoredTask, current: &Current, now: Time) -> Option<StateRecord> {
+    let state = &current.record;
+    if let Some(damage) = &current.damage {
+        return Some(end(task, state.clone(), State::Failed, Err(damage.to_string()), now));
+    }
+    if state.state.is_final() || now < task.record.deadline {
+        return None;
+    }
+    let span = spell(task.record.deadline.since(task.record.queued_at));
+    let mut next = state.clone();
+    let mut reason = format!("the deadline of {span} passed");
+    close_attempt(&mut next, Cause::Expired, &reason, now);
+    if state.attempts == 0 {
+        reason.push_str(" before any attempt was made");
+    }
+    Some(end(task, next, State::Expired, Err(reason), now))
+}
+
+/// `None` if the task is already cancelled.
+pub fn cancel(task: &StoredTask, current: &Current, now: Time) -> Result<Option<StateRecord>> {
+    match current.record.state {
+        State::Cancelled => Ok(None),
+        state if state.is_final() => Err(Error::new(
+            ErrorKind::WrongState,
+            format!("cannot cancel {}: it has already {state}", task.id()),
+        )),
+        _ => {
+            let reason = "cancelled on request";
+            let mut next = current.record.clone();
+            close_attempt(&mut next, Cause::Cancelled, reason, now);
+            Ok(Some(end(task, next, State::Cancelled, Err(reason.to_owned()), now)))
+        }
+    }
+}
+
+/// The lease that `fence` holds, or why it holds none.
+///
+/// An expired lease still counts: while nobody has taken over, its holder may carry on.
+pub fn held(current: &Current, fence: u64) -> Result<&Lease, StopReason> {
+    let state = &current.record;
+    match (&state.lease, state.state) {
+        (Some(lease), _) if state.fence == fence => Ok(lease),
+        (_, State::Cancelled) => Err(StopReason::Cancelled),
+        (_, State::Expired) => Err(StopReason::Expired),
+        _ => Err(StopReason::LeaseLost),
+    }
+}
+
+pub fn renew(current: &Current, fence: u64, now: Time) -> Result<StateRecord, StopReason> {
+    let lease = held(current, fence)?;
+    let expires_at = lease.expires_at.max(now + lease.ttl_ms.get());
+    let lease = Some(Lease { expires_at, ..lease.clone() });
+    let mut next = current.record.clone();
+    (next.lease, next.at) = (lease, now);
+    Ok(next)
+}
+
+/// Ends the attempt that `fence` holds. `jitter` is a random number.
+pub fn finish(
+    task: &StoredTask,
+    current: &Current,
+    fence: u64,
+    verdict: &Verdict,
+    now: Time,
+    jitter: u16,
+) -> Result<StateRecord, StopReason> {
+    held(current, fence)?;
+    let policy = &task.submission.policy;
+    let mut next = current.record.clone();
+    let pause = match verdict {
+        Verdict::Done(result) => {
+            return Ok(end(task, next, State::Succeeded, Ok(result.clone()), now));
+        }
+        Verdict::Failed(cause, reason) => {
+            close_attempt(&mut next, *cause, reason, now);
+            if !cause.allows_retry() || next.attempts >= policy.attempts {
+                return Ok(end(task, next, State::Failed, Err(reason.clone()), now));
+            }
+            policy.backoff(next.attempts, jitter)
+        }
+        Verdict::Postponed(pause) => {
+            next.attempts = next.attempts.saturating_sub(1);
+            *pause
+        }
+    };
+    next.state = State::Queued;
+    next.at = now;
+    next.lease = None;
+    next.not_before = Some((now + pause).min(task.record.deadline));
+    Ok(next)
+}
+
+/// Moves the running attempt, if there is one, into the history.
+fn close_attempt(state: &mut StateRecord, cause: Cause, reason: &str, now: Time) {
+    let Some(lease) = state.lease.take() else { return };
+    state.history.push(Failed {
+        generation: state.generation,
+        attempt: state.attempts,
+        fence: state.fence,
+        holder: lease.holder,
+        started_at: lease.started_at,
+        ended_at: now,
+        cause: cause.to_string(),
+        reason: shorten(reason, REASON_BYTES_MAX),
+        unknown: Unknown::new(),
+    });
+}
+
+fn end(
+    task: &StoredTask,
+    mut next: StateRecord,
+    state: State,
+    said: Result<Body, String>,
+    now: Time,
+) -> StateRecord {
+    let outcome = Outcome {
+        id: task.id().clone(),
+        incarnation: next.incarnation,
+        generation: next.generation,
+        state,
+        error: said.as_ref().err().map(|reason| shorten(reason, REASON_BYTES_MAX)),
+        result: said.ok(),
+    };
+    next.state = state;
+    next.at = now;
+    next.lease = None;
+    next.not_before = None;
+    next.ack = None;
+    next.outcome = Some(codec::encode(&outcome));
+    next
+}

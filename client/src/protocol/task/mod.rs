@@ -1,0 +1,9 @@
+//! A task's two records, and the state machine over them.
+
+pub(crate) mod history;
+pub(crate) mod lifecycle;
+pub(crate) mod policy;
+pub(crate) mod record;
+pub(crate) mod state;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,86 @@
+//! When a task may run, for how long and how often.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::protocol::config::Config;
+use crate::protocol::limits::{
+    ATTEMPTS_DEFAULT, ATTEMPTS_MAX, BACKOFF_FIRST_DEFAULT, BACKOFF_LONGEST_DEFAULT,
+    DEADLINE_DEFAULT,
+};
+use crate::protocol::time::{Millis, spell};
+
+/// What the submitter asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Wishes {
+    pub delay: Duration,
+    pub deadline: Option<Duration>,
+    pub attempts: Option<u32>,
+    pub attempt_timeout: Option<Duration>,
+    /// The first and the longest pause between attempts.
+    pub backoff: Option<(Duration, Duration)>,
+}
+
+/// The wishes, checked and with the defaults filled in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub deadline_ms: Millis,
+    pub attempts: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt_timeout_ms: Option<Millis>,
+    pub backoff_ms: (Millis, Millis),
+}
+
+impl Wishes {
+    pub fn settle(&self, config: &Config) -> Result<Policy> {
+        let longest = config.longest_deadline();
+        let default = self.delay.saturating_add(DEADLINE_DEFAULT).min(longest);
+        let deadline = self.deadline.unwrap_or(default);
+        let attempts = self.attempts.unwrap_or(ATTEMPTS_DEFAULT);
+        let (first, most) =
+            self.backoff.unwrap_or((BACKOFF_FIRST_DEFAULT, BACKOFF_LONGEST_DEFAULT));
+        let why = if deadline > longest {
+            format!(
+                "the deadline {} is beyond the limit of {}, half the namespace's retention; \
+                 shorten it, or raise the retention with `fencepost init --retention`",
+                spell(deadline),
+                spell(longest)
+            )
+        } else if deadline.is_zero() {
+            "the deadline must be longer than zero".to_owned()
+        } else if self.delay >= deadline {
+            format!(
+                "the delay {} is not shorter than the deadline {}, so the task could never run",
+                spell(self.delay),
+                spell(deadline)
+            )
+        } else if !(1..=ATTEMPTS_MAX).contains(&attempts) {
+            format!("attempts must be 1 to {ATTEMPTS_MAX}, not {attempts}")
+        } else if self.attempt_timeout.is_some_and(|timeout| timeout.is_zero()) {
+            "the attempt timeout must be longer than zero".to_owned()
+        } else if first > most {
+            format!("the first backoff {} is over the longest, {}", spell(first), spell(most))
+        } else {
+            return Ok(Policy {
+                deadline_ms: deadline.into(),
+                attempts,
+                attempt_timeout_ms: self.attempt_timeout.map(Millis::from),
+                backoff_ms: (first.into(), most.into()),
+            });
+        };
+        Err(Error::invalid(why))
+    }
+}
+
+impl Policy {
+    /// The pause after this many attempts: doubling up to the longest, plus up to a quarter more.
+    /// Jitter only lengthens it, so the first pause is a promise.
+    pub fn backoff(&self, attempts: u32, jitter: u16) -> Duration {
+        let (first, longest) = self.backoff_ms;
+        let factor = 2_u32.saturating_pow(attempts.saturating_sub(1));
+        let step = first.get().saturating_mul(factor).min(longest.get());
+        step.saturating_add((step / (4 << 16)).saturating_mul(jitter.into()))
+    }
+}

@@ -1,0 +1,170 @@
+//! `task.<id>`: what was asked. Written once per generation.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::policy::Policy;
+use super::state::{Current, State};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec::{self, Entry, FORMAT_VERSION, Record, Unknown};
+use crate::protocol::config::Config;
+use crate::protocol::id::TaskId;
+use crate::protocol::layout::task_key;
+use crate::protocol::payload::Body;
+use crate::protocol::time::Time;
+
+/// 64 random bits that tell one write, or one incarnation of an id, from another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Nonce(pub u64);
+
+impl fmt::Display for Nonce {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskRecord {
+    v: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    requires: Vec<String>,
+    writer: Nonce,
+    pub generation: u32,
+    /// When this generation began.
+    pub queued_at: Time,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Time>,
+    pub deadline: Time,
+    /// An encoded [`Submission`]. No rewrite changes these bytes.
+    submission: Bytes,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+impl Record for TaskRecord {
+    fn format(&self) -> (u32, &[String]) {
+        (self.v, &self.requires)
+    }
+}
+
+/// What the submitter said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    pub id: TaskId,
+    pub incarnation: Nonce,
+    pub at: Time,
+    pub payload: Body,
+    /// The content's digest, stored only under an explicit key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<Bytes>,
+    pub policy: Policy,
+}
+
+/// A task record that was read, or is about to be written, with its submission decoded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredTask {
+    /// Zero until the record is written.
+    pub revision: u64,
+    pub record: TaskRecord,
+    pub submission: Submission,
+}
+
+/// What a submitter does about the entry that it found in its task's place.
+#[derive(Debug, PartialEq)]
+pub enum Admission {
+    /// Nothing usable is there, so write over this revision.
+    Write(u64),
+    Join(Box<StoredTask>),
+}
+
+impl StoredTask {
+    pub fn new(submission: Submission, delay: Duration) -> Self {
+        let now = submission.at;
+        let record = TaskRecord {
+            v: FORMAT_VERSION,
+            requires: Vec::new(),
+            writer: submission.incarnation,
+            generation: 1,
+            queued_at: now,
+            not_before: (!delay.is_zero()).then(|| now + delay),
+            deadline: now + submission.policy.deadline_ms.get(),
+            submission: codec::encode(&submission),
+            unknown: Unknown::new(),
+        };
+        Self { revision: 0, record, submission }
+    }
+
+    /// Decodes the entry under `id`'s task key; `None` if it is absent.
+    pub fn decode(id: &TaskId, entry: &Entry) -> Result<Option<Self>> {
+        let decode = |bytes: &Bytes| {
+            let record: TaskRecord = codec::decode(bytes)?;
+            let submission: Submission = codec::decode_part(&record.submission)?;
+            if submission.id != *id {
+                return Err(codec::corrupt("it was written for another task"));
+            }
+            Ok(Self { revision: entry.revision, record, submission })
+        };
+        let decoded = entry.value.as_ref().map(decode).transpose();
+        decoded.map_err(|cause| codec::unreadable(&task_key(id), &cause))
+    }
+
+    pub fn id(&self) -> &TaskId {
+        &self.submission.id
+    }
+
+    /// A damaged record gives way, so that it cannot block its id until the retention ends.
+    pub fn admit(id: &TaskId, digest: Option<&Bytes>, found: &Entry) -> Result<Admission> {
+        match Self::decode(id, found) {
+            Ok(Some(task)) if task.submission.digest.as_ref() == digest => {
+                Ok(Admission::Join(Box::new(task)))
+            }
+            Ok(Some(_)) => Err(Error::new(
+                ErrorKind::Conflict,
+                format!(
+                    "conflict: this key already names the task {id}, which has other content; \
+                     use a new key for new content"
+                ),
+            )),
+            Err(cause) if cause.kind() != ErrorKind::Corrupt => Err(cause),
+            Ok(None) | Err(_) => Ok(Admission::Write(found.revision)),
+        }
+    }
+
+    /// The next generation, with a fresh deadline, of a task that ended without succeeding.
+    pub fn retry(
+        &self,
+        current: &Current,
+        config: &Config,
+        now: Time,
+        writer: Nonce,
+    ) -> Result<Self> {
+        let state = current.record.state;
+        if !state.is_final() || state == State::Succeeded {
+            let message = format!(
+                "cannot retry {}: its state is {state}, and only a failed, cancelled or expired \
+                 task can be retried",
+                self.id()
+            );
+            return Err(Error::new(ErrorKind::WrongState, message));
+        }
+        let span = self.submission.policy.deadline_ms.get().min(config.longest_deadline());
+        let record = TaskRecord {
+            writer,
+            generation: self.record.generation.saturating_add(1),
+            queued_at: now,
+            not_before: None,
+            deadline: now + span,
+            ..self.record.clone()
+        };
+        Ok(Self { revision: 0, record, submission: self.submission.clone() })
+    }
+
+    /// Whether a namespace with these settings would keep the task well past its deadline.
+    pub fn fits(&self, config: &Config) -> bool {
+        self.record.deadline.since(self.record.queued_at) <= config.longest_deadline()
+    }
+}

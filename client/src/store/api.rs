@@ -1,0 +1,227 @@
+//! JetStream's request API: its subjects, replies and error codes.
+
+use std::time::Duration;
+
+use async_nats::Subject;
+use bytes::Bytes;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::link::{Link, Request, Silence};
+use crate::error::{Error, ErrorKind, Result, quote};
+use crate::protocol::limits::BROKER_MESSAGE_BYTES_MIN;
+use crate::protocol::time::Time;
+
+const SERVER_VERSION_MIN: (u32, u32) = (2, 12);
+
+pub const NO_MESSAGE: u32 = 10037;
+pub const STREAM_EXISTS: u32 = 10058;
+pub const STREAM_NOT_FOUND: u32 = 10059;
+pub const WRONG_REVISION: u32 = 10071;
+pub const NOT_CLUSTERED: u32 = 10074;
+pub const CONSUMER_EXISTS: u32 = 10148;
+/// Another write to the key is in flight. This says nothing about who wins.
+const WRITE_IN_FLIGHT: u32 = 10164;
+/// No leader, stream offline, too many requests.
+const UNAVAILABLE: [u32; 3] = [10008, 10118, 10167];
+const DISABLED: [u32; 2] = [10039, 10076];
+/// An account, server or stream limit is reached.
+const FULL: [u32; 5] = [10002, 10023, 10028, 10047, 10077];
+
+/// The broker's "no".
+#[derive(Clone, Debug, Deserialize)]
+pub struct Refusal {
+    #[serde(default)]
+    code: u16,
+    #[serde(default)]
+    pub err_code: u32,
+    #[serde(default)]
+    pub description: String,
+}
+
+impl Refusal {
+    fn is_passing(&self) -> bool {
+        self.err_code == WRITE_IN_FLIGHT
+            || UNAVAILABLE.contains(&self.err_code)
+            || self.code == 429
+            // Raft's own errors, such as a leader that is stepping down, carry no code.
+            || (self.code == 503 && self.err_code == 0)
+    }
+
+    pub fn into_error(self, doing: &str) -> Error {
+        let (kind, advice) = match self.err_code {
+            _ if self.is_passing() => (ErrorKind::Unavailable, ""),
+            code if FULL.contains(&code) => (ErrorKind::Full, "; give JetStream more room"),
+            code if DISABLED.contains(&code) => (ErrorKind::JetStreamDisabled, ENABLE_JETSTREAM),
+            STREAM_NOT_FOUND => (ErrorKind::NamespaceMissing, "; run `fencepost init`"),
+            _ => (ErrorKind::Other, ""),
+        };
+        let Self { description, err_code, .. } = self;
+        Error::new(
+            kind,
+            format!("the broker refused to {doing}: {description} ({err_code}){advice}"),
+        )
+    }
+}
+
+const ENABLE_JETSTREAM: &str =
+    "; start nats-server with `-js`, and enable JetStream for the account";
+
+#[derive(Deserialize)]
+struct Envelope {
+    error: Option<Refusal>,
+}
+
+/// A reply that arrived.
+pub struct Answer<T> {
+    pub said: Result<T, Refusal>,
+    /// Whether the broker was unreachable or leaderless for a while first.
+    pub late: bool,
+}
+
+#[derive(Deserialize)]
+pub struct StreamInfo {
+    pub config: Value,
+    pub state: StreamState,
+    #[serde(default)]
+    ts: String,
+}
+
+#[derive(Deserialize)]
+pub struct StreamState {
+    pub last_seq: u64,
+}
+
+pub struct Api {
+    pub link: Link,
+    pub domain: Option<String>,
+    prefix: String,
+}
+
+impl Api {
+    /// Checks that the server is one that Fencepost can use.
+    pub async fn new(link: Link, domain: Option<String>) -> Result<Self> {
+        let prefix = domain.as_ref().map_or("$JS.API".to_owned(), |name| format!("$JS.{name}.API"));
+        let api = Self { link, domain, prefix };
+        // The user's own client may still be making its first connection.
+        let deadline = api.link.deadline();
+        let server = loop {
+            match api.link.nats.try_server_info() {
+                Some(server) => break server,
+                None if Instant::now() < deadline => sleep(Duration::from_millis(20)).await,
+                None => return Err(api.link.unanswered(&Silence::Disconnected)),
+            }
+        };
+        check_version(&server.version)?;
+        if server.max_payload < BROKER_MESSAGE_BYTES_MIN {
+            let size = server.max_payload;
+            let message =
+                format!("the broker's max_payload is {size} bytes; raise it to 64 KiB or more");
+            return Err(Error::new(ErrorKind::WrongSettings, message));
+        }
+        if !server.jetstream || (api.domain.is_some() && api.domain != server.domain) {
+            api.find_jetstream_elsewhere().await?;
+        }
+        Ok(api)
+    }
+
+    /// A server without JetStream may still lead to one that has it.
+    async fn find_jetstream_elsewhere(&self) -> Result<()> {
+        let request = Request { subject: &self.subject("INFO"), headers: &[], body: &Bytes::new() };
+        let asked = self.link.request(&request, Instant::now() + Duration::from_secs(1)).await;
+        if asked.err() != Some(Silence::NoResponders) {
+            return Ok(());
+        }
+        let message = match &self.domain {
+            Some(name) => {
+                format!("no JetStream answers in the domain {}; check its name", quote(name))
+            }
+            None => format!("JetStream is not enabled on this server{ENABLE_JETSTREAM}"),
+        };
+        Err(Error::new(ErrorKind::JetStreamDisabled, message))
+    }
+
+    pub fn subject(&self, endpoint: &str) -> Subject {
+        format!("{}.{endpoint}", self.prefix).into()
+    }
+
+    /// Sends a request, again if it is refused only for now.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Result<Answer<T>> {
+        let mut late = false;
+        let mut pause = Duration::from_millis(1);
+        loop {
+            let reply = self.link.request(request, deadline).await;
+            let reply = reply.map_err(|silence| self.link.unanswered(&silence))?;
+            late |= reply.late;
+            let said = match parse::<Envelope>(&reply.body)?.error {
+                None => Ok(parse(&reply.body)?),
+                Some(refusal) if refusal.is_passing() && Instant::now() < deadline => {
+                    late |= refusal.err_code != WRITE_IN_FLIGHT;
+                    sleep(pause).await;
+                    pause = (pause * 2).min(Duration::from_millis(200));
+                    continue;
+                }
+                Some(refusal) => Err(refusal),
+            };
+            return Ok(Answer { said, late });
+        }
+    }
+
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        endpoint: &str,
+        body: &Value,
+    ) -> Result<Result<T, Refusal>> {
+        let body = Bytes::from(body.to_string());
+        let request = Request { subject: &self.subject(endpoint), headers: &[], body: &body };
+        Ok(self.ask(&request, self.link.deadline()).await?.said)
+    }
+
+    /// Calls an endpoint that replies with a stream's information, which has the broker's time.
+    pub async fn stream_call(
+        &self,
+        endpoint: &str,
+        body: &Value,
+    ) -> Result<Result<StreamInfo, Refusal>> {
+        let asked = Instant::now();
+        let said = self.call::<StreamInfo>(endpoint, body).await?;
+        if let Some(time) = said.as_ref().ok().and_then(|info| Time::parse(&info.ts)) {
+            self.link.clock.observe(time, asked.elapsed());
+        }
+        Ok(said)
+    }
+
+    pub async fn stream_info(&self, stream: &str) -> Result<Option<StreamInfo>> {
+        match self.stream_call(&format!("STREAM.INFO.{stream}"), &serde_json::json!({})).await? {
+            Ok(info) => Ok(Some(info)),
+            Err(refusal) if refusal.err_code == STREAM_NOT_FOUND => Ok(None),
+            Err(refusal) => Err(refusal.into_error(&format!("describe {stream}"))),
+        }
+    }
+}
+
+fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T> {
+    serde_json::from_slice(reply).map_err(|cause| {
+        Error::new(ErrorKind::Unavailable, format!("the reply is not JetStream's: {cause}"))
+    })
+}
+
+fn check_version(version: &str) -> Result<()> {
+    let mut parts =
+        version.trim_start_matches('v').split('.').map(|part| part.parse().unwrap_or(0));
+    if (parts.next().unwrap_or(0), parts.next().unwrap_or(0)) >= SERVER_VERSION_MIN {
+        return Ok(());
+    }
+    let message = format!(
+        "nats-server {} is too old: Fencepost needs 2.12 or newer; upgrade the server, or start a \
+         local one with `fencepost dev`",
+        version.escape_debug()
+    );
+    Err(Error::new(ErrorKind::ServerTooOld, message))
+}

@@ -1,0 +1,249 @@
+//! Reads, compare-and-swap writes and change notices on one KV bucket.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_nats::{HeaderMap, Subject, Subscriber};
+use bytes::Bytes;
+use data_encoding::BASE64;
+use futures::StreamExt;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::api::{Api, NO_MESSAGE, Refusal, WRONG_REVISION};
+use super::link::{Request, Silence};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec::Entry;
+use crate::protocol::layout::{Namespace, PROBE_KEY};
+use crate::protocol::time::Time;
+
+const EXPECTED_REVISION: &str = "Nats-Expected-Last-Subject-Sequence";
+/// Makes [`EXPECTED_REVISION`] apply to another key than the one written.
+const EXPECTED_KEY: &str = "Nats-Expected-Last-Subject-Sequence-Subject";
+const DELETE_MARKER: &str = "KV-Operation";
+/// The pause when a read and a write contradict each other, as they can during a leader change.
+const DISAGREEMENT_PAUSE: Duration = Duration::from_millis(25);
+
+pub struct Bucket {
+    pub(super) api: Arc<Api>,
+    pub(super) stream: String,
+    /// What a key follows in the stream's subjects.
+    pub(super) key_prefix: String,
+    namespace: Namespace,
+    write_prefix: String,
+    read_subject: Subject,
+    /// Whether an ex-leader could answer a read.
+    replicated: bool,
+    last_break: AtomicU64,
+}
+
+/// How a compare-and-swap ended.
+pub enum Swap {
+    /// The value is stored, at this revision.
+    Won(u64),
+    /// The key holds this instead.
+    Lost(Entry),
+}
+
+#[derive(Deserialize)]
+struct PubAck {
+    seq: u64,
+}
+
+#[derive(Deserialize)]
+struct Fetched {
+    message: Stored,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    seq: u64,
+    #[serde(default)]
+    hdrs: String,
+    #[serde(default)]
+    data: String,
+}
+
+impl Bucket {
+    pub(super) fn new(
+        api: &Arc<Api>,
+        namespace: &Namespace,
+        name: &str,
+        replicated: bool,
+    ) -> Arc<Self> {
+        let stream = format!("KV_{name}");
+        let key_prefix = format!("$KV.{name}.");
+        Arc::new(Self {
+            // `$KV.` subjects don't cross into another domain, except through its API prefix.
+            write_prefix: match api.domain {
+                Some(_) => api.subject(&key_prefix).to_string(),
+                None => key_prefix.clone(),
+            },
+            read_subject: api.subject(&format!("STREAM.MSG.GET.{stream}")),
+            api: api.clone(),
+            namespace: namespace.clone(),
+            stream,
+            key_prefix,
+            replicated,
+            last_break: AtomicU64::new(0),
+        })
+    }
+
+    /// Records that the bucket has just answered after a time in which it did not.
+    pub fn note_break(&self) {
+        self.last_break.store(self.api.link.clock.now().0, Ordering::Relaxed);
+    }
+
+    /// Since when the bucket has answered this process without a break.
+    pub fn reachable_since(&self) -> Time {
+        Time(self.last_break.load(Ordering::Relaxed)).max(self.api.link.connected().1)
+    }
+
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Result<Result<T, Refusal>> {
+        let answer = self.api.ask(request, deadline).await;
+        if answer.as_ref().map_or(true, |answer| answer.late) {
+            self.note_break();
+        }
+        Ok(answer?.said)
+    }
+
+    pub(super) async fn fetch(&self, query: &Value, deadline: Instant) -> Result<Entry> {
+        let body = Bytes::from(query.to_string());
+        let request = Request { subject: &self.read_subject, headers: &[], body: &body };
+        let stored = match self.ask::<Fetched>(&request, deadline).await? {
+            Ok(fetched) => fetched.message,
+            Err(refusal) if refusal.err_code == NO_MESSAGE => return Ok(Entry::default()),
+            Err(refusal) => return Err(refusal.into_error(&format!("read {}", self.stream))),
+        };
+        let decode = |text: &str| {
+            let garbled =
+                |cause| Error::new(ErrorKind::Unavailable, format!("garbled reply: {cause}"));
+            BASE64.decode(text.as_bytes()).map_err(garbled)
+        };
+        let headers = decode(&stored.hdrs)?;
+        let mut lines = headers.split(|byte| *byte == b'\n');
+        let deleted = lines.any(|line| line.starts_with(DELETE_MARKER.as_bytes()));
+        let value = Bytes::from(decode(&stored.data)?);
+        Ok(Entry { revision: stored.seq, value: (!deleted).then_some(value) })
+    }
+
+    async fn read(&self, key: &str, deadline: Instant) -> Result<Entry> {
+        self.fetch(&json!({ "last_by_subj": format!("{}{key}", self.key_prefix) }), deadline).await
+    }
+
+    /// Reads a key from the leader. A leader that has just lost its place may answer from the past.
+    pub async fn get(&self, key: &str) -> Result<Entry> {
+        self.read(key, self.api.link.deadline()).await
+    }
+
+    /// Like `get`, but reports the key as absent only once an acknowledged write has proved it.
+    pub async fn get_surely(&self, key: &str) -> Result<Entry> {
+        self.read_surely(key, self.api.link.deadline()).await
+    }
+
+    async fn read_surely(&self, key: &str, deadline: Instant) -> Result<Entry> {
+        loop {
+            let entry = self.read(key, deadline).await?;
+            if entry.revision > 0 || !self.replicated {
+                return Ok(entry);
+            }
+            let headers = [
+                (EXPECTED_REVISION, "0".to_owned()),
+                (EXPECTED_KEY, format!("{}{key}", self.key_prefix)),
+            ];
+            match self.write(PROBE_KEY, &headers, &Bytes::new(), deadline).await {
+                Ok(None) => self.pause(deadline).await?,
+                Err(cause) if cause.kind() != ErrorKind::Full => return Err(cause),
+                Ok(Some(_)) | Err(_) => return Ok(entry),
+            }
+        }
+    }
+
+    /// The new revision, or `None` if the broker says that the expected one is not current.
+    async fn write(
+        &self,
+        key: &str,
+        headers: &[(&'static str, String)],
+        body: &Bytes,
+        deadline: Instant,
+    ) -> Result<Option<u64>> {
+        let subject = Subject::from([&self.write_prefix, key].concat());
+        match self.ask::<PubAck>(&Request { subject: &subject, headers, body }, deadline).await? {
+            Ok(ack) => Ok(Some(ack.seq)),
+            Err(refusal) if refusal.err_code == WRONG_REVISION => Ok(None),
+            Err(refusal) => Err(refusal.into_error(&format!("write {key}"))),
+        }
+    }
+
+    /// Writes `value` if the key is still at `expected` (zero: absent).
+    ///
+    /// A refusal proves nothing: an earlier copy of this very write may have won. So the value must
+    /// hold a fresh nonce, by which it is recognised. After an error the write may still land.
+    pub async fn swap(
+        &self,
+        key: &str,
+        expected: u64,
+        header: Option<(&'static str, String)>,
+        value: &Bytes,
+    ) -> Result<Swap> {
+        let deadline = self.api.link.deadline();
+        let headers: Vec<_> =
+            header.into_iter().chain([(EXPECTED_REVISION, expected.to_string())]).collect();
+        loop {
+            if let Some(revision) = self.write(key, &headers, value, deadline).await? {
+                return Ok(Swap::Won(revision));
+            }
+            let found = self.read_surely(key, deadline).await?;
+            if found.value.as_ref() == Some(value) {
+                return Ok(Swap::Won(found.revision));
+            }
+            if found.revision > expected || (found.revision == 0 && expected > 0) {
+                return Ok(Swap::Lost(found));
+            }
+            self.pause(deadline).await?;
+        }
+    }
+
+    async fn pause(&self, deadline: Instant) -> Result<()> {
+        if Instant::now() >= deadline {
+            return Err(self.api.link.unanswered(&Silence::NoAnswer));
+        }
+        sleep(DISAGREEMENT_PAUSE).await;
+        Ok(())
+    }
+
+    /// Subscribes to the broker's copies of what is committed to a key from now on.
+    pub async fn notices(&self, key: &str) -> Result<Notices> {
+        self.api.link.subscribe(self.namespace.notice(key)).await.map(Notices)
+    }
+}
+
+pub(super) fn entry(revision: u64, headers: Option<&HeaderMap>, value: Bytes) -> Entry {
+    let deleted = headers.is_some_and(|headers| headers.get(DELETE_MARKER).is_some());
+    Entry { revision, value: (!deleted).then_some(value) }
+}
+
+/// Changes to one key. Any of them can be missed, so a reader also reads on a timer.
+pub struct Notices(Subscriber);
+
+impl Notices {
+    /// The next entry after `revision`. Cancel safe.
+    pub async fn after(&mut self, revision: u64) -> Entry {
+        while let Some(message) = self.0.next().await {
+            let headers = message.headers.as_ref();
+            let sequence = headers.and_then(|headers| headers.get_last("Nats-Sequence"));
+            let sequence = sequence.and_then(|text| text.as_str().parse().ok()).unwrap_or(0);
+            if sequence > revision {
+                return entry(sequence, headers, message.payload);
+            }
+        }
+        std::future::pending().await
+    }
+}

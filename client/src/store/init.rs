@@ -1,0 +1,110 @@
+//! Creates a namespace, or changes and repairs one. Stopping at any point is safe.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+
+use super::api::Api;
+use super::bucket::{Bucket, Swap};
+use super::{decode_config, streams};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec::{self, Entry};
+use crate::protocol::config::{Config, NamespaceOptions};
+use crate::protocol::id::TaskId;
+use crate::protocol::layout::{CONFIG_KEY, Namespace, TASK_PREFIX, state_key, task_key};
+use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::Current;
+use crate::protocol::time::spell;
+
+pub async fn init(api: &Arc<Api>, namespace: &Namespace, options: &NamespaceOptions) -> Result<()> {
+    for _ in 0..10 {
+        if try_init(api, namespace, options).await? {
+            return Ok(());
+        }
+    }
+    Err(Error::new(ErrorKind::Unavailable, "others keep changing the namespace; try again"))
+}
+
+/// False if another `init` changed the settings meanwhile.
+async fn try_init(
+    api: &Arc<Api>,
+    namespace: &Namespace,
+    options: &NamespaceOptions,
+) -> Result<bool> {
+    let lasting = Bucket::new(api, namespace, &namespace.lasting_bucket(), false);
+    let exists = api.stream_info(&lasting.stream).await?.is_some();
+    let entry = if exists { lasting.get(CONFIG_KEY).await? } else { Entry::default() };
+    let old = decode_config(&entry)?;
+    let new = options.apply(old.as_ref())?;
+
+    let shortened = old.as_ref().is_some_and(|old| new.retention_ms.get() < old.retention_ms.get());
+    if shortened {
+        check_unfinished_tasks_fit(api, namespace, &new).await?;
+    }
+    if !exists {
+        // The other streams need the broker's time, and only a stream's reply tells it.
+        streams::blobs(namespace, &new).ensure(api).await?;
+    }
+    streams::lasting(namespace, new.replicas).ensure(api).await?;
+
+    let store_settings = async || -> Result<bool> {
+        let unchanged = old.as_ref() == Some(&new);
+        let value = codec::encode(&new);
+        Ok(unchanged
+            || matches!(
+                lasting.swap(CONFIG_KEY, entry.revision, None, &value).await?,
+                Swap::Won(_)
+            ))
+    };
+    // The record settles a new namespace's partitions, and it never promises a longer retention
+    // than the buckets have.
+    let record_first = old.is_none() || shortened;
+    if record_first && !store_settings().await? {
+        return Ok(false);
+    }
+    streams::blobs(namespace, &new).ensure(api).await?;
+    for partition in 0..new.partitions as usize {
+        streams::work(namespace, &new, partition).ensure(api).await?;
+    }
+    Ok(record_first || store_settings().await?)
+}
+
+/// Refuses a retention under which the broker could remove a task before it has ended.
+async fn check_unfinished_tasks_fit(
+    api: &Arc<Api>,
+    namespace: &Namespace,
+    new: &Config,
+) -> Result<()> {
+    for partition in 0..new.partitions as usize {
+        let bucket = Bucket::new(api, namespace, &namespace.work_bucket(partition), false);
+        if api.stream_info(&bucket.stream).await?.is_none() {
+            continue;
+        }
+        let checks = bucket
+            .scan(TASK_PREFIX, ">")
+            .map(|found| check_fits(&bucket, found.map(|found| found.id), new));
+        checks.buffer_unordered(64).try_collect::<()>().await?;
+    }
+    Ok(())
+}
+
+async fn check_fits(bucket: &Bucket, id: Result<TaskId>, new: &Config) -> Result<()> {
+    let id = id?;
+    let Ok(Some(task)) = StoredTask::decode(&id, &bucket.get(&task_key(&id)).await?) else {
+        return Ok(());
+    };
+    if task.fits(new) {
+        return Ok(());
+    }
+    let current = Current::of(&task, &bucket.get(&state_key(&id)).await?)?;
+    if current.is_some_and(|current| current.record.state.is_final()) {
+        return Ok(());
+    }
+    let message = format!(
+        "a retention of {} could lose the unfinished task {id}, whose deadline is {}; let such \
+         tasks end, or cancel them, first",
+        spell(new.retention_ms.get()),
+        spell(task.record.deadline.since(task.record.queued_at))
+    );
+    Err(Error::new(ErrorKind::WrongState, message))
+}

@@ -1,0 +1,210 @@
+//! Requests over one NATS connection, repeated until they are answered.
+//!
+//! Every request that Fencepost makes is safe to repeat. A repeat keeps its reply subject, so an
+//! answer to any copy counts, and a slow broker is not mistaken for a dead one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_nats::connection::State;
+use async_nats::{HeaderMap, Message, StatusCode, Subject, Subscriber};
+use bytes::Bytes;
+use dashmap::DashMap;
+use futures::StreamExt;
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::clock::Clock;
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::time::{Time, spell};
+
+const REPEAT_AFTER: Duration = Duration::from_secs(1);
+/// The pause while disconnected, or while nothing listens on the subject (a leader election).
+const RECHECK_AFTER: Duration = Duration::from_millis(50);
+
+type Waiting = DashMap<u64, oneshot::Sender<Message>>;
+
+pub struct Link {
+    pub nats: async_nats::Client,
+    pub clock: Clock,
+    pub timeout: Duration,
+    /// How many times the connection was made, and when that was last noticed.
+    pub connection: watch::Sender<(u64, Time)>,
+    inbox: String,
+    next_token: AtomicU64,
+    // async-nats' own table keeps an entry for good when a request is never answered.
+    waiting: Arc<Waiting>,
+}
+
+pub struct Request<'a> {
+    pub subject: &'a Subject,
+    pub headers: &'a [(&'static str, String)],
+    pub body: &'a Bytes,
+}
+
+pub struct Reply {
+    pub body: Bytes,
+    /// Whether the request had to wait for the broker or be sent again.
+    pub late: bool,
+}
+
+/// Why a request got no answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Silence {
+    Disconnected,
+    NoResponders,
+    NoAnswer,
+    Unsendable(String),
+}
+
+struct Token<'a>(&'a Waiting, u64);
+
+impl Token<'_> {
+    fn listen(&self) -> oneshot::Receiver<Message> {
+        let (sender, receiver) = oneshot::channel();
+        self.0.insert(self.1, sender);
+        receiver
+    }
+}
+
+impl Drop for Token<'_> {
+    fn drop(&mut self) {
+        self.0.remove(&self.1);
+    }
+}
+
+impl Link {
+    /// Must run on the background runtime, which then routes the replies.
+    pub async fn open(nats: async_nats::Client, timeout: Duration) -> Result<Self> {
+        let link = Self {
+            inbox: nats.new_inbox(),
+            nats,
+            clock: Clock::default(),
+            timeout,
+            connection: watch::Sender::default(),
+            next_token: AtomicU64::new(0),
+            waiting: Arc::default(),
+        };
+        let mut replies = link.subscribe(format!("{}.*", link.inbox)).await?;
+        let waiting = link.waiting.clone();
+        tokio::spawn(async move {
+            while let Some(reply) = replies.next().await {
+                let token = reply.subject.rsplit('.').next().and_then(|token| token.parse().ok());
+                if let Some((_, sender)) = token.and_then(|token| waiting.remove(&token)) {
+                    _ = sender.send(reply);
+                }
+            }
+        });
+        Ok(link)
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.nats.connection_state() == State::Connected
+    }
+
+    /// The current value of `connection`, brought up to date first.
+    pub fn connected(&self) -> (u64, Time) {
+        let count = self.nats.statistics().connects.load(Ordering::Relaxed);
+        if self.connection.borrow().0 != count {
+            self.connection.send_replace((count, self.clock.now()));
+        }
+        *self.connection.borrow()
+    }
+
+    pub fn deadline(&self) -> Instant {
+        Instant::now() + self.timeout
+    }
+
+    pub async fn subscribe(&self, subject: String) -> Result<Subscriber> {
+        match timeout(self.timeout, self.nats.subscribe(subject)).await {
+            Ok(subscribed) => {
+                subscribed.map_err(|cause| self.unanswered(&Silence::Unsendable(cause.to_string())))
+            }
+            Err(_) => Err(self.unanswered(&Silence::Disconnected)),
+        }
+    }
+
+    /// Publishes something whose loss is harmless. While disconnected it is dropped, because a
+    /// queued copy would leave after the reconnect, when it is no longer true.
+    pub async fn tell(&self, subject: Subject, reply: Option<Subject>, body: Bytes) {
+        let send = async {
+            match reply {
+                Some(reply) => self.nats.publish_with_reply(subject, reply, body).await,
+                None => self.nats.publish(subject, body).await,
+            }
+        };
+        if self.is_connected() {
+            _ = timeout(REPEAT_AFTER, send).await;
+        }
+    }
+
+    pub async fn request(
+        &self,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Result<Reply, Silence> {
+        let token = Token(&self.waiting, self.next_token.fetch_add(1, Ordering::Relaxed));
+        let reply_to = Subject::from(format!("{}.{}", self.inbox, token.1));
+        // A large request gets a second more for each 64 KiB, so a slow link isn't flooded.
+        let patience = REPEAT_AFTER * (1 + (request.body.len() >> 16) as u32);
+        let mut answer = token.listen();
+        let mut late = false;
+        loop {
+            let connected = self.is_connected();
+            let round = async {
+                if connected {
+                    self.send(request, reply_to.clone()).await?;
+                }
+                (&mut answer).await.map_err(|_| Silence::Disconnected)
+            };
+            let wait = if connected { patience } else { RECHECK_AFTER };
+            let silence = match timeout_at(deadline.min(Instant::now() + wait), round).await {
+                Ok(Ok(reply)) if reply.status == Some(StatusCode::NO_RESPONDERS) => {
+                    answer = token.listen();
+                    sleep(RECHECK_AFTER).await;
+                    Silence::NoResponders
+                }
+                Ok(reply) => return reply.map(|reply| Reply { body: reply.payload, late }),
+                Err(_) if connected => Silence::NoAnswer,
+                Err(_) => Silence::Disconnected,
+            };
+            if Instant::now() >= deadline {
+                return Err(silence);
+            }
+            late = true;
+        }
+    }
+
+    async fn send(&self, request: &Request<'_>, reply: Subject) -> Result<(), Silence> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in request.headers {
+            headers.insert(*name, value.as_str());
+        }
+        let (subject, body) = (request.subject.clone(), request.body.clone());
+        let sent = if headers.is_empty() {
+            self.nats.publish_with_reply(subject, reply, body).await
+        } else {
+            self.nats.publish_with_reply_and_headers(subject, reply, headers, body).await
+        };
+        sent.map_err(|cause| Silence::Unsendable(cause.to_string()))
+    }
+
+    pub fn unanswered(&self, silence: &Silence) -> Error {
+        let why = match silence {
+            Silence::Disconnected => "the connection is down",
+            Silence::NoResponders => "no server has the bucket: it has no leader, or was deleted",
+            Silence::NoAnswer => {
+                "it may be overloaded or have no leader, or this user may lack permission"
+            }
+            Silence::Unsendable(cause) => {
+                return Error::new(
+                    ErrorKind::Unavailable,
+                    format!("cannot send to the broker: {cause}"),
+                );
+            }
+        };
+        let message = format!("no answer from the broker within {} ({why})", spell(self.timeout));
+        Error::new(ErrorKind::Unavailable, message)
+    }
+}

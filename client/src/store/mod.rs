@@ -1,0 +1,188 @@
+//! The only code that talks to JetStream. It carries out what `protocol` decides.
+
+mod api;
+mod blobs;
+mod bucket;
+mod clock;
+mod dial;
+mod init;
+mod link;
+mod queue;
+mod scan;
+mod streams;
+mod tasks;
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+
+use self::api::Api;
+use self::blobs::Blobs;
+pub(crate) use self::bucket::{Bucket, Notices};
+pub(crate) use self::dial::Dial;
+use self::link::Link;
+pub(crate) use self::queue::{Delivery, Pulled, Queue};
+pub(crate) use self::tasks::{Seen, Written};
+use crate::background::Background;
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec::{self, Entry};
+use crate::protocol::config::{Config, NamespaceOptions};
+use crate::protocol::id::TaskId;
+use crate::protocol::layout::{CONFIG_KEY, Namespace};
+use crate::protocol::task::record::Nonce;
+use crate::protocol::time::Time;
+
+/// How often the connection and the clock are looked at.
+const TICK: Duration = Duration::from_millis(250);
+/// How often the broker's time and the namespace's settings are read again.
+const REFRESH: Duration = Duration::from_secs(30);
+
+pub(crate) fn nonce() -> Nonce {
+    Nonce(rand::random())
+}
+
+/// How to reach a namespace.
+#[derive(Debug)]
+pub(crate) struct Target {
+    pub dial: Dial,
+    /// The user's own connection, which takes the place of `dial`.
+    pub nats: Option<async_nats::Client>,
+    pub domain: Option<String>,
+    pub namespace: Namespace,
+    pub request_timeout: Duration,
+}
+
+/// An open namespace.
+pub(crate) struct Store {
+    pub namespace: Namespace,
+    pub partitions: Vec<Arc<Bucket>>,
+    /// Whether the connection runs on the user's runtime instead of on `background`.
+    pub borrows_connection: bool,
+    pub background: Background,
+    api: Arc<Api>,
+    lasting: Arc<Bucket>,
+    blobs: Blobs,
+    config: watch::Sender<Arc<Config>>,
+}
+
+impl Store {
+    /// Connects, applies `init` if given, and checks every bucket's settings.
+    pub async fn open(target: Target, init: Option<NamespaceOptions>) -> Result<Arc<Self>> {
+        let Target { dial, nats, domain, namespace, request_timeout } = target;
+        let background = Background::io()?;
+        let borrows_connection = nats.is_some();
+        let connect = async move {
+            let nats = match nats {
+                Some(nats) => nats,
+                None => dial.connect().await?,
+            };
+            Api::new(Link::open(nats, request_timeout).await?, domain).await
+        };
+        let api = Arc::new(background.run(connect).await?);
+        if let Some(options) = init {
+            init::init(&api, &namespace, &options).await?;
+        }
+
+        let lasting = streams::lasting(&namespace, 1).open(&api, &namespace).await?;
+        let found = decode_config(&lasting.get_surely(CONFIG_KEY).await?)?;
+        let config = found.ok_or_else(|| streams::missing(&namespace, "its settings record"))?;
+        let work = (0..config.partitions as usize).map(|n| streams::work(&namespace, &config, n));
+        let partitions = work.map(async |stream| stream.open(&api, &namespace).await);
+        let partitions = futures::future::try_join_all(partitions).await?;
+        streams::blobs(&namespace, &config).verify(&api, &namespace).await?;
+
+        let store = Arc::new(Self {
+            blobs: Blobs::new(&api, &namespace, &background),
+            config: watch::Sender::new(Arc::new(config)),
+            namespace,
+            partitions,
+            borrows_connection,
+            background,
+            api,
+            lasting,
+        });
+        store.background.handle().spawn(keep_current(Arc::downgrade(&store)));
+        Ok(store)
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.borrow().clone()
+    }
+
+    pub fn bucket(&self, id: &TaskId) -> &Arc<Bucket> {
+        &self.partitions[id.partition(self.partitions.len())]
+    }
+
+    /// The broker's time.
+    pub fn now(&self) -> Time {
+        self.api.link.clock.now()
+    }
+
+    /// Sleeps until the broker's clock reaches `time`.
+    pub async fn sleep_until(&self, time: Time) {
+        while self.now() < time {
+            tokio::time::sleep(time.since(self.now()).min(REFRESH)).await;
+        }
+    }
+
+    pub fn request_timeout(&self) -> Duration {
+        self.api.link.timeout
+    }
+
+    /// Changes each time that the connection is made again.
+    pub fn reconnects(&self) -> watch::Receiver<(u64, Time)> {
+        self.api.link.connection.subscribe()
+    }
+
+    /// Gives queued acks a moment to leave.
+    pub async fn flush(&self) {
+        _ = tokio::time::timeout(Duration::from_secs(1), self.api.link.nats.flush()).await;
+    }
+
+    async fn refresh(&self) -> Result<()> {
+        self.api.stream_info(&self.lasting.stream).await?;
+        if let Some(config) = decode_config(&self.lasting.get(CONFIG_KEY).await?)? {
+            if config.partitions as usize != self.partitions.len() {
+                let name = self.namespace.as_str();
+                tracing::error!("namespace {name} was recreated with other partitions: restart");
+            }
+            self.config.send_replace(Arc::new(config));
+        }
+        Ok(())
+    }
+}
+
+fn decode_config(entry: &Entry) -> Result<Option<Config>> {
+    let decode = |bytes: &[u8]| {
+        let config: Config = codec::decode(bytes)?;
+        config.check().map_err(|cause| Error::new(ErrorKind::Corrupt, cause.to_string()))?;
+        Ok(config)
+    };
+    let decoded = entry.value.as_deref().map(decode).transpose();
+    decoded.map_err(|cause| codec::unreadable(CONFIG_KEY, &cause))
+}
+
+/// Notices reconnects, and keeps the clock and the settings fresh, until the store is dropped.
+async fn keep_current(store: Weak<Store>) {
+    let mut refreshed = Instant::now();
+    let mut connects = None;
+    let mut refresh: Option<tokio::task::JoinHandle<_>> = None;
+    loop {
+        if let Some(store) = store.upgrade() {
+            let link = &store.api.link;
+            let (count, _) = link.connected();
+            let age = refreshed.elapsed();
+            let due = *connects.get_or_insert(count) != count
+                || age > REFRESH
+                || (link.clock.is_doubtful() && age > Duration::from_secs(1));
+            if due && refresh.as_ref().is_none_or(tokio::task::JoinHandle::is_finished) {
+                (refreshed, connects) = (Instant::now(), Some(count));
+                refresh = Some(tokio::spawn(async move { store.refresh().await }));
+            }
+        } else {
+            return;
+        }
+        tokio::time::sleep(TICK).await;
+    }
+}

@@ -1,0 +1,195 @@
+//! The queue: a durable pull consumer over a work bucket's task keys.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::{Message, StatusCode, Subject};
+use bytes::Bytes;
+use futures::stream::{BoxStream, StreamExt};
+use serde_json::{Value, json};
+
+use super::api::CONSUMER_EXISTS;
+use super::bucket::{self, Bucket};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec::Entry;
+use crate::protocol::layout::{TASK_PREFIX, queue_name};
+use crate::protocol::subject::Pattern;
+use crate::protocol::time::Time;
+
+/// When a delivery that nobody has answered comes back. It is short because workers with any
+/// lease share the queue; an attempt that runs longer parks its delivery for its lease.
+const ACK_WAIT: Duration = Duration::from_secs(1);
+/// The most pulls that may be open at once. It can't be changed on an existing consumer.
+const OPEN_PULLS_MAX: u32 = 131_072;
+const ACK_SUBJECT_BYTES_MAX: usize = 512;
+
+pub struct Queue {
+    pub bucket: Arc<Bucket>,
+    name: String,
+    filter: String,
+    pull_subject: Subject,
+    inbox: Subject,
+}
+
+/// What a pull brings.
+pub enum Pulled {
+    Delivery(Delivery),
+    /// A pull ended with this many deliveries still to come.
+    Unfilled(usize),
+    /// The consumer is gone or has changed its leader, and every open pull with it.
+    Broken,
+}
+
+pub struct Delivery {
+    bucket: Arc<Bucket>,
+    subject: Subject,
+    ack: Subject,
+    pub entry: Entry,
+    /// How often the broker has sent it. This is not a count of attempts.
+    pub count: u64,
+    /// Whether more tasks wait behind it.
+    pub more: bool,
+}
+
+/// The numbers at the end of an ack subject.
+pub(super) struct AckInfo {
+    count: u64,
+    pub revision: u64,
+    pub consumer_sequence: u64,
+    pending: u64,
+}
+
+impl AckInfo {
+    pub fn parse(subject: &str) -> Option<Self> {
+        let tokens = subject.strip_prefix("$JS.ACK.")?.split('.');
+        // The longer form has a domain and an account before the stream and the consumer.
+        let names = if tokens.clone().count() == 7 { 2 } else { 4 };
+        let mut numbers = tokens.skip(names).map(|token| token.parse().ok());
+        let (count, revision, consumer_sequence) =
+            (numbers.next()??, numbers.next()??, numbers.next()??);
+        Some(Self { count, revision, consumer_sequence, pending: numbers.nth(1)?? })
+    }
+}
+
+impl Queue {
+    pub async fn open(
+        bucket: &Arc<Bucket>,
+        pattern: &Pattern,
+    ) -> Result<(Self, BoxStream<'static, Pulled>)> {
+        let (api, name) = (&bucket.api, queue_name(pattern));
+        let queue = Self {
+            bucket: bucket.clone(),
+            filter: format!("{}{TASK_PREFIX}{}", bucket.key_prefix, pattern.ids()),
+            pull_subject: api.subject(&format!("CONSUMER.MSG.NEXT.{}.{name}", bucket.stream)),
+            inbox: api.link.nats.new_inbox().into(),
+            name,
+        };
+        queue.ensure().await?;
+        let messages = api.link.subscribe(queue.inbox.to_string()).await?;
+        let bucket = bucket.clone();
+        Ok((queue, messages.map(move |message| Pulled::new(&bucket, message)).boxed()))
+    }
+
+    /// Creates the consumer unless it exists. A new one delivers every retained task again.
+    pub async fn ensure(&self) -> Result<()> {
+        let (api, stream, name) = (&self.bucket.api, &self.bucket.stream, &self.name);
+        let required = [
+            ("filter_subject", json!(self.filter)),
+            ("deliver_policy", json!("all")),
+            ("ack_policy", json!("explicit")),
+            ("ack_wait", json!(ACK_WAIT.as_nanos() as u64)),
+            ("max_deliver", json!(-1)),
+            ("max_ack_pending", json!(-1)),
+            ("backoff", Value::Null),
+            ("headers_only", Value::Null),
+        ];
+        let own = [("durable_name", json!(name)), ("max_waiting", json!(OPEN_PULLS_MAX))];
+        let config: Value = required.iter().cloned().chain(own).collect();
+        let body = json!({ "stream_name": stream, "config": config, "action": "create" });
+        let mut said =
+            api.call::<Value>(&format!("CONSUMER.CREATE.{stream}.{name}"), &body).await?;
+        if said.as_ref().is_err_and(|refusal| refusal.err_code == CONSUMER_EXISTS) {
+            said = api.call(&format!("CONSUMER.INFO.{stream}.{name}"), &json!({})).await?;
+        }
+        let info = said.map_err(|refusal| refusal.into_error(&format!("open the queue {name}")))?;
+        let actual = &info["config"];
+        let Some((setting, wanted)) =
+            required.iter().find(|(setting, wanted)| actual[setting] != *wanted)
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "the queue {name} has a wrong setting: {setting} is {} but must be {wanted}; delete it \
+             with `nats consumer rm {stream} {name}`, which loses no task",
+            actual[setting]
+        );
+        Err(Error::new(ErrorKind::WrongSettings, message))
+    }
+
+    pub async fn pull(&self, count: usize, expires: Duration) {
+        let request = format!(r#"{{"batch":{count},"expires":{}}}"#, expires.as_nanos());
+        let link = &self.bucket.api.link;
+        link.tell(self.pull_subject.clone(), Some(self.inbox.clone()), request.into()).await;
+    }
+}
+
+impl Pulled {
+    fn new(bucket: &Arc<Bucket>, message: Message) -> Self {
+        let Message { subject, reply, payload, headers, status, .. } = message;
+        // A stored message can pose as a status, but only a real delivery has an ack subject.
+        if let Some((info, ack)) = reply.and_then(|ack| Some((AckInfo::parse(&ack)?, ack))) {
+            let entry = bucket::entry(info.revision, headers.as_ref(), payload);
+            let (bucket, count, more) = (bucket.clone(), info.count, info.pending > 0);
+            return Self::Delivery(Delivery { bucket, subject, ack, entry, count, more });
+        }
+        let unfilled = headers.as_ref().and_then(|headers| headers.get("Nats-Pending-Messages"));
+        match (status, unfilled.and_then(|count| count.as_str().parse().ok())) {
+            (Some(StatusCode::TIMEOUT), Some(count)) => Self::Unfilled(count),
+            _ => Self::Broken,
+        }
+    }
+}
+
+impl Delivery {
+    /// What follows `task.` in the key: an id, unless the record is foreign.
+    pub fn name(&self) -> &str {
+        self.subject.get(self.bucket.key_prefix.len() + TASK_PREFIX.len()..).unwrap_or_default()
+    }
+
+    pub fn ack_subject(&self) -> &str {
+        &self.ack
+    }
+
+    /// Removes the delivery for good. If this is lost, it comes back and is acked again.
+    pub async fn ack(&self) {
+        self.bucket.api.link.tell(self.ack.clone(), None, Bytes::new()).await;
+    }
+
+    /// Has the delivery come back at `time`, or at once if that has passed.
+    pub async fn park(&self, time: Time) {
+        self.bucket.park(self.ack.clone(), time).await;
+    }
+}
+
+impl Bucket {
+    async fn park(&self, ack: Subject, time: Time) {
+        let link = &self.api.link;
+        let nak = match time.since(link.clock.now()).as_nanos() {
+            0 => "-NAK".to_owned(),
+            delay => format!(r#"-NAK {{"delay":{}}}"#, delay.min(1 << 60)),
+        };
+        link.tell(ack, None, nak.into()).await;
+    }
+
+    /// Brings back the delivery that a state record names, if the hint is an ack subject at all.
+    pub async fn wake(&self, hint: &str) {
+        let plain =
+            hint.len() <= ACK_SUBJECT_BYTES_MAX && hint.bytes().all(|byte| byte.is_ascii_graphic());
+        if plain
+            && AckInfo::parse(hint).is_some()
+            && hint.split('.').any(|token| token == self.stream)
+        {
+            self.park(hint.into(), Time(0)).await;
+        }
+    }
+}

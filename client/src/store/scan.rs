@@ -1,0 +1,163 @@
+//! Walks a bucket's keys in the order of their last write, a page at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::{StatusCode, Subject, Subscriber};
+use bytes::Bytes;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::bucket::Bucket;
+use super::link::Silence;
+use super::nonce;
+use super::queue::AckInfo;
+use crate::error::{Error, Result};
+use crate::protocol::id::TaskId;
+use crate::protocol::layout::STATE_HEADER;
+
+const PAGE: usize = 512;
+const PATIENCE: Duration = Duration::from_secs(3);
+/// When the broker removes the consumer of a walk that was abandoned.
+const IDLE_LIMIT: Duration = Duration::from_secs(15);
+
+/// A key, without its value.
+pub struct Found {
+    pub id: TaskId,
+    pub state_header: Option<String>,
+}
+
+struct Scan {
+    bucket: Arc<Bucket>,
+    /// What the ids follow in the stream's subjects.
+    prefix: String,
+    filter: String,
+    next: u64,
+    /// The bucket's last revision when the walk began, so that it ends under any load.
+    end: Option<u64>,
+    cursor: Option<Cursor>,
+}
+
+/// A short-lived consumer. If it skips a message or vanishes, another takes over from `next`.
+struct Cursor {
+    name: String,
+    inbox: Subject,
+    messages: Subscriber,
+    delivered: u64,
+}
+
+impl Bucket {
+    /// The keys made of `prefix` and an id that matches `ids`. Keys with no valid id are skipped.
+    pub fn scan(self: &Arc<Self>, prefix: &str, ids: &str) -> BoxStream<'static, Result<Found>> {
+        let prefix = format!("{}{prefix}", self.key_prefix);
+        let filter = format!("{prefix}{ids}");
+        let scan = Scan { bucket: self.clone(), prefix, filter, next: 1, end: None, cursor: None };
+        let pages = stream::try_unfold(scan, async |mut scan| {
+            let page = scan.page().await?;
+            Ok::<_, Error>(page.map(|page| (stream::iter(page).map(Ok), scan)))
+        });
+        pages.try_flatten().boxed()
+    }
+}
+
+impl Scan {
+    async fn page(&mut self) -> Result<Option<Vec<Found>>> {
+        let api = self.bucket.api.clone();
+        let end = match self.end {
+            Some(end) => end,
+            None => {
+                api.stream_info(&self.bucket.stream).await?.map_or(0, |info| info.state.last_seq)
+            }
+        };
+        self.end = Some(end);
+        let deadline = api.link.deadline() + PATIENCE;
+        // The cursor may sit on a replica that lags, so only the leader can say that this is all.
+        let query = json!({ "seq": self.next, "next_by_subj": self.filter });
+        if !(1..=end).contains(&self.bucket.fetch(&query, deadline).await?.revision) {
+            if let Some(cursor) = self.cursor.take() {
+                let subject =
+                    api.subject(&format!("CONSUMER.DELETE.{}.{}", self.bucket.stream, cursor.name));
+                api.link.tell(subject, Some(cursor.inbox), Bytes::new()).await;
+            }
+            return Ok(None);
+        }
+        loop {
+            let cursor = match self.cursor.take() {
+                Some(cursor) => Some(cursor),
+                None => timeout(PATIENCE, self.open()).await.ok().transpose()?,
+            };
+            if let Some(cursor) = cursor {
+                let before = self.next;
+                let page = self.pull(cursor, end).await;
+                if self.next > before {
+                    return Ok(Some(page));
+                }
+                if self.cursor.is_some() {
+                    // The key has been rewritten since, or the replica has yet to get it.
+                    sleep(Duration::from_millis(10)).await;
+                    return Ok(Some(page));
+                }
+            }
+            if Instant::now() >= deadline {
+                return Err(api.link.unanswered(&Silence::NoAnswer));
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    async fn open(&self) -> Result<Cursor> {
+        let (api, stream) = (&self.bucket.api, &self.bucket.stream);
+        let name = format!("scan_{}", nonce());
+        let config = json!({
+            "name": name,
+            "filter_subject": self.filter,
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": self.next,
+            "ack_policy": "none",
+            "headers_only": true,
+            "mem_storage": true,
+            "num_replicas": 1,
+            "inactive_threshold": IDLE_LIMIT.as_nanos() as u64,
+        });
+        let body = json!({ "stream_name": stream, "config": config });
+        let created =
+            api.call::<IgnoredAny>(&format!("CONSUMER.CREATE.{stream}.{name}"), &body).await?;
+        created.map_err(|refusal| refusal.into_error(&format!("list {stream}")))?;
+        let inbox = api.link.nats.new_inbox();
+        let messages = api.link.subscribe(inbox.clone()).await?;
+        Ok(Cursor { name, inbox: inbox.into(), messages, delivered: 0 })
+    }
+
+    /// Takes what the cursor has, up to a page, and keeps the cursor if it behaved.
+    async fn pull(&mut self, mut cursor: Cursor, end: u64) -> Vec<Found> {
+        let api = &self.bucket.api;
+        let subject =
+            api.subject(&format!("CONSUMER.MSG.NEXT.{}.{}", self.bucket.stream, cursor.name));
+        let request = json!({ "batch": PAGE, "no_wait": true }).to_string();
+        api.link.tell(subject, Some(cursor.inbox.clone()), request.into()).await;
+        let mut page = Vec::new();
+        for _ in 0..PAGE {
+            let Ok(Some(message)) = timeout(PATIENCE, cursor.messages.next()).await else {
+                return page;
+            };
+            if matches!(message.status, Some(StatusCode::NOT_FOUND | StatusCode::TIMEOUT)) {
+                break;
+            }
+            cursor.delivered += 1;
+            let info = message.reply.as_deref().and_then(AckInfo::parse);
+            let Some(info) = info.filter(|info| info.consumer_sequence == cursor.delivered) else {
+                return page;
+            };
+            self.next = info.revision + 1;
+            let id = message.subject.strip_prefix(&self.prefix).and_then(|id| id.parse().ok());
+            if let Some(id) = id.filter(|_| info.revision <= end) {
+                let header = message.headers.as_ref().and_then(|headers| headers.get(STATE_HEADER));
+                page.push(Found { id, state_header: header.map(ToString::to_string) });
+            }
+        }
+        self.cursor = Some(cursor);
+        page
+    }
+}

@@ -1,0 +1,194 @@
+//! The streams behind a namespace's buckets, and the settings that the guarantees rest on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+
+use super::api::{Api, NOT_CLUSTERED, STREAM_EXISTS};
+use super::bucket::Bucket;
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::config::Config;
+use crate::protocol::layout::{Namespace, STATE_PREFIX};
+
+/// A blob is written before the record that names it, and must not be removed before it.
+const BLOB_MARGIN: Duration = Duration::from_secs(600);
+
+pub struct Stream {
+    pub name: String,
+    pub bucket: String,
+    replicas: u32,
+    /// The settings that must hold. Others, such as size limits and placement, are the operator's.
+    required: Value,
+}
+
+pub fn lasting(namespace: &Namespace, replicas: u32) -> Stream {
+    key_value(namespace, namespace.lasting_bucket(), replicas, Duration::ZERO, "")
+}
+
+pub fn work(namespace: &Namespace, config: &Config, partition: usize) -> Stream {
+    let (bucket, retention) = (namespace.work_bucket(partition), config.retention_ms.get());
+    key_value(namespace, bucket, config.replicas, retention, STATE_PREFIX)
+}
+
+fn key_value(
+    namespace: &Namespace,
+    bucket: String,
+    replicas: u32,
+    max_age: Duration,
+    noticed: &str,
+) -> Stream {
+    let noticed = format!("{noticed}>");
+    let required = json!({
+        "subjects": [format!("$KV.{bucket}.>")],
+        "max_age": max_age.as_nanos() as u64,
+        "max_msgs_per_subject": 1,
+        "discard_new_per_subject": false,
+        "allow_rollup_hdrs": false,
+        "allow_atomic": true,
+        "republish": { "src": format!("$KV.{bucket}.{noticed}"), "dest": namespace.notice(&noticed) },
+    });
+    Stream::new(format!("KV_{bucket}"), bucket, replicas, required)
+}
+
+pub fn blobs(namespace: &Namespace, config: &Config) -> Stream {
+    let bucket = namespace.blob_bucket();
+    let required = json!({
+        "subjects": [format!("$O.{bucket}.C.>"), format!("$O.{bucket}.M.>")],
+        "max_age": (config.retention_ms.get() + BLOB_MARGIN).as_nanos() as u64,
+        "max_msgs_per_subject": -1,
+        "allow_rollup_hdrs": true,
+    });
+    Stream::new(format!("OBJ_{bucket}"), bucket, config.replicas, required)
+}
+
+pub fn missing(namespace: &Namespace, part: &str) -> Error {
+    let message = format!(
+        "the namespace {:?} does not exist on this broker ({part} is missing); create it with {}",
+        namespace.as_str(),
+        namespace.init_command()
+    );
+    Error::new(ErrorKind::NamespaceMissing, message)
+}
+
+fn merge(into: &mut Value, settings: &Value) {
+    if let (Some(into), Some(settings)) = (into.as_object_mut(), settings.as_object()) {
+        into.extend(settings.clone());
+    }
+}
+
+impl Stream {
+    fn new(name: String, bucket: String, replicas: u32, mut required: Value) -> Self {
+        let common = json!({
+            "storage": "file",
+            "retention": "limits",
+            "discard": "new",
+            "allow_direct": false,
+            "allow_msg_ttl": false,
+            "no_ack": false,
+            "sealed": false,
+            "subject_transform": null,
+        });
+        merge(&mut required, &common);
+        Self { name, bucket, replicas, required }
+    }
+
+    /// The ways in which a stream's settings differ from the required ones.
+    fn drift(&self, actual: &Value) -> Vec<String> {
+        let required = self.required.as_object().into_iter().flat_map(Map::iter);
+        let differing = required.filter_map(|(setting, wanted)| {
+            // The broker leaves out a flag that is off.
+            let found = match (&actual[setting], wanted) {
+                (Value::Null, Value::Bool(_)) => &Value::Bool(false),
+                (found, _) => found,
+            };
+            (found != wanted).then(|| format!("{setting} is {found} but must be {wanted}"))
+        });
+        let mut drift: Vec<String> = differing.collect();
+        if replicas(actual) < self.replicas.into() {
+            drift.push(format!(
+                "num_replicas is {} but must be {}",
+                replicas(actual),
+                self.replicas
+            ));
+        }
+        drift
+    }
+
+    /// Checks the stream's settings, and returns them.
+    pub async fn verify(&self, api: &Api, namespace: &Namespace) -> Result<Value> {
+        let info = api.stream_info(&self.name).await?;
+        let info =
+            info.ok_or_else(|| missing(namespace, &format!("the bucket {}", self.bucket)))?;
+        let drift = self.drift(&info.config);
+        if drift.is_empty() {
+            return Ok(info.config);
+        }
+        let message = format!(
+            "the bucket {} has wrong settings: {}; repair it with {}",
+            self.bucket,
+            drift.join(", "),
+            namespace.init_command()
+        );
+        Err(Error::new(ErrorKind::WrongSettings, message))
+    }
+
+    pub async fn open(&self, api: &Arc<Api>, namespace: &Namespace) -> Result<Arc<Bucket>> {
+        let settings = self.verify(api, namespace).await?;
+        Ok(Bucket::new(api, namespace, &self.bucket, replicas(&settings) > 1))
+    }
+
+    /// Creates the stream, or brings its settings into line.
+    ///
+    /// A new stream numbers its revisions from the broker's time in microseconds, so that it never
+    /// repeats one of a deleted stream of the same name.
+    pub async fn ensure(&self, api: &Api) -> Result<()> {
+        for _ in 0..5 {
+            let (verb, mut settings) = match api.stream_info(&self.name).await? {
+                Some(info)
+                    if self.drift(&info.config).is_empty()
+                        && replicas(&info.config) == u64::from(self.replicas) =>
+                {
+                    return Ok(());
+                }
+                Some(info) => ("UPDATE", info.config),
+                None => {
+                    let first_seq = api.link.clock.now().0;
+                    (
+                        "CREATE",
+                        json!({ "name": self.name, "deny_delete": true, "first_seq": first_seq }),
+                    )
+                }
+            };
+            merge(&mut settings, &self.required);
+            // Fencepost sets no message ids, and the window may not be longer than `max_age`.
+            merge(
+                &mut settings,
+                &json!({ "num_replicas": self.replicas, "duplicate_window": 1_000_000_000 }),
+            );
+            let refusal =
+                match api.stream_call(&format!("STREAM.{verb}.{}", self.name), &settings).await? {
+                    Ok(_) => return Ok(()),
+                    // Another `init` has just created it.
+                    Err(refusal) if refusal.err_code == STREAM_EXISTS => continue,
+                    Err(refusal) => refusal,
+                };
+            let code = refusal.err_code;
+            let error =
+                refusal.into_error(&format!("{} the bucket {}", verb.to_lowercase(), self.bucket));
+            let advice = match error.kind() {
+                _ if code == NOT_CLUSTERED => "more than one replica needs a cluster of brokers",
+                ErrorKind::Other => "check the cluster's size and limits, or use a new namespace",
+                _ => return Err(error),
+            };
+            return Err(Error::new(ErrorKind::WrongSettings, format!("{error}; {advice}")));
+        }
+        let message =
+            format!("the bucket {} keeps being created and deleted; try again", self.bucket);
+        Err(Error::new(ErrorKind::Unavailable, message))
+    }
+}
+
+fn replicas(settings: &Value) -> u64 {
+    settings["num_replicas"].as_u64().unwrap_or(1)
+}

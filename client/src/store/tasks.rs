@@ -1,0 +1,120 @@
+//! Reads and writes a task's two records.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::bucket::Swap;
+use super::{Store, nonce};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec;
+use crate::protocol::id::TaskId;
+use crate::protocol::layout::{STATE_HEADER, state_key, task_key};
+use crate::protocol::task::lifecycle;
+use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::{Current, StateRecord};
+
+/// A task and its state, as they stood together at some moment.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub task: Arc<StoredTask>,
+    pub current: Current,
+}
+
+pub enum Written {
+    Won(Current),
+    /// The state is this instead; `None` if it is about a later generation or incarnation.
+    Lost(Option<Current>),
+}
+
+impl Store {
+    pub async fn read_task(&self, id: &TaskId) -> Result<Arc<StoredTask>> {
+        let entry = self.bucket(id).get_surely(&task_key(id)).await?;
+        StoredTask::decode(id, &entry)?.map(Arc::new).ok_or_else(|| {
+            let message = format!(
+                "task {id} not found in the namespace {:?}: it was never submitted there, or its \
+                 retention has passed",
+                self.namespace.as_str()
+            );
+            Error::new(ErrorKind::NotFound, message)
+        })
+    }
+
+    /// Writes the task over `expected`. The entry found instead is returned as the inner error.
+    pub async fn write_task(
+        &self,
+        task: &StoredTask,
+        expected: u64,
+    ) -> Result<Result<u64, codec::Entry>> {
+        let (id, value) = (task.id(), codec::encode(&task.record));
+        Ok(match self.bucket(id).swap(&task_key(id), expected, None, &value).await? {
+            Swap::Won(revision) => Ok(revision),
+            Swap::Lost(entry) => Err(entry),
+        })
+    }
+
+    /// `None` if the state is about a later generation or incarnation than `task`.
+    pub async fn read_state(&self, task: &StoredTask) -> Result<Option<Current>> {
+        Current::of(task, &self.bucket(task.id()).get(&state_key(task.id())).await?)
+    }
+
+    /// Swaps `next` in for `current`.
+    pub async fn write_state(
+        &self,
+        task: &StoredTask,
+        current: &Current,
+        mut next: StateRecord,
+    ) -> Result<Written> {
+        next.writer = nonce();
+        self.write_state_as_is(task, current, next).await
+    }
+
+    /// Keeps the record's nonce, so that repeating the write recognises an earlier copy that won.
+    pub async fn write_state_as_is(
+        &self,
+        task: &StoredTask,
+        current: &Current,
+        next: StateRecord,
+    ) -> Result<Written> {
+        let (id, header, value) = (task.id(), (STATE_HEADER, next.header()), codec::encode(&next));
+        match self.bucket(id).swap(&state_key(id), current.revision, Some(header), &value).await? {
+            Swap::Won(revision) => {
+                Ok(Written::Won(Current { revision, record: next, damage: None }))
+            }
+            Swap::Lost(entry) => Current::of(task, &entry).map(Written::Lost),
+        }
+    }
+
+    /// Reads a task and its state, and ends the task if it is overdue.
+    ///
+    /// `known` saves reading the task record, at the price of not noticing a retry that no worker
+    /// has claimed yet.
+    pub async fn see(&self, id: &TaskId, mut known: Option<Arc<StoredTask>>) -> Result<Seen> {
+        let deadline = self.api.link.deadline();
+        loop {
+            let task = match known.take() {
+                Some(task) => task,
+                None => self.read_task(id).await?,
+            };
+            let mut state = self.read_state(&task).await?;
+            while let Some(current) = state {
+                let Some(ended) = lifecycle::overdue(&task, &current, self.now()) else {
+                    return Ok(Seen { task, current });
+                };
+                state = match self.write_state(&task, &current, ended).await {
+                    Ok(Written::Won(current)) => Some(current),
+                    Ok(Written::Lost(found)) => found,
+                    // A reader that cannot write still gets what is recorded.
+                    Err(_) if current.damage.is_none() => return Ok(Seen { task, current }),
+                    Err(cause) => return Err(cause),
+                };
+            }
+            if Instant::now() >= deadline {
+                let cause = codec::corrupt("it is ahead of its task record");
+                return Err(codec::unreadable(&state_key(id), &cause));
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+    }
+}

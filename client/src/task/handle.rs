@@ -1,0 +1,145 @@
+//! What anyone can do with a task, given its id.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream, StreamExt};
+use tokio::time::timeout;
+
+use super::status::{Task, result_of};
+use super::watch::Watch;
+use crate::client::Client;
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::id::TaskId;
+use crate::protocol::payload::FromPayload;
+use crate::protocol::task::lifecycle;
+use crate::protocol::task::record::StoredTask;
+use crate::protocol::time::spell;
+use crate::store::{Seen, Written, nonce};
+
+impl Client {
+    /// A handle on the task with this id, whichever process submitted it.
+    ///
+    /// This only checks the id's form; the handle's methods report a task that doesn't exist.
+    pub fn task(&self, id: impl AsRef<str>) -> Result<TaskHandle> {
+        Ok(TaskHandle::new(self.clone(), id.as_ref().parse()?, None))
+    }
+}
+
+/// Names one task. Dropping it, or any of its futures, does nothing to the task.
+#[derive(Clone)]
+pub struct TaskHandle {
+    client: Client,
+    id: TaskId,
+    known: Option<Arc<StoredTask>>,
+}
+
+impl TaskHandle {
+    pub(super) fn new(client: Client, id: TaskId, known: Option<Arc<StoredTask>>) -> Self {
+        Self { client, id, known }
+    }
+
+    /// The task's id.
+    pub fn id(&self) -> &TaskId {
+        &self.id
+    }
+
+    /// The task as it stands now.
+    pub async fn status(&self) -> Result<Task> {
+        self.load(&self.client.store.see(&self.id, None).await?).await
+    }
+
+    /// Waits until the task has ended, however it ends. That is by its deadline at the latest.
+    pub async fn wait(&self) -> Result<Task> {
+        self.load(&self.watch().await?.end().await?).await
+    }
+
+    /// Like [`wait`](Self::wait), but fails with [`ErrorKind::Timeout`] after `limit`.
+    pub async fn wait_timeout(&self, limit: Duration) -> Result<Task> {
+        let ended = timeout(limit, self.watch().await?.end()).await.map_err(|_| {
+            let message =
+                format!("timed out after {}: {} has not ended yet", spell(limit), self.id);
+            Error::new(ErrorKind::Timeout, message)
+        });
+        self.load(&ended??).await
+    }
+
+    /// Waits for the task's result. An end other than success is an error.
+    pub async fn result<R: FromPayload>(&self) -> Result<R> {
+        result_of(&self.client.store, &self.watch().await?.end().await?).await
+    }
+
+    /// Yields the task now, and again when its state, attempt or progress changes, until it ends.
+    ///
+    /// Changes in quick succession may arrive as one.
+    pub fn follow(&self) -> BoxStream<'static, Result<Task>> {
+        let next = async |(handle, last): (Self, Option<(Watch, Task)>)| {
+            let (watch, payload) = match last {
+                None => (handle.watch().await?, None),
+                Some((watch, _)) if watch.has_ended() => return Ok(None),
+                Some((mut watch, task)) => {
+                    let shown = |watch: &Watch| {
+                        let state = &watch.seen.current.record;
+                        (state.state, state.fence, state.progress.clone())
+                    };
+                    let before = shown(&watch);
+                    while shown(&watch) == before {
+                        watch.advance().await?;
+                    }
+                    (watch, task.payload)
+                }
+            };
+            let task = Task::load(&handle.client.store, &watch.seen, payload).await?;
+            Ok(Some((task.clone(), (handle, Some((watch, task))))))
+        };
+        stream::try_unfold((self.clone(), None), next).boxed()
+    }
+
+    /// Ends the task as `cancelled`, at once. A running handler is told to stop, and its result no
+    /// longer counts. Cancelling twice is fine; a task that ended otherwise is refused.
+    pub async fn cancel(&self) -> Result<Task> {
+        let store = &self.client.store;
+        let mut seen = store.see(&self.id, None).await?;
+        while let Some(next) = lifecycle::cancel(&seen.task, &seen.current, store.now())? {
+            match store.write_state(&seen.task, &seen.current, next).await? {
+                Written::Won(current) => {
+                    if let Some(hint) = &seen.current.record.ack {
+                        store.bucket(&self.id).wake(hint).await;
+                    }
+                    seen.current = current;
+                }
+                Written::Lost(Some(current)) => seen.current = current,
+                Written::Lost(None) => seen = store.see(&self.id, None).await?,
+            }
+        }
+        self.load(&seen).await
+    }
+
+    /// Queues a failed, cancelled or expired task again, with all its attempts and a new deadline.
+    ///
+    /// Retries that race count as one. A task in any other state is refused.
+    pub async fn retry(&self) -> Result<Task> {
+        let store = &self.client.store;
+        let Seen { task, current } = store.see(&self.id, None).await?;
+        let next = task.retry(&current, &store.config(), store.now(), nonce())?;
+        store.keep_blob(&task.submission.payload).await?;
+        let known = store.write_task(&next, task.revision).await?.ok();
+        let known = known.map(|revision| Arc::new(StoredTask { revision, ..next }));
+        self.load(&store.see(&self.id, known).await?).await
+    }
+
+    async fn watch(&self) -> Result<Watch> {
+        Watch::start(self.client.store.clone(), &self.id, self.known.clone()).await
+    }
+
+    async fn load(&self, seen: &Seen) -> Result<Task> {
+        Task::load(&self.client.store, seen, None).await
+    }
+}
+
+impl fmt::Debug for TaskHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TaskHandle").field(&self.id.as_str()).finish()
+    }
+}

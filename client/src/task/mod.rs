@@ -1,0 +1,7 @@
+//! The submitter's side: submitting, inspecting, awaiting, cancelling and retrying tasks.
+
+pub(crate) mod handle;
+pub(crate) mod list;
+pub(crate) mod status;
+pub(crate) mod submit;
+mod watch;

@@ -1,0 +1,219 @@
+//! A task as its readers see it, in Rust and in JSON.
+
+use std::time::SystemTime;
+
+use serde::ser::{Error as _, Serialize, SerializeMap, Serializer};
+use serde_json::value::RawValue;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::id::TaskId;
+use crate::protocol::payload::{FromPayload, Payload};
+use crate::protocol::task::history::{Cause, Failed};
+use crate::protocol::task::state::State;
+use crate::store::{Seen, Store};
+
+/// A task at one moment. Times are the broker's.
+///
+/// Serialized with `serde_json`, it is the task that the command line prints: times are RFC 3339,
+/// absent fields are left out, and raw bytes appear as `payload_base64` and `result_base64`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Task {
+    /// Its id, which also gives its subject.
+    pub id: TaskId,
+    /// Where it stands.
+    pub state: State,
+    /// The attempts charged since it was submitted or last retried, a running one included.
+    pub attempts: u32,
+    /// How many attempts it may have.
+    pub max_attempts: u32,
+    /// 1, and one more for each explicit retry.
+    pub generation: u32,
+    /// When it was first submitted.
+    pub submitted_at: SystemTime,
+    /// When its state was last written. For a task that has ended, that is when it ended.
+    pub updated_at: SystemTime,
+    /// When it expires, unless it has ended.
+    pub deadline: SystemTime,
+    /// While it is queued: the end of its delay, backoff or postponement.
+    pub not_before: Option<SystemTime>,
+    /// While it is running: the worker's name.
+    pub holder: Option<String>,
+    /// While it is running: when the lease runs out, unless it is renewed.
+    pub lease_expires_at: Option<SystemTime>,
+    /// The fence of its latest attempt.
+    pub fence: Option<u64>,
+    /// What its latest attempt last reported.
+    pub progress: Option<Payload>,
+    /// Its input. `None` if a listing left it out, or if the stored copy is damaged.
+    pub payload: Option<Payload>,
+    /// Its result, once it has succeeded. `None` also if a listing left it out.
+    pub result: Option<Payload>,
+    /// Why it failed, was cancelled or expired.
+    pub error: Option<String>,
+    /// Its failed attempts, oldest first, in every generation.
+    pub history: Vec<FailedAttempt>,
+}
+
+/// An attempt that did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct FailedAttempt {
+    /// The generation that it belongs to.
+    pub generation: u32,
+    /// Its number within that generation, from 1.
+    pub attempt: u32,
+    /// The fence that it ran under.
+    pub fence: u64,
+    /// The worker's name.
+    pub holder: String,
+    /// When it was claimed.
+    #[serde(serialize_with = "rfc3339")]
+    pub started_at: SystemTime,
+    /// When its failure was recorded.
+    #[serde(serialize_with = "rfc3339")]
+    pub ended_at: SystemTime,
+    /// How it failed.
+    pub cause: Cause,
+    /// The handler's error, or Fencepost's explanation.
+    pub reason: String,
+}
+
+impl From<&Failed> for FailedAttempt {
+    fn from(failed: &Failed) -> Self {
+        Self {
+            generation: failed.generation,
+            attempt: failed.attempt,
+            fence: failed.fence,
+            holder: failed.holder.clone(),
+            started_at: failed.started_at.into(),
+            ended_at: failed.ended_at.into(),
+            cause: Cause::parse(&failed.cause),
+            reason: failed.reason.clone(),
+        }
+    }
+}
+
+impl Task {
+    /// The subject that it was submitted to.
+    pub fn subject(&self) -> &str {
+        self.id.subject()
+    }
+
+    /// The task without its payload and result.
+    pub(super) fn outline(Seen { task, current }: &Seen) -> Result<Self> {
+        let state = &current.record;
+        Ok(Self {
+            id: task.id().clone(),
+            state: state.state,
+            attempts: state.attempts,
+            max_attempts: task.submission.policy.attempts,
+            generation: task.record.generation,
+            submitted_at: task.submission.at.into(),
+            updated_at: state.at.into(),
+            deadline: task.record.deadline.into(),
+            not_before: state.not_before.map(Into::into),
+            holder: state.lease.as_ref().map(|lease| lease.holder.clone()),
+            lease_expires_at: state.lease.as_ref().map(|lease| lease.expires_at.into()),
+            fence: (state.fence > 0).then_some(state.fence),
+            progress: state.progress.as_ref().and_then(|body| body.open(body.data.clone()).ok()),
+            payload: None,
+            result: None,
+            error: state.outcome()?.and_then(|outcome| outcome.error),
+            history: state.history.0.iter().map(FailedAttempt::from).collect(),
+        })
+    }
+
+    /// The whole task. `payload` saves loading it again.
+    pub(super) async fn load(store: &Store, seen: &Seen, payload: Option<Payload>) -> Result<Self> {
+        let mut task = Self::outline(seen)?;
+        task.payload = match payload {
+            Some(payload) => Some(payload),
+            None => match store.unpack(&seen.task.submission.payload).await {
+                Err(cause) if cause.kind() == ErrorKind::Corrupt => None,
+                loaded => Some(loaded?),
+            },
+        };
+        if task.state == State::Succeeded {
+            task.result = Some(result_of(store, seen).await?);
+        }
+        Ok(task)
+    }
+}
+
+/// The result of a task that has ended, or how it ended otherwise.
+pub(super) async fn result_of<R: FromPayload>(store: &Store, seen: &Seen) -> Result<R> {
+    let (id, state) = (seen.task.id(), &seen.current.record);
+    let (result, error) =
+        state.outcome()?.map(|outcome| (outcome.result, outcome.error)).unwrap_or_default();
+    if let Some(body) = result {
+        let decoded = store.unpack(&body).await.and_then(R::from_payload);
+        return decoded
+            .map_err(|cause| Error::new(cause.kind(), format!("the result of {id}: {cause}")));
+    }
+    let (kind, ending) = match state.state {
+        State::Cancelled => (ErrorKind::TaskCancelled, "was cancelled"),
+        State::Expired => (ErrorKind::TaskExpired, "expired"),
+        _ => (ErrorKind::TaskFailed, "failed"),
+    };
+    Err(Error::new(kind, format!("task {id} {ending}: {}", error.unwrap_or_default())))
+}
+
+fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    let stamp = jiff::Timestamp::try_from(*time).map_err(S::Error::custom)?;
+    serializer.collect_str(&format_args!("{stamp:.6}"))
+}
+
+#[derive(serde::Serialize)]
+struct Rfc3339(#[serde(serialize_with = "rfc3339")] SystemTime);
+
+fn optional<M: SerializeMap>(
+    map: &mut M,
+    name: &str,
+    value: Option<impl Serialize>,
+) -> Result<(), M::Error> {
+    value.map_or(Ok(()), |value| map.serialize_entry(name, &value))
+}
+
+fn content<M: SerializeMap>(
+    map: &mut M,
+    name: &str,
+    payload: Option<&Payload>,
+) -> Result<(), M::Error> {
+    let Some(payload) = payload else { return Ok(()) };
+    match payload.as_json() {
+        Some(text) => {
+            let raw: &RawValue = serde_json::from_str(text).map_err(M::Error::custom)?;
+            map.serialize_entry(name, raw)
+        }
+        None => {
+            let text = data_encoding::BASE64.encode(payload.as_bytes());
+            map.serialize_entry(&format!("{name}_base64"), &text)
+        }
+    }
+}
+
+impl Serialize for Task {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("id", &self.id)?;
+        map.serialize_entry("subject", self.subject())?;
+        map.serialize_entry("state", &self.state)?;
+        map.serialize_entry("attempts", &self.attempts)?;
+        map.serialize_entry("max_attempts", &self.max_attempts)?;
+        map.serialize_entry("generation", &self.generation)?;
+        map.serialize_entry("submitted_at", &Rfc3339(self.submitted_at))?;
+        map.serialize_entry("updated_at", &Rfc3339(self.updated_at))?;
+        map.serialize_entry("deadline", &Rfc3339(self.deadline))?;
+        optional(&mut map, "not_before", self.not_before.map(Rfc3339))?;
+        optional(&mut map, "holder", self.holder.as_ref())?;
+        optional(&mut map, "lease_expires_at", self.lease_expires_at.map(Rfc3339))?;
+        optional(&mut map, "fence", self.fence)?;
+        content(&mut map, "progress", self.progress.as_ref())?;
+        content(&mut map, "payload", self.payload.as_ref())?;
+        content(&mut map, "result", self.result.as_ref())?;
+        optional(&mut map, "error", self.error.as_ref())?;
+        map.serialize_entry("history", &self.history)?;
+        map.end()
+    }
+}

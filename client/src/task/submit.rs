@@ -1,0 +1,261 @@
+//! Submitting tasks.
+
+use std::future::IntoFuture;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::{Stream, StreamExt};
+
+use super::handle::TaskHandle;
+use super::status::{Task, result_of};
+use super::watch::Watch;
+use crate::client::Client;
+use crate::error::Result;
+use crate::protocol::codec::Entry;
+use crate::protocol::id::{Key, TaskId};
+use crate::protocol::layout::{state_key, task_key};
+use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
+use crate::protocol::task::policy::{Policy, Wishes};
+use crate::protocol::task::record::{Admission, StoredTask, Submission};
+use crate::protocol::task::state::{Current, State};
+use crate::store::{Seen, Store, nonce};
+
+const BULK_IN_FLIGHT: usize = 256;
+
+impl Client {
+    /// Prepares a task. Await the builder to submit it, or call [`Submit::result`] to also wait.
+    ///
+    /// The same content on the same subject is the same task: submitting it again joins the first
+    /// one, whose options stand. So after an error or a crash, just submit again.
+    pub fn submit(&self, subject: impl Into<String>, payload: impl IntoPayload) -> Submit {
+        Submit {
+            client: self.clone(),
+            subject: subject.into(),
+            payload: payload.into_payload(),
+            key: Key::new(),
+            wishes: Wishes::default(),
+        }
+    }
+
+    /// Submits many tasks, up to 256 at a time, and yields each one's reply in order.
+    ///
+    /// One that fails doesn't stop the others. Nothing happens unless the stream is polled.
+    pub fn submit_all<S>(&self, tasks: S) -> impl Stream<Item = Result<Submitted>> + use<S>
+    where
+        S: Stream<Item = Submit>,
+    {
+        tasks.map(Submit::into_future).buffered(BULK_IN_FLIGHT)
+    }
+}
+
+/// A task that is yet to be submitted.
+///
+/// Dropping its future part-way leaves either the whole task stored or none of it.
+#[derive(Clone, Debug)]
+#[must_use = "a task is submitted only when this is awaited"]
+pub struct Submit {
+    client: Client,
+    subject: String,
+    payload: Result<Payload>,
+    key: Key,
+    wishes: Wishes,
+}
+
+impl Submit {
+    /// Keys the task by this text instead of by its content; see [`Key::explicit`].
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = self.key.explicit(key);
+        self
+    }
+
+    /// Keys the task by chosen fields, each a JSON pointer; see [`Key::field`].
+    pub fn key_field(mut self, pointer: impl Into<String>) -> Self {
+        self.key = self.key.field(pointer);
+        self
+    }
+
+    /// Asks the same thing again as a new task; see [`Key::scope`].
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.key = self.key.scope(scope);
+        self
+    }
+
+    /// Replaces the key, its fields and its scope at once.
+    pub fn keyed_by(mut self, key: Key) -> Self {
+        self.key = key;
+        self
+    }
+
+    /// Keeps the task from starting until this long after its submission.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.wishes.delay = delay;
+        self
+    }
+
+    /// The task expires unless it has ended this long after its submission. At most half the
+    /// retention. Default: 24 hours after its delay.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.wishes.deadline = Some(deadline);
+        self
+    }
+
+    /// How many attempts may fail before the task does. Default: 5.
+    pub fn attempts(mut self, attempts: u32) -> Self {
+        self.wishes.attempts = Some(attempts);
+        self
+    }
+
+    /// Fails an attempt that runs longer than this. By default only the deadline bounds it.
+    pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
+        self.wishes.attempt_timeout = Some(timeout);
+        self
+    }
+
+    /// The pause after a failed attempt starts at `first` and doubles up to `longest`. Jitter adds
+    /// up to a quarter. Default: 1 second and 5 minutes.
+    pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
+        self.wishes.backoff = Some((first, longest));
+        self
+    }
+
+    /// Submits the task and waits until it has ended, however it ends.
+    pub async fn wait(self) -> Result<Task> {
+        let checked = self.check()?;
+        let seen = checked.run().await?;
+        Task::load(&checked.client.store, &seen, None).await
+    }
+
+    /// Submits the task and waits for its result. An end other than success is an error.
+    pub async fn result<R: FromPayload>(self) -> Result<R> {
+        let checked = self.check()?;
+        result_of(&checked.client.store, &checked.run().await?).await
+    }
+
+    fn check(self) -> Result<Checked> {
+        let Self { client, subject, payload, key, wishes } = self;
+        let (payload, config) = (payload?, client.store.config());
+        payload.check_size("payload", config.max_payload_bytes)?;
+        let (id, digest) = TaskId::derive_with_digest(&subject, &payload, &key)?;
+        let policy = wishes.settle(&config)?;
+        Ok(Checked { client, id, digest, payload, policy, delay: wishes.delay })
+    }
+}
+
+impl IntoFuture for Submit {
+    type Output = Result<Submitted>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let checked = self.check()?;
+            let (Seen { task, current }, duplicate) = checked.store().await?;
+            let handle = TaskHandle::new(checked.client, checked.id, Some(task));
+            Ok(Submitted { handle, duplicate, state: current.record.state })
+        })
+    }
+}
+
+/// A submission that can no longer be refused for its own sake.
+struct Checked {
+    client: Client,
+    id: TaskId,
+    digest: Option<Bytes>,
+    payload: Payload,
+    policy: Policy,
+    delay: Duration,
+}
+
+impl Checked {
+    /// Subscribing before the write means that a new task's end cannot be missed, with no read.
+    async fn run(&self) -> Result<Seen> {
+        let store = &self.client.store;
+        let notices = store.bucket(&self.id).notices(&state_key(&self.id)).await?;
+        let (seen, _) = self.store().await?;
+        Watch::resume(store.clone(), notices, seen).end().await
+    }
+
+    /// Stores the task or joins the one that is there. Also says whether it was there.
+    async fn store(&self) -> Result<(Seen, bool)> {
+        let store = &*self.client.store;
+        // Assume that the task is new, unless being wrong would waste an upload.
+        let mut found = Entry::default();
+        if store.needs_blob(&self.payload) {
+            found = store.bucket(&self.id).get(&task_key(&self.id)).await?;
+        }
+        let mut mine: Option<StoredTask> = None;
+        loop {
+            let expected = match StoredTask::admit(&self.id, self.digest.as_ref(), &found)? {
+                Admission::Write(expected) => expected,
+                Admission::Join(task) => return self.join(store, *task, mine).await,
+            };
+            let task = match mine.take() {
+                Some(task) => task,
+                None => self.build(store).await?,
+            };
+            match store.write_task(&task, expected).await? {
+                Ok(revision) => {
+                    let task = Arc::new(StoredTask { revision, ..task });
+                    return Ok((Seen { current: Current::untouched(&task), task }, false));
+                }
+                Err(entry) => (found, mine) = (entry, Some(task)),
+            }
+        }
+    }
+
+    async fn build(&self, store: &Store) -> Result<StoredTask> {
+        let submission = Submission {
+            payload: store.pack(&self.id, &self.payload).await?,
+            id: self.id.clone(),
+            incarnation: nonce(),
+            at: store.now(),
+            digest: self.digest.clone(),
+            policy: self.policy.clone(),
+        };
+        Ok(StoredTask::new(submission, self.delay))
+    }
+
+    async fn join(
+        &self,
+        store: &Store,
+        task: StoredTask,
+        mine: Option<StoredTask>,
+    ) -> Result<(Seen, bool)> {
+        // This very submission may have won unseen, and been retried since.
+        let own = mine.as_ref().is_some_and(|mine| mine.submission == task.submission);
+        if let Some(mine) = mine.filter(|_| !own) {
+            Box::pin(store.discard_blob(&mine.submission.payload)).await;
+        }
+        Ok((Box::pin(store.see(&self.id, Some(Arc::new(task)))).await?, !own))
+    }
+}
+
+/// The reply to a submission. It dereferences to the task's [`TaskHandle`].
+#[derive(Clone, Debug)]
+pub struct Submitted {
+    handle: TaskHandle,
+    duplicate: bool,
+    state: State,
+}
+
+impl Submitted {
+    /// Whether the task was there already.
+    pub fn is_duplicate(&self) -> bool {
+        self.duplicate
+    }
+
+    /// The task's state at the time of the submission.
+    pub fn state(&self) -> State {
+        self.state
+    }
+}
+
+impl Deref for Submitted {
+    type Target = TaskHandle;
+
+    fn deref(&self) -> &TaskHandle {
+        &self.handle
+    }
+}

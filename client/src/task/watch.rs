@@ -1,0 +1,95 @@
+//! Following one task's state until it is final.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::id::TaskId;
+use crate::protocol::layout::state_key;
+use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::{Current, State};
+use crate::protocol::time::Time;
+use crate::store::{Notices, Seen, Store};
+
+/// A notice can be lost, so the state is also read: soon at first, then less and less often.
+const READ_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
+const OVERDUE_PAUSE: Duration = Duration::from_millis(50);
+
+pub(super) struct Watch {
+    store: Arc<Store>,
+    notices: Notices,
+    reconnects: watch::Receiver<(u64, Time)>,
+    read_after: Duration,
+    pub seen: Seen,
+}
+
+impl Watch {
+    /// Subscribes, and then reads, so that no change falls between the two.
+    pub async fn start(
+        store: Arc<Store>,
+        id: &TaskId,
+        known: Option<Arc<StoredTask>>,
+    ) -> Result<Self> {
+        let notices = store.bucket(id).notices(&state_key(id)).await?;
+        let remembered = known.is_some();
+        let mut seen = store.see(id, known).await?;
+        let state = seen.current.record.state;
+        if remembered && state.is_final() && state != State::Succeeded {
+            // It may have been retried since it was remembered.
+            seen = store.see(id, None).await?;
+        }
+        Ok(Self::resume(store, notices, seen))
+    }
+
+    /// `notices` must be older than `seen`.
+    pub fn resume(store: Arc<Store>, notices: Notices, seen: Seen) -> Self {
+        Self { reconnects: store.reconnects(), read_after: READ_AFTER.0, store, notices, seen }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.seen.current.record.state.is_final()
+    }
+
+    pub async fn end(mut self) -> Result<Seen> {
+        while !self.has_ended() {
+            self.advance().await?;
+        }
+        Ok(self.seen)
+    }
+
+    /// Waits until `seen` has changed. Outlasts any outage that ends before the task's deadline.
+    pub async fn advance(&mut self) -> Result<()> {
+        loop {
+            let (task, revision) = (self.seen.task.clone(), self.seen.current.revision);
+            let left = task.record.deadline.since(self.store.now());
+            let notice = tokio::select! {
+                entry = self.notices.after(revision) => Some(entry),
+                _ = self.reconnects.changed() => None,
+                () = sleep(self.read_after.min(left.max(OVERDUE_PAUSE))) => None,
+            };
+            let noticed = notice.and_then(|entry| Current::of(&task, &entry).ok()?);
+            if let Some(current) = noticed.filter(|current| current.damage.is_none()) {
+                self.seen.current = current;
+                return Ok(());
+            }
+            self.read_after = (self.read_after * 2).min(READ_AFTER.1);
+            let failure = match Box::pin(self.store.see(task.id(), Some(task.clone()))).await {
+                Ok(seen) if seen.current.revision > revision => {
+                    self.seen = seen;
+                    return Ok(());
+                }
+                Ok(_) => None,
+                Err(cause) if cause.is_passing() => Some(cause),
+                Err(cause) => return Err(cause),
+            };
+            if self.store.now() > task.record.deadline + self.store.request_timeout() {
+                let message =
+                    format!("{} is past its deadline, but its end cannot be stored", task.id());
+                return Err(failure.unwrap_or_else(|| Error::new(ErrorKind::Unavailable, message)));
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Acts on one delivery: claims its task, parks it or acks it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::holder::{Holder, OUTAGE_PAUSE};
+use super::{Shared, supervise};
+use crate::error::{ErrorKind, Result, quote};
+use crate::protocol::id::TaskId;
+use crate::protocol::task::lifecycle::{self, Claimant, Step};
+use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::{Current, StateRecord};
+use crate::store::{Delivery, Written, nonce};
+
+/// The longest that a delivery which this worker cannot act on is put off.
+const PUT_OFF_MAX: Duration = Duration::from_secs(300);
+
+pub(super) async fn handle(shared: Arc<Shared>, delivery: Delivery) {
+    let cause = match claim(&shared, &delivery).await {
+        Ok(Some((task, current))) => {
+            return supervise::run(Holder::new(&shared, task, current, &delivery)).await;
+        }
+        Ok(None) => return,
+        Err(cause) => cause,
+    };
+    let name = quote(delivery.name());
+    if matches!(cause.kind(), ErrorKind::Corrupt | ErrorKind::InvalidInput) {
+        tracing::warn!("skipping the foreign record {name}: {cause}");
+        return delivery.ack().await;
+    }
+    tracing::warn!("leaving {name} for later or for another worker: {cause}");
+    // After an outage the delivery has long gone to another worker.
+    if cause.kind() != ErrorKind::Unavailable {
+        let pause = Duration::from_secs(1 << delivery.count.saturating_sub(1).min(16));
+        delivery.park(shared.store.now() + pause.min(PUT_OFF_MAX)).await;
+    }
+}
+
+/// The task and its state if this worker now holds it. Otherwise the delivery has been answered.
+async fn claim(shared: &Shared, delivery: &Delivery) -> Result<Option<(StoredTask, Current)>> {
+    let store = &shared.store;
+    let id: TaskId = delivery.name().parse()?;
+    let Some(task) = StoredTask::decode(&id, &delivery.entry)? else {
+        delivery.ack().await;
+        return Ok(None);
+    };
+    // A first delivery almost always finds no state. If there is one, the swap is refused.
+    let mut state = if delivery.count == 1 && task.record.generation == 1 {
+        Some(Current::untouched(&task))
+    } else {
+        store.read_state(&task).await?
+    };
+    while let Some(current) = &state {
+        let claimant = Claimant {
+            holder: &shared.settings.name,
+            lease: shared.settings.lease,
+            ack: delivery.ack_subject(),
+            reachable_since: store.bucket(&id).reachable_since(),
+            holds_it: shared.running.contains(&(id.clone(), current.record.fence)),
+        };
+        let next = match lifecycle::on_delivery(&task, current, &claimant, store.now()) {
+            Step::Claim(next) | Step::Settle(next) => next,
+            Step::Park(time) => {
+                delivery.park(time).await;
+                return Ok(None);
+            }
+            Step::Ack => break,
+        };
+        state = match write_surely(shared, &task, current, next).await? {
+            Written::Won(current) if current.record.lease.is_some() => {
+                return Ok(Some((task, current)));
+            }
+            Written::Won(current) => Some(current),
+            Written::Lost(found) => found,
+        };
+    }
+    delivery.ack().await;
+    Ok(None)
+}
+
+/// Repeats the write through an outage. A claim that landed unseen would cost the task an attempt.
+async fn write_surely(
+    shared: &Shared,
+    task: &StoredTask,
+    current: &Current,
+    mut next: StateRecord,
+) -> Result<Written> {
+    next.writer = nonce();
+    loop {
+        let may_wait =
+            || shared.store.now() < task.record.deadline && !shared.stopping.is_cancelled();
+        match shared.store.write_state_as_is(task, current, next.clone()).await {
+            Err(cause) if cause.kind() == ErrorKind::Unavailable && may_wait() => {
+                sleep(OUTAGE_PAUSE).await
+            }
+            written => return written,
+        }
+    }
+}

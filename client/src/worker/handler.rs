@@ -1,0 +1,123 @@
+//! What a handler is given, and what it can return.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::watch;
+
+use crate::error::{Error, Result};
+use crate::protocol::id::TaskId;
+use crate::protocol::limits::PROGRESS_BYTES_MAX;
+use crate::protocol::payload::{Body, IntoPayload};
+use crate::protocol::task::history::Cause;
+use crate::protocol::task::lifecycle::{StopReason, Verdict};
+use crate::protocol::task::record::StoredTask;
+
+/// One run of a handler on one task. Clones are cheap.
+#[derive(Clone)]
+pub struct Attempt(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    pub task: Arc<StoredTask>,
+    pub number: u32,
+    pub fence: u64,
+    pub stop: watch::Sender<Option<StopReason>>,
+    pub progress: watch::Sender<Option<Body>>,
+}
+
+impl Attempt {
+    /// The task's id. It is the same in every attempt, so it serves as an idempotency key.
+    pub fn id(&self) -> &TaskId {
+        self.0.task.id()
+    }
+
+    /// The subject that the task was submitted to.
+    pub fn subject(&self) -> &str {
+        self.id().subject()
+    }
+
+    /// Which attempt this is, from 1. A postponed attempt's number is used again.
+    pub fn number(&self) -> u32 {
+        self.0.number
+    }
+
+    /// A number above that of every earlier attempt on this task. A resource that remembers the
+    /// highest fence that it has seen can refuse an old owner. It is below 2^53.
+    pub fn fence(&self) -> u64 {
+        self.0.fence
+    }
+
+    /// When the task expires, by the broker's clock.
+    pub fn deadline(&self) -> SystemTime {
+        self.0.task.record.deadline.into()
+    }
+
+    /// Resolves once the handler should stop, and says why. Cancel safe.
+    ///
+    /// From then on, what the handler returns is ignored.
+    pub async fn cancelled(&self) -> StopReason {
+        let mut stop = self.0.stop.subscribe();
+        let reason = stop.wait_for(Option::is_some).await.ok().and_then(|reason| *reason);
+        reason.unwrap_or(StopReason::Shutdown)
+    }
+
+    /// Whether [`cancelled`](Self::cancelled) has resolved, for code that cannot await.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.stop.borrow().is_some()
+    }
+
+    /// Reports progress, of up to 8 KiB, to anyone who follows or inspects the task.
+    ///
+    /// This doesn't wait. The latest report is stored, at most ten times a second.
+    pub fn progress(&self, report: impl IntoPayload) -> Result<()> {
+        let report = report.into_payload()?;
+        report.check_size("progress report", PROGRESS_BYTES_MAX)?;
+        self.0.progress.send_replace(Some(Body::inline(&report)));
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Attempt");
+        fields.field("id", self.id()).field("number", &self.0.number).field("fence", &self.0.fence);
+        fields.finish_non_exhaustive()
+    }
+}
+
+/// How a handler ends without a result. `?` turns any error into [`Failure::retry`].
+#[derive(Clone, Debug)]
+pub struct Failure(pub(super) Verdict);
+
+impl Failure {
+    /// Fails this attempt. The task runs again after its backoff, if it has attempts left.
+    pub fn retry(reason: impl fmt::Display) -> Self {
+        Self(Verdict::Failed(Cause::Error, reason.to_string()))
+    }
+
+    /// Fails the task now, whatever attempts it has left.
+    pub fn give_up(reason: impl fmt::Display) -> Self {
+        Self(Verdict::Failed(Cause::GaveUp, reason.to_string()))
+    }
+
+    /// Runs the task again after `delay`, and charges no attempt. Its deadline still holds.
+    pub fn postpone(delay: Duration) -> Self {
+        Self(Verdict::Postponed(delay))
+    }
+
+    pub(super) fn bad_content(what: &str, cause: &Error) -> Self {
+        Self(Verdict::Failed(Cause::BadContent, format!("bad {what}: {cause}")))
+    }
+}
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let mut reason = error.to_string();
+        for source in std::iter::successors(error.source(), |error| error.source()).take(16) {
+            _ = write!(reason, ": {source}");
+        }
+        Self::retry(reason)
+    }
+}

@@ -1,0 +1,163 @@
+//! The writes of a worker that holds a task: renewals, progress, and the attempt's end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::Shared;
+use super::handler::{Attempt, Inner};
+use crate::protocol::layout::state_key;
+use crate::protocol::payload::Body;
+use crate::protocol::task::lifecycle::{self, StopReason, Verdict, renewal_interval};
+use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::{Current, StateRecord};
+use crate::protocol::time::Time;
+use crate::store::{Delivery, Notices, Written};
+
+pub(super) const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
+/// An attempt that ends sooner needs no renewal and no subscription. It must be well under the
+/// queue's ack wait, since the first renewal is also what parks the delivery.
+const FIRST_RENEWAL: Duration = Duration::from_millis(500);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(super) struct Holder<'a> {
+    pub shared: &'a Arc<Shared>,
+    pub attempt: Attempt,
+    delivery: &'a Delivery,
+    current: Current,
+    progress: watch::Receiver<Option<Body>>,
+    renew_at: Instant,
+    notices: Option<Notices>,
+}
+
+impl<'a> Holder<'a> {
+    pub fn new(
+        shared: &'a Arc<Shared>,
+        task: StoredTask,
+        current: Current,
+        delivery: &'a Delivery,
+    ) -> Self {
+        let (number, fence) = (current.record.attempts, current.record.fence);
+        shared.running.insert((task.id().clone(), fence));
+        let (reports, progress) = watch::channel(None);
+        let stop = watch::Sender::new(None);
+        let attempt = Attempt(Arc::new(Inner {
+            task: Arc::new(task),
+            number,
+            fence,
+            stop,
+            progress: reports,
+        }));
+        let renew_at = Instant::now() + FIRST_RENEWAL.min(renewal_interval(shared.settings.lease));
+        Self { shared, attempt, delivery, current, progress, renew_at, notices: None }
+    }
+
+    /// Makes sure of a claim whose acknowledgement was so slow that the lease may be gone.
+    pub async fn confirm(&mut self) -> Result<(), StopReason> {
+        let interval = renewal_interval(self.shared.settings.lease);
+        if self.shared.store.now() < self.current.record.at + interval {
+            return Ok(());
+        }
+        self.renew().await
+    }
+
+    /// Renews the lease and stores progress, until the lease is known to be lost. Cancel safe.
+    pub async fn keep(&mut self) -> StopReason {
+        loop {
+            let revision = self.current.revision;
+            let changed = async {
+                match &mut self.notices {
+                    Some(notices) => notices.after(revision).await,
+                    None => std::future::pending().await,
+                }
+            };
+            let reported = tokio::select! {
+                () = sleep_until(self.renew_at) => false,
+                // Someone else wrote the state. Trying to renew finds out what that means.
+                _ = changed => false,
+                _ = self.progress.changed() => true,
+            };
+            if self.notices.is_none() {
+                let id = self.attempt.id();
+                self.notices = self.shared.store.bucket(id).notices(&state_key(id)).await.ok();
+            }
+            if let Err(reason) = self.renew().await {
+                return reason;
+            }
+            if reported {
+                sleep_until(self.renew_at.min(Instant::now() + PROGRESS_INTERVAL)).await;
+            }
+        }
+    }
+
+    async fn renew(&mut self) -> Result<(), StopReason> {
+        let fence = self.attempt.fence();
+        self.write(|current, now| lifecycle::renew(current, fence, now)).await?;
+        let due = self.current.record.at + renewal_interval(self.shared.settings.lease);
+        self.renew_at = Instant::now() + due.since(self.shared.store.now());
+        Ok(())
+    }
+
+    /// Records how the attempt ended, unless the lease is gone.
+    pub async fn finish(&mut self, verdict: &Verdict) -> Result<(), StopReason> {
+        let (task, fence, jitter) =
+            (self.attempt.0.task.clone(), self.attempt.fence(), rand::random());
+        self.write(|current, now| lifecycle::finish(&task, current, fence, verdict, now, jitter))
+            .await
+    }
+
+    /// Records that the deadline has passed, unless the lease is gone.
+    pub async fn expire(&mut self) -> Result<(), StopReason> {
+        let (task, fence) = (self.attempt.0.task.clone(), self.attempt.fence());
+        self.write(|current, now| {
+            lifecycle::held(current, fence)?;
+            lifecycle::overdue(&task, current, now.max(task.record.deadline))
+                .ok_or(StopReason::Expired)
+        })
+        .await
+    }
+
+    /// Applies a change to the state, and only then answers the delivery to match.
+    ///
+    /// It rides out an outage for as long as the task could still count. After a refusal nothing
+    /// is sent on the delivery, which is now another holder's.
+    async fn write(
+        &mut self,
+        change: impl Fn(&Current, Time) -> Result<StateRecord, StopReason>,
+    ) -> Result<(), StopReason> {
+        let (store, task) = (&self.shared.store, &*self.attempt.0.task);
+        loop {
+            let mut next = change(&self.current, store.now())?;
+            next.progress = self.progress.borrow_and_update().clone();
+            match store.write_state(task, &self.current, next).await {
+                Ok(Written::Won(current)) => break self.current = current,
+                Ok(Written::Lost(Some(current))) => self.current = current,
+                Ok(Written::Lost(None)) => return Err(StopReason::LeaseLost),
+                Err(cause) => {
+                    tracing::warn!("cannot write the state of {}: {cause}", task.id());
+                    if !cause.is_passing() {
+                        return Err(StopReason::LeaseLost);
+                    }
+                    if store.now() >= task.record.deadline {
+                        return Err(StopReason::Expired);
+                    }
+                    sleep(OUTAGE_PAUSE).await;
+                }
+            }
+        }
+        if self.current.record.state.is_final() {
+            self.delivery.ack().await;
+        } else {
+            self.delivery.park(lifecycle::wake_at(task, &self.current.record)).await;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Holder<'_> {
+    fn drop(&mut self) {
+        self.shared.running.remove(&(self.attempt.id().clone(), self.attempt.fence()));
+    }
+}

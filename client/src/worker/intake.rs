@@ -1,0 +1,105 @@
+//! A worker's main loop: pulls for its free slots, mends its queues, and drains.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::FutureExt;
+use futures::stream::{BoxStream, FuturesUnordered, StreamExt, select_all};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::credit::Credit;
+use super::{Shared, claim};
+use crate::protocol::time::Time;
+use crate::store::{Pulled, Queue};
+
+const MEND_PAUSE: Duration = Duration::from_millis(100);
+const MEND_PAUSE_MAX: Duration = Duration::from_secs(2);
+
+pub(super) async fn serve(shared: Arc<Shared>, queues: Vec<(Queue, BoxStream<'static, Pulled>)>) {
+    let (queues, streams): (Vec<_>, Vec<_>) = queues.into_iter().unzip();
+    let numbered = streams.into_iter().enumerate();
+    let mut pulled = select_all(numbered.map(|(n, stream)| stream.map(move |pulled| (n, pulled))));
+    let mut credit = Credit::new(queues.len(), Instant::now());
+    let mut slots = JoinSet::new();
+    let mut mending = FuturesUnordered::new();
+    // Whether the partition's pulls broke, and nothing has come from it since.
+    let mut silent = vec![false; queues.len()];
+    let concurrency = shared.settings.concurrency;
+
+    while !shared.draining.is_cancelled() {
+        while slots.try_join_next().is_some() {}
+        for pull in credit.pulls(concurrency - slots.len(), Instant::now()) {
+            queues[pull.partition].pull(pull.count, pull.expires).await;
+        }
+        let loss = credit.next_loss();
+        let (loss_at, lossy) = loss.unwrap_or((Instant::now(), 0));
+        let mut event = tokio::select! {
+            biased;
+            Some(event) = pulled.next() => Some(event),
+            Some(_) = slots.join_next() => None,
+            Some(partition) = mending.next() => {
+                credit.resume(partition);
+                None
+            }
+            () = sleep_until(loss_at), if loss.is_some() => Some((lossy, Pulled::Broken)),
+            () = shared.draining.cancelled() => None,
+        };
+        // Take all that has arrived before pulling again, so that one pull fills many slots.
+        while let Some((partition, what)) = event {
+            let broken = matches!(what, Pulled::Broken);
+            if std::mem::replace(&mut silent[partition], broken) || broken {
+                queues[partition].bucket.note_break();
+            }
+            match what {
+                Pulled::Delivery(delivery) if slots.len() < concurrency => {
+                    credit.settle(partition, 1, delivery.more);
+                    slots.spawn(claim::handle(shared.clone(), delivery));
+                }
+                Pulled::Delivery(surplus) => {
+                    credit.settle(partition, 1, true);
+                    surplus.park(Time(0)).await;
+                }
+                Pulled::Unfilled(count) => credit.settle(partition, count, false),
+                Pulled::Broken if credit.suspend(partition) => {
+                    mending.push(mend(&queues[partition]).map(move |()| partition));
+                }
+                Pulled::Broken => {}
+            }
+            event = pulled.next().now_or_never().flatten();
+        }
+    }
+
+    while let Some(Some((_, what))) = pulled.next().now_or_never() {
+        if let Pulled::Delivery(unclaimed) = what {
+            unclaimed.park(Time(0)).await;
+        }
+    }
+    // The broker drops the pulls of an inbox that nobody listens to.
+    drop(pulled);
+    drain(&shared, slots).await;
+}
+
+/// Waits until the queue exists again. Pulls break when it is deleted, but also in any outage.
+async fn mend(queue: &Queue) {
+    let mut pause = MEND_PAUSE;
+    loop {
+        sleep(pause).await;
+        match queue.ensure().await {
+            Ok(()) => return,
+            Err(cause) => tracing::warn!("cannot take tasks for now: {cause}"),
+        }
+        pause = (pause * 2).min(MEND_PAUSE_MAX);
+    }
+}
+
+async fn drain(shared: &Shared, mut slots: JoinSet<()>) {
+    let mut all_done = async || while slots.join_next().await.is_some() {};
+    _ = timeout(shared.settings.drain_timeout, shared.stopping.run_until_cancelled(all_done()))
+        .await;
+    shared.stopping.cancel();
+    // If the broker is away, the leases of what is left run out instead.
+    let limit = shared.settings.stop_grace.saturating_add(shared.store.request_timeout());
+    _ = timeout(limit, all_done()).await;
+    shared.store.flush().await;
+}

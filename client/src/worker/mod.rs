@@ -1,0 +1,218 @@
+//! The worker's side: claiming tasks and running a handler for each.
+
+mod claim;
+mod credit;
+pub(crate) mod handler;
+mod holder;
+mod intake;
+mod supervise;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dashmap::DashSet;
+use futures::future::{BoxFuture, try_join_all};
+use tokio::runtime::Handle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use self::handler::{Attempt, Failure};
+use crate::background::Background;
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::protocol::id::TaskId;
+use crate::protocol::limits::{
+    CONCURRENCY_MAX, HOLDER_BYTES_MAX, LEASE_DEFAULT, LEASE_MAX, LEASE_MIN,
+};
+use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
+use crate::protocol::subject::Pattern;
+use crate::protocol::task::history::shorten;
+use crate::protocol::time::spell;
+use crate::store::{Queue, Store, nonce};
+
+type Handler =
+    dyn Fn(Payload, Attempt) -> BoxFuture<'static, Result<Payload, Failure>> + Send + Sync;
+
+impl Client {
+    /// Prepares a worker for a subject. In it, `*` stands for one token and a final `>` for the rest.
+    ///
+    /// Any number of workers may serve a subject, also through patterns that overlap.
+    pub fn worker(&self, subject: impl Into<String>) -> WorkerBuilder {
+        WorkerBuilder {
+            client: self.clone(),
+            subject: subject.into(),
+            settings: Settings {
+                name: format!("worker-{}-{:.6}", std::process::id(), nonce().to_string()),
+                concurrency: 1,
+                lease: LEASE_DEFAULT,
+                drain_timeout: Duration::from_secs(30),
+                stop_grace: Duration::from_secs(5),
+            },
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Settings {
+    name: String,
+    concurrency: usize,
+    lease: Duration,
+    drain_timeout: Duration,
+    stop_grace: Duration,
+}
+
+/// A worker that is yet to be started.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct WorkerBuilder {
+    client: Client,
+    subject: String,
+    settings: Settings,
+}
+
+impl WorkerBuilder {
+    /// How many tasks run at once. The worker takes no more than it can start. Default: 1.
+    pub fn concurrency(mut self, concurrency: usize) -> Self {
+        self.settings.concurrency = concurrency;
+        self
+    }
+
+    /// How long after this worker dies its tasks go to another. It is renewed automatically, so
+    /// it doesn't limit how long a handler may run. Default: 15 seconds.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease;
+        self
+    }
+
+    /// The name that a task's status and history give as its holder. Cut to 64 bytes.
+    pub fn name(mut self, name: impl AsRef<str>) -> Self {
+        self.settings.name = shorten(name.as_ref(), HOLDER_BYTES_MAX);
+        self
+    }
+
+    /// How long a shutdown waits for running handlers before it stops them. Default: 30 seconds.
+    pub fn drain_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.drain_timeout = timeout;
+        self
+    }
+
+    /// How long a handler that was told to stop gets to clean up. After that its future is dropped
+    /// and its slot is reused. Default: 5 seconds.
+    pub fn stop_grace(mut self, grace: Duration) -> Self {
+        self.settings.stop_grace = grace;
+        self
+    }
+
+    /// Starts serving, with each attempt as a task on the current Tokio runtime.
+    ///
+    /// The handler may run more than once for a task, so guard outside effects with the task's id
+    /// or [`Attempt::fence`]. A payload that doesn't decode as `P` fails its task at once.
+    pub async fn start<P, R, H, F>(self, handler: H) -> Result<Worker>
+    where
+        P: FromPayload + Send + 'static,
+        R: IntoPayload + 'static,
+        H: Fn(P, Attempt) -> F + Send + Sync + 'static,
+        F: Future<Output = Result<R, Failure>> + Send + 'static,
+    {
+        self.start_untyped(Box::new(move |payload, attempt| {
+            let run = P::from_payload(payload).map(|payload| handler(payload, attempt));
+            Box::pin(async move {
+                let result = run.map_err(|cause| Failure::bad_content("payload", &cause))?.await?;
+                result.into_payload().map_err(|cause| Failure::bad_content("result", &cause))
+            })
+        }))
+        .await
+    }
+
+    async fn start_untyped(self, handler: Box<Handler>) -> Result<Worker> {
+        let Self { client: Client { store }, subject, settings } = self;
+        let pattern = Pattern::parse(&subject)?;
+        settings.check()?;
+        let opening = store.partitions.iter().map(|bucket| Queue::open(bucket, &pattern));
+        let queues = try_join_all(opening).await?;
+        let own_runtime = store.borrows_connection.then(Background::handlers).transpose()?;
+        let shared = Arc::new(Shared {
+            runtime: own_runtime.as_ref().map_or_else(Handle::current, |own| own.handle().clone()),
+            _own_runtime: own_runtime,
+            store,
+            settings,
+            handler,
+            running: DashSet::new(),
+            draining: CancellationToken::new(),
+            stopping: CancellationToken::new(),
+        });
+        let done = CancellationToken::new();
+        let (serving, report_done) =
+            (intake::serve(shared.clone(), queues), done.clone().drop_guard());
+        shared.store.background.handle().spawn(async move {
+            serving.await;
+            drop(report_done);
+        });
+        Ok(Worker {
+            _drain_on_drop: shared.draining.clone().drop_guard(),
+            draining: shared.draining.clone(),
+            stopping: shared.stopping.clone(),
+            done,
+        })
+    }
+}
+
+impl Settings {
+    fn check(&self) -> Result<()> {
+        if !(1..=CONCURRENCY_MAX).contains(&self.concurrency) {
+            let message =
+                format!("concurrency must be 1 to {CONCURRENCY_MAX}, not {}", self.concurrency);
+            return Err(Error::invalid(message));
+        }
+        if !(LEASE_MIN..=LEASE_MAX).contains(&self.lease) {
+            let [least, most, given] = [LEASE_MIN, LEASE_MAX, self.lease].map(spell);
+            return Err(Error::invalid(format!(
+                "the lease must be {least} to {most}, not {given}"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// What all of a worker's parts use.
+struct Shared {
+    store: Arc<Store>,
+    settings: Settings,
+    handler: Box<Handler>,
+    /// Where handlers run: never where the connection does.
+    runtime: Handle,
+    _own_runtime: Option<Background>,
+    /// The task and fence of each attempt whose lease this worker is keeping.
+    running: DashSet<(TaskId, u64)>,
+    /// Take no more tasks.
+    draining: CancellationToken,
+    /// Stop the running handlers too.
+    stopping: CancellationToken,
+}
+
+/// A running worker. It rides out broker outages by itself.
+///
+/// Dropping it begins a shutdown in the background.
+#[derive(Debug)]
+#[must_use = "dropping a worker shuts it down"]
+pub struct Worker {
+    draining: CancellationToken,
+    stopping: CancellationToken,
+    done: CancellationToken,
+    _drain_on_drop: DropGuard,
+}
+
+impl Worker {
+    /// Takes no more tasks, and waits for the running ones.
+    ///
+    /// Any that outlast the drain timeout are stopped and queued again, with no attempt charged.
+    pub async fn shutdown(&self) {
+        self.draining.cancel();
+        self.done.cancelled().await;
+    }
+
+    /// Like [`shutdown`](Self::shutdown), but stops the running handlers at once.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.shutdown().await;
+    }
+}

@@ -1,0 +1,125 @@
+//! Runs one attempt: starts the handler, keeps its lease, and stops it when it must.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::JoinError;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::Shared;
+use super::handler::{Attempt, Failure};
+use super::holder::{Holder, OUTAGE_PAUSE};
+use crate::error::Result;
+use crate::protocol::payload::Body;
+use crate::protocol::task::history::Cause;
+use crate::protocol::task::lifecycle::{StopReason, Verdict};
+use crate::protocol::time::spell;
+
+const HAND_BACK: Verdict = Verdict::Postponed(Duration::ZERO);
+
+pub(super) async fn run(mut holder: Holder<'_>) {
+    if let Err(reason) = attempt(&mut holder).await {
+        let (id, fence) = (holder.attempt.id(), holder.attempt.fence());
+        if reason == StopReason::LeaseLost {
+            tracing::warn!(
+                "lost the lease on {id}: fence {fence} is stale, so this attempt does not count"
+            );
+        } else {
+            tracing::info!("the attempt on {id} under fence {fence} was stopped: {reason:?}");
+        }
+    }
+}
+
+async fn attempt(holder: &mut Holder<'_>) -> Result<(), StopReason> {
+    let (shared, attempt) = (holder.shared, holder.attempt.clone());
+    holder.confirm().await?;
+    if shared.draining.is_cancelled() {
+        return holder.finish(&HAND_BACK).await;
+    }
+
+    let span = tracing::info_span!("attempt", task = %attempt.id(), number = attempt.number(), fence = attempt.fence());
+    let work = work(shared.clone(), attempt.clone()).instrument(span);
+    let mut handler = AbortOnDropHandle::new(shared.runtime.spawn(work));
+    let task = &attempt.0.task;
+    let limit = task.submission.policy.attempt_timeout_ms.map(|limit| limit.get());
+    let (reason, still_held) = tokio::select! {
+        biased;
+        ended = &mut handler => return holder.finish(&verdict(shared, ended)).await,
+        reason = holder.keep() => (reason, false),
+        () = shared.store.sleep_until(task.record.deadline) => (StopReason::Expired, true),
+        () = sleep(limit.unwrap_or_default()), if limit.is_some() => (StopReason::TimedOut, true),
+        () = shared.stopping.cancelled() => (StopReason::Shutdown, true),
+    };
+
+    attempt.0.stop.send_replace(Some(reason));
+    let mut stopped =
+        std::pin::pin!(async move { drop(timeout(shared.settings.stop_grace, handler).await) });
+    let verdict = match reason {
+        _ if !still_held => {
+            stopped.await;
+            return Err(reason);
+        }
+        // The task ends on time, however slow its handler is to stop.
+        StopReason::Expired => return tokio::join!(holder.expire(), stopped).0,
+        StopReason::TimedOut => {
+            let reason =
+                format!("the attempt timed out after {}", spell(limit.unwrap_or_default()));
+            Verdict::Failed(Cause::TimedOut, reason)
+        }
+        _ => HAND_BACK,
+    };
+    // The lease is kept until the handler has stopped, so that the next attempt doesn't overlap it.
+    let lost = tokio::select! {
+        () = &mut stopped => return holder.finish(&verdict).await,
+        lost = holder.keep() => lost,
+    };
+    stopped.await;
+    Err(lost)
+}
+
+/// All that may take long or use much CPU, so none of it runs beside the renewals.
+async fn work(shared: Arc<Shared>, attempt: Attempt) -> Result<Body, Failure> {
+    let (store, task) = (&shared.store, attempt.0.task.clone());
+    let payload = patiently(|| store.unpack(&task.submission.payload)).await;
+    let payload = payload.map_err(|cause| Failure::bad_content("payload", &cause))?;
+    let result = (shared.handler)(payload, attempt).await?;
+    let stored = async {
+        result.check_size("result", store.config().max_payload_bytes)?;
+        patiently(|| store.pack(task.id(), &result)).await
+    };
+    stored.await.map_err(|cause| Failure::bad_content("result", &cause))
+}
+
+/// Repeats a transfer through an outage. Stopping the attempt ends it.
+async fn patiently<T, F: Future<Output = Result<T>>>(transfer: impl Fn() -> F) -> Result<T> {
+    loop {
+        match transfer().await {
+            Err(cause) if cause.is_passing() => tracing::warn!("{cause}; trying again"),
+            ended => return ended,
+        }
+        sleep(OUTAGE_PAUSE).await;
+    }
+}
+
+fn verdict(shared: &Shared, ended: Result<Result<Body, Failure>, JoinError>) -> Verdict {
+    match ended.map_err(JoinError::try_into_panic) {
+        Ok(Ok(result)) => Verdict::Done(result),
+        Ok(Err(Failure(verdict))) => verdict,
+        Err(Ok(panic)) => {
+            Verdict::Failed(Cause::Panicked, format!("the handler panicked: {}", text(&*panic)))
+        }
+        Err(Err(_)) => {
+            // The handlers' runtime has shut down, so no other task could run either.
+            shared.draining.cancel();
+            HAND_BACK
+        }
+    }
+}
+
+fn text(panic: &(dyn Any + Send)) -> &str {
+    let owned = panic.downcast_ref::<String>().map(String::as_str);
+    owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
+}
