@@ -1,5 +1,6 @@
 //! Submitting tasks.
 
+use std::collections::VecDeque;
 use std::future::IntoFuture;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
+use tokio_util::sync::CancellationToken;
 
 use super::handle::TaskHandle;
 use super::status::{Task, result_of};
@@ -42,12 +44,33 @@ impl Client {
 
     /// Submits many tasks, up to 256 at a time, and yields each one's reply in order.
     ///
-    /// One that fails doesn't stop the others. Nothing happens unless the stream is polled.
+    /// One that fails doesn't stop the others, and of two with the same id the earlier is the new
+    /// one. Nothing happens unless the stream is polled.
     pub fn submit_all<S>(&self, tasks: S) -> impl Stream<Item = Result<Submitted>> + use<S>
     where
         S: Stream<Item = Submit>,
     {
-        tasks.map(Submit::into_future).buffered(BULK_IN_FLIGHT)
+        let mut recent: VecDeque<(TaskId, CancellationToken)> = VecDeque::new();
+        let start = move |task: Submit| {
+            let started = task.check().map(|checked| {
+                let twin = recent.iter().rfind(|(id, _)| *id == checked.id);
+                let (twin, done) = (twin.map(|(_, done)| done.clone()), CancellationToken::new());
+                if recent.len() == BULK_IN_FLIGHT {
+                    recent.pop_front();
+                }
+                recent.push_back((checked.id.clone(), done.clone()));
+                (checked, twin, done.drop_guard())
+            });
+            // Tokio's fairness would otherwise let a task's write overtake an earlier one's.
+            tokio::task::unconstrained(async move {
+                let (checked, twin, _done) = started?;
+                if let Some(twin) = twin {
+                    twin.cancelled().await;
+                }
+                checked.submit().await
+            })
+        };
+        tasks.map(start).buffered(BULK_IN_FLIGHT)
     }
 }
 
@@ -149,12 +172,7 @@ impl IntoFuture for Submit {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move {
-            let checked = self.check()?;
-            let (Seen { task, current }, duplicate) = checked.store().await?;
-            let handle = TaskHandle::new(checked.client, checked.id, Some(task));
-            Ok(Submitted { handle, duplicate, state: current.record.state })
-        })
+        Box::pin(async move { self.check()?.submit().await })
     }
 }
 
@@ -169,6 +187,12 @@ struct Checked {
 }
 
 impl Checked {
+    async fn submit(self) -> Result<Submitted> {
+        let (Seen { task, current }, duplicate) = self.store().await?;
+        let handle = TaskHandle::new(self.client, self.id, Some(task));
+        Ok(Submitted { handle, duplicate, state: current.record.state })
+    }
+
     /// Subscribing before the write means that a new task's end cannot be missed, with no read.
     async fn run(&self) -> Result<Seen> {
         let store = &self.client.store;

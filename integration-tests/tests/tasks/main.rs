@@ -1,0 +1,16 @@
+//! The client crate against real brokers.
+
+mod agent;
+mod cluster;
+mod connect;
+mod crashes;
+mod dedup;
+mod large;
+mod lifecycle;
+mod links;
+mod listing;
+mod namespace;
+mod records;
+mod stopping;
+mod support;
+mod workers;
