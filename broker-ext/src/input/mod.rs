@@ -11,6 +11,6 @@ mod source;
 mod split;
 
 pub use lines::{Line, Lines};
-pub use payload::read_payload;
+pub use payload::{read_bytes, read_payload};
 pub use source::Source;
 pub use split::LineError;

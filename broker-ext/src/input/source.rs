@@ -1,5 +1,6 @@
 //! Where input comes from.
 
+use std::collections::VecDeque;
 use std::io::{self, Read};
 
 use anyhow::{Result, anyhow, bail};
@@ -13,6 +14,7 @@ pub struct Source {
     name: String,
     pub(super) total_bytes: Option<u64>,
     chunks: mpsc::Receiver<io::Result<Vec<u8>>>,
+    read_ahead: VecDeque<Vec<u8>>,
 }
 
 impl Source {
@@ -56,7 +58,7 @@ impl Source {
         std::thread::Builder::new()
             .spawn(move || forward(reader, &sender))
             .map_err(|error| anyhow!("cannot start a thread to read {name}: {error}"))?;
-        Ok(Self { name, total_bytes, chunks })
+        Ok(Self { name, total_bytes, chunks, read_ahead: VecDeque::new() })
     }
 
     /// What to call this input in a message.
@@ -64,8 +66,26 @@ impl Source {
         &self.name
     }
 
+    /// Reads ahead to learn whether the input ends within this many bytes. Loses no input.
+    pub async fn ends_within(&mut self, bytes: usize) -> Result<bool> {
+        let mut held: usize = self.read_ahead.iter().map(Vec::len).sum();
+        while held <= bytes {
+            let Some(chunk) = self.receive().await? else { return Ok(true) };
+            held += chunk.len();
+            self.read_ahead.push_back(chunk);
+        }
+        Ok(false)
+    }
+
     /// The next bytes, or `None` at the end. Cancel safe.
     pub(super) async fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
+        match self.read_ahead.pop_front() {
+            Some(chunk) => Ok(Some(chunk)),
+            None => self.receive().await,
+        }
+    }
+
+    async fn receive(&mut self) -> Result<Option<Vec<u8>>> {
         let chunk = self.chunks.recv().await.transpose();
         chunk.map_err(|error| anyhow!("cannot read {}: {error}", self.name))
     }

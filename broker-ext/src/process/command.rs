@@ -20,7 +20,7 @@ use super::tree::Tree;
 #[must_use]
 pub struct Command {
     argv: Vec<OsString>,
-    env: Vec<(OsString, OsString)>,
+    env: Vec<(OsString, Option<OsString>)>,
     dir: Option<PathBuf>,
     stdin: Option<Vec<u8>>,
     grace: Duration,
@@ -65,7 +65,13 @@ impl Command {
 
     /// Adds a variable to the environment that the command inherits.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.env.push((name.into(), value.into()));
+        self.env.push((name.into(), Some(value.into())));
+        self
+    }
+
+    /// Keeps the command from inheriting this variable.
+    pub fn env_remove(mut self, name: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), None));
         self
     }
 
@@ -133,7 +139,13 @@ impl Command {
         }
 
         let mut command = tokio::process::Command::new(program);
-        command.args(args).envs(self.env);
+        command.args(args);
+        for (name, value) in self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         if let Some(dir) = self.dir {
             command.current_dir(dir);
         }

@@ -21,6 +21,7 @@
 mod command;
 mod pipes;
 mod procfs;
+mod program;
 mod ps;
 mod supervise;
 mod tail;
@@ -28,5 +29,6 @@ mod tree;
 mod watchdog;
 
 pub use command::{Command, Ending, Output};
+pub use program::check_program;
 pub(crate) use tail::Tail;
 pub use watchdog::Tether;
