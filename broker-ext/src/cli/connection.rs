@@ -1,0 +1,152 @@
+//! How to reach the namespace: flags first, then the environment.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{self, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use fencepost_client::{Client, ClientBuilder};
+
+use super::optional::With;
+
+/// Where `dev` listens, and clients look, unless told otherwise.
+pub const DEFAULT_PORT: u16 = 4222;
+
+// Variables are read in `resolve`, out of clap's sight, so help and usage errors can't show them.
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// Brokers to connect to [env: NATS_URL] [default: nats://127.0.0.1:4222]
+    #[arg(long, global = true, value_name = "URL[,URL]")]
+    server: Option<String>,
+    /// The namespace [env: FENCEPOST_NAMESPACE] [default: default]
+    #[arg(long, global = true, value_name = "NAME")]
+    namespace: Option<String>,
+    /// User name [env: NATS_USER]
+    #[arg(long, global = true)]
+    user: Option<String>,
+    /// Password [env: NATS_PASSWORD]
+    #[arg(long, global = true, allow_hyphen_values = true)]
+    password: Option<String>,
+    /// Token [env: NATS_TOKEN]
+    #[arg(long, global = true, allow_hyphen_values = true)]
+    token: Option<String>,
+    /// File with an nkey seed [env: NATS_NKEY]
+    #[arg(long, global = true, value_name = "FILE")]
+    nkey: Option<PathBuf>,
+    /// Credentials file [env: NATS_CREDS]
+    #[arg(long, global = true, value_name = "FILE")]
+    creds: Option<PathBuf>,
+    /// Certificate authorities to trust [env: NATS_CA]
+    #[arg(long, global = true, value_name = "FILE")]
+    tlsca: Option<PathBuf>,
+    /// Client certificate [env: NATS_CERT]
+    #[arg(long, global = true, value_name = "FILE")]
+    tlscert: Option<PathBuf>,
+    /// The client certificate's key [env: NATS_KEY]
+    #[arg(long, global = true, value_name = "FILE")]
+    tlskey: Option<PathBuf>,
+    /// Start with the TLS handshake [env: NATS_TLS_FIRST]
+    #[arg(long, global = true)]
+    tlsfirst: bool,
+    /// JetStream domain [env: NATS_JS_DOMAIN]
+    #[arg(long, global = true, value_name = "DOMAIN")]
+    js_domain: Option<String>,
+}
+
+impl Connection {
+    pub async fn connect(&self) -> Result<Client> {
+        Ok(self.builder()?.connect().await?)
+    }
+
+    pub fn builder(&self) -> Result<ClientBuilder> {
+        let all = self.resolve()?;
+        let login = all.user.map(|user| (user, all.password.unwrap_or_default()));
+        // A certificate's file may hold its key too.
+        let identity = all.tlscert.map(|cert| (cert.clone(), all.tlskey.unwrap_or(cert)));
+        Ok(Client::builder()
+            .namespace(self.namespace())
+            .with(all.server, ClientBuilder::servers)
+            .with(login, |builder, (user, password)| builder.user_and_password(user, password))
+            .with(all.token, ClientBuilder::token)
+            .with(all.nkey, ClientBuilder::nkey_file)
+            .with(all.creds, ClientBuilder::credentials_file)
+            .with(all.tlsca, ClientBuilder::tls_ca)
+            .with(identity, |builder, (cert, key)| builder.tls_client_certificate(cert, key))
+            .with(all.tlsfirst.then_some(()), |builder, ()| builder.tls_first())
+            .with(all.js_domain, ClientBuilder::jetstream_domain))
+    }
+
+    pub fn namespace(&self) -> String {
+        let given = self.namespace.clone().or_else(|| text("FENCEPOST_NAMESPACE"));
+        given.unwrap_or_else(|| "default".to_owned())
+    }
+
+    /// The variables that lead a child process to the same namespace. `None` means unset.
+    pub fn variables(&self) -> Result<Vec<(&'static str, Option<OsString>)>> {
+        let all = self.resolve()?;
+        let server = all.server.unwrap_or_else(|| format!("nats://127.0.0.1:{DEFAULT_PORT}"));
+        let texts = [
+            ("NATS_URL", Some(server)),
+            ("FENCEPOST_NAMESPACE", Some(self.namespace())),
+            ("NATS_USER", all.user),
+            ("NATS_PASSWORD", all.password),
+            ("NATS_TOKEN", all.token),
+            ("NATS_TLS_FIRST", all.tlsfirst.then(|| "true".to_owned())),
+            ("NATS_JS_DOMAIN", all.js_domain),
+        ];
+        let files = [
+            ("NATS_NKEY", all.nkey),
+            ("NATS_CREDS", all.creds),
+            ("NATS_CA", all.tlsca),
+            ("NATS_CERT", all.tlscert),
+            ("NATS_KEY", all.tlskey),
+        ];
+        let mut variables = Vec::from(texts.map(|(name, text)| (name, text.map(Into::into))));
+        for (name, file) in files {
+            let file = file.map(path::absolute).transpose();
+            let file = file.with_context(|| format!("cannot make {name} an absolute path"))?;
+            variables.push((name, file.map(Into::into)));
+        }
+        Ok(variables)
+    }
+
+    /// Fills in from the environment. A way to authenticate that is given by flag replaces the
+    /// environment's other ways.
+    fn resolve(&self) -> Result<Self> {
+        let mut all = self.clone();
+        let login = all.user.is_some() || all.password.is_some();
+        if !login && all.token.is_none() && all.nkey.is_none() && all.creds.is_none() {
+            all.user = text("NATS_USER");
+            all.token = text("NATS_TOKEN");
+            all.nkey = file("NATS_NKEY");
+            all.creds = file("NATS_CREDS");
+        } else if login {
+            all.user = all.user.or_else(|| text("NATS_USER"));
+        }
+        if all.user.is_some() {
+            all.password = all.password.or_else(|| text("NATS_PASSWORD"));
+        } else if all.password.is_some() {
+            bail!("--password needs a user: give --user, or set NATS_USER");
+        }
+        all.server = all.server.or_else(|| text("NATS_URL"));
+        all.tlsca = all.tlsca.or_else(|| file("NATS_CA"));
+        all.tlscert = all.tlscert.or_else(|| file("NATS_CERT"));
+        if all.tlscert.is_some() {
+            all.tlskey = all.tlskey.or_else(|| file("NATS_KEY"));
+        } else if all.tlskey.is_some() {
+            bail!("--tlskey needs a certificate: give --tlscert, or set NATS_CERT");
+        }
+        all.tlsfirst |= text("NATS_TLS_FIRST").is_some_and(|flag| flag != "0" && flag != "false");
+        all.js_domain = all.js_domain.or_else(|| text("NATS_JS_DOMAIN"));
+        Ok(all)
+    }
+}
+
+fn text(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn file(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}

@@ -1,0 +1,119 @@
+//! The command line: one module per command, over the client's public API.
+
+mod connection;
+mod demo;
+mod dev;
+mod duration;
+mod init;
+mod key;
+mod optional;
+mod output;
+mod payloads;
+mod signals;
+mod submit;
+mod task;
+mod work;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+use self::connection::Connection;
+
+const WRONG_USAGE: u8 = 2;
+
+/// Durable tasks for AI agents, on NATS JetStream.
+#[derive(Parser)]
+#[command(name = "fencepost", version, max_term_width = 100)]
+#[command(after_help = "New here? Run `fencepost demo`, then `fencepost dev`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+/// The flags that every command takes.
+#[derive(clap::Args)]
+struct Global {
+    /// Print results as JSON, one value a line
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show three failures, on a bare JetStream queue and on Fencepost
+    Demo,
+    /// Run a local broker with a namespace; the data outlives it
+    Dev(dev::Args),
+    /// Create the namespace, or apply the flags given to it; safe to repeat
+    Init(init::Args),
+    /// Print the id that a submission would get, with no broker
+    Key(payloads::Args),
+    /// Submit a task, or join the one that has the same content
+    Submit(submit::Args),
+    /// Run a command for each task on a subject
+    Work(work::Args),
+    /// Show, await, list, cancel or retry tasks
+    #[command(subcommand)]
+    Task(task::Command),
+    #[command(name = demo::ACTOR_COMMAND, hide = true)]
+    DemoActor(demo::Part),
+}
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) if usage.use_stderr() => {
+            output::note_lines(usage.render().to_string().trim_end());
+            return ExitCode::from(WRONG_USAGE);
+        }
+        Err(help) => {
+            _ = help.print();
+            return ExitCode::SUCCESS;
+        }
+    };
+    output::install_log();
+    run(cli).unwrap_or_else(|error| {
+        output::note_lines(&format!("error: {error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let ended = runtime.block_on(async {
+        match command {
+            Command::Demo => demo::run(&global).await,
+            Command::Dev(args) => dev::run(args, &global).await,
+            Command::Init(args) => init::run(args, &global).await,
+            Command::Key(args) => key::run(args, &global).await,
+            Command::Submit(args) => submit::run(args, &global).await,
+            Command::Work(args) => work::run(args, &global).await,
+            Command::Task(command) => task::run(command, &global).await,
+            Command::DemoActor(part) => demo::act(part).await,
+        }
+    });
+    // A blocked read or write of a standard stream must not hold up the exit.
+    runtime.shutdown_timeout(Duration::from_millis(500));
+    ended
+}
+
+fn exit_code(success: bool) -> ExitCode {
+    if success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

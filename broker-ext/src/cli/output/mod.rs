@@ -1,0 +1,64 @@
+//! All that the command line prints: results to stdout, the rest to stderr.
+//!
+//! Everything is escaped on its way out, so that no user's text can steer a terminal.
+
+mod escape;
+mod log;
+mod progress;
+pub mod table;
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+pub use self::escape::shorten;
+pub use self::log::install_log;
+pub use self::progress::Progress;
+
+static STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
+static STDOUT_IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
+
+/// Prints a result for people. It may have several lines.
+pub fn print(text: impl Display) -> Result<()> {
+    write_stdout(escape::lines(&text.to_string()))
+}
+
+/// Prints a result as one line of JSON.
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    write_stdout(escape::json(serde_json::to_string(value)?))
+}
+
+/// Whether the reader has gone, as `head` does. Printing then does nothing.
+pub fn stdout_is_closed() -> bool {
+    STDOUT_CLOSED.load(Ordering::Relaxed)
+}
+
+/// Writes exactly one line to stderr.
+pub fn note(text: impl Display) {
+    write_stderr(escape::line(&text.to_string()));
+}
+
+/// Writes text to stderr, keeping its line ends.
+pub fn note_lines(text: &str) {
+    write_stderr(escape::lines(text));
+}
+
+fn write_stdout(text: String) -> Result<()> {
+    let write = || io::stdout().write_all((text + "\n").as_bytes());
+    match if *STDOUT_IS_TERMINAL { progress::suspend(write) } else { write() } {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            STDOUT_CLOSED.store(true, Ordering::Relaxed);
+            Ok(())
+        }
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+fn write_stderr(text: String) {
+    // There is nowhere left to report a failure.
+    _ = progress::suspend(|| io::stderr().write_all((text + "\n").as_bytes()));
+}

@@ -1,0 +1,69 @@
+//! `fencepost task list`
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use fencepost_client::{ErrorKind, List, State, Task};
+use futures::StreamExt;
+
+use super::view;
+use crate::cli::optional::With;
+use crate::cli::output::table::Pages;
+use crate::cli::{Global, duration, output};
+
+const PAGE_ROWS: usize = 500;
+const HEADER: [&str; 5] = ["ID", "STATE", "ATTEMPTS", "AGE", "ERROR"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this state: queued, running, waiting, succeeded, failed, cancelled or expired
+    #[arg(long)]
+    state: Option<State>,
+    /// Only this subject; * stands for one word and a final > for the rest
+    #[arg(long)]
+    subject: Option<String>,
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let client = global.connection.connect().await?;
+    let list = client.list().with(args.state, List::state).with(args.subject, List::subject);
+    let mut tasks = if global.json { list } else { list.without_content() }.stream();
+    let (mut pages, mut rows) = (Pages::new(), vec![HEADER.map(String::from)]);
+    let mut matched = false;
+    while !output::stdout_is_closed()
+        && let Some(task) = tasks.next().await
+    {
+        match task {
+            Ok(task) if global.json => output::print_json(&task)?,
+            Ok(task) => {
+                if rows.len() == PAGE_ROWS {
+                    output::print(pages.render(rows.drain(..)))?;
+                }
+                rows.push(row(&task));
+                matched = true;
+            }
+            Err(cause) if matches!(cause.kind(), ErrorKind::Corrupt | ErrorKind::Unsupported) => {
+                output::note(format!("warning: skipping a record: {cause}"));
+            }
+            Err(cause) => return Err(cause.into()),
+        }
+    }
+    if matched {
+        output::print(pages.render(rows))?;
+    } else if !global.json {
+        output::note(format!("no task matches in the namespace {}", client.namespace().name));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn row(task: &Task) -> [String; 5] {
+    let age = task.submitted_at.elapsed().unwrap_or_default();
+    [
+        task.id.to_string(),
+        task.state.to_string(),
+        format!("{}/{}", task.attempts, task.max_attempts),
+        duration::rough(age.max(Duration::from_secs(1))),
+        view::gist(task),
+    ]
+}

@@ -1,0 +1,64 @@
+//! `fencepost task`
+
+mod list;
+mod view;
+mod wait;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use fencepost_client::{TaskHandle, TaskId};
+
+pub use self::view::{gist, print};
+pub use self::wait::{follow, verdict};
+use super::{Global, duration};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a task as it stands now
+    Show(Target),
+    /// Wait for a task to end, and print it; exit 1 unless it succeeded
+    Wait {
+        #[command(flatten)]
+        target: Target,
+        /// Give up after this long; the task goes on [default: the task's deadline]
+        #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+        timeout: Option<Duration>,
+    },
+    /// List tasks; the failed ones are the dead-letter queue
+    List(list::Args),
+    /// End a task as cancelled, and stop its handler
+    Cancel(Target),
+    /// Queue a failed, cancelled or expired task again
+    Retry(Target),
+}
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The task's id, as submit prints it
+    id: String,
+}
+
+impl Target {
+    async fn open(&self, global: &Global) -> Result<TaskHandle> {
+        let id: TaskId = self.id.trim().parse()?;
+        Ok(global.connection.connect().await?.task(id)?)
+    }
+}
+
+pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
+    let task = match command {
+        Command::Show(target) => target.open(global).await?.status().await?,
+        Command::Cancel(target) => target.open(global).await?.cancel().await?,
+        Command::Retry(target) => target.open(global).await?.retry().await?,
+        Command::List(args) => return list::run(args, global).await,
+        Command::Wait { target, timeout } => {
+            let task = follow(&target.open(global).await?, timeout, global.json).await?;
+            print(&task, global.json)?;
+            return verdict(&task);
+        }
+    };
+    print(&task, global.json)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,96 @@
+//! `fencepost work`
+
+mod runner;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use fencepost::process::check_program;
+use fencepost_client::{Worker, WorkerBuilder};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use self::runner::{Runner, STOP_GRACE};
+use super::optional::With;
+use super::signals::Signals;
+use super::{Global, duration, output};
+
+/// How long the broker gets to take back the tasks of stopped commands.
+const HAND_BACK_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The subject to serve; * stands for one word and a final > for the rest
+    subject: String,
+    /// How many commands run at once
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    concurrency: usize,
+    /// How long after this worker dies its tasks go to another [default: 15s]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    lease: Option<Duration>,
+    /// The name that tasks give as their holder
+    #[arg(long)]
+    name: Option<String>,
+    /// How long running commands may go on after SIGTERM or Ctrl-C
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "30s")]
+    drain_timeout: Duration,
+    /// The command: it reads the payload on stdin, and prints the result
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    args.command.first().map(|program| check_program(program)).transpose()?;
+    let mut signals = Signals::stop()?;
+    let hurry = CancellationToken::new();
+    let Some(started) = signals.interrupt(start(&args, global, hurry.clone())).await else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let worker = started?;
+    signals.next().await;
+
+    output::note(format!(
+        "draining: running commands have {} to finish; a second signal stops them now",
+        duration::exact(args.drain_timeout)
+    ));
+    let drain = timeout(args.drain_timeout + STOP_GRACE + HAND_BACK_WAIT, worker.shutdown());
+    let stopped = match signals.interrupt(drain).await {
+        Some(drained) => drained,
+        None => {
+            hurry.cancel();
+            timeout(HAND_BACK_WAIT, worker.stop()).await
+        }
+    };
+    output::note(match stopped {
+        Ok(()) => "stopped",
+        Err(_) => {
+            "stopped with no answer from the broker; held tasks move on when their leases end"
+        }
+    });
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn start(args: &Args, global: &Global, hurry: CancellationToken) -> Result<Worker> {
+    let variables = global.connection.variables()?;
+    let client = global.connection.connect().await?;
+    let runner = Arc::new(Runner::new(client.clone(), &args.command, variables, hurry));
+    let worker = client
+        .worker(&args.subject)
+        .concurrency(args.concurrency)
+        .with(args.lease, WorkerBuilder::lease)
+        .with(args.name.as_ref(), WorkerBuilder::name)
+        .drain_timeout(args.drain_timeout)
+        .stop_grace(STOP_GRACE)
+        .start(move |payload, attempt| runner.clone().run(payload, attempt))
+        .await?;
+    output::note(format!(
+        "ready: working on {} in the namespace {}, {} at a time",
+        args.subject,
+        client.namespace().name,
+        args.concurrency
+    ));
+    Ok(worker)
+}

@@ -1,0 +1,137 @@
+//! Runs the command for one attempt.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use fencepost::process::{Command, Ending, Output};
+use fencepost_client::{Attempt, Client, Failure, IntoPayload, Payload, StopReason};
+use futures::FutureExt;
+use tokio_util::sync::CancellationToken;
+
+use crate::cli::{duration, output};
+
+/// From SIGTERM to SIGKILL.
+const GRACE: Duration = Duration::from_secs(5);
+const HURRIED_GRACE: Duration = Duration::from_millis(500);
+/// Leaves time to see the tree die of SIGKILL.
+pub const STOP_GRACE: Duration = GRACE.saturating_add(Duration::from_secs(3));
+
+pub struct Runner {
+    client: Client,
+    command: Command,
+    /// Cuts the grace short.
+    hurry: CancellationToken,
+}
+
+impl Runner {
+    pub fn new(
+        client: Client,
+        argv: &[OsString],
+        variables: Vec<(&str, Option<OsString>)>,
+        hurry: CancellationToken,
+    ) -> Self {
+        let mut command = Command::new(argv).grace(GRACE);
+        for (name, value) in variables {
+            command = match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        Self { client, command, hurry }
+    }
+
+    pub async fn run(
+        self: Arc<Self>,
+        payload: Payload,
+        attempt: Attempt,
+    ) -> Result<Payload, Failure> {
+        let start = Instant::now();
+        let limit_bytes = self.client.namespace().max_payload_bytes;
+        let captured = self.capture(&payload, &attempt, limit_bytes).await;
+        let log = |what: &str| {
+            let (id, number) = (attempt.id(), attempt.number());
+            let took = duration::rough(start.elapsed());
+            output::note(format!("{id} attempt {number} ({took}): {what}"));
+        };
+        if let Some(reason) = attempt.cancelled().now_or_never() {
+            log(&format!("stopped: {}", explain(reason)));
+            return Err(Failure::retry(explain(reason)));
+        }
+        let (why, stderr) = match captured {
+            Ok(Output { ending: Ending::Exited(status), stdout, .. }) if status.success() => {
+                log("done");
+                return Ok(result(stdout)?);
+            }
+            Ok(Output { ending: Ending::Exited(status), stderr_tail, .. }) => {
+                (describe(status), stderr_tail)
+            }
+            Ok(Output { ending: Ending::OverLimit, .. }) => {
+                let why = format!(
+                    "the result is too large: stdout passed the limit of {limit_bytes} bytes; print \
+                     less, or raise it with `fencepost init --max-payload`"
+                );
+                log(&format!("failed: {why}"));
+                return Err(Failure::give_up(why));
+            }
+            Ok(Output { ending: Ending::Stopped, stderr_tail, .. }) => {
+                ("the command was stopped".to_owned(), stderr_tail)
+            }
+            Err(cause) => (cause.to_string(), String::new()),
+        };
+        log(&format!("failed: {why}"));
+        Err(Failure::retry(match stderr.trim() {
+            "" => why,
+            stderr => format!("{why}: {stderr}"),
+        }))
+    }
+
+    async fn capture(&self, payload: &Payload, attempt: &Attempt, limit: usize) -> Result<Output> {
+        let command = (self.command.clone())
+            .env("FENCEPOST_TASK_ID", attempt.id().as_str())
+            .env("FENCEPOST_SUBJECT", attempt.subject())
+            .env("FENCEPOST_FENCE", attempt.fence().to_string())
+            .env("FENCEPOST_ATTEMPT", attempt.number().to_string())
+            .stdin(payload.as_bytes());
+        let out_of_patience = async {
+            tokio::join!(attempt.cancelled(), self.hurry.cancelled());
+            tokio::time::sleep(HURRIED_GRACE).await;
+        };
+        tokio::select! {
+            output = command.capture(limit, attempt.cancelled().map(drop)) => output,
+            // Dropping the capture kills the tree.
+            () = out_of_patience => anyhow::bail!("the command was killed"),
+        }
+    }
+}
+
+/// JSON if it parses, else the text as printed, else the bytes.
+fn result(stdout: Vec<u8>) -> fencepost_client::Result<Payload> {
+    match String::from_utf8(stdout) {
+        Ok(text) => Payload::from_json(&text).or_else(|_| text.into_payload()),
+        Err(not_text) => Ok(Payload::from_bytes(not_text.into_bytes())),
+    }
+}
+
+fn describe(status: ExitStatus) -> String {
+    match (status.code(), status.signal()) {
+        (Some(code), _) => format!("exit status {code}"),
+        // The standard form names the signal: "signal: 9 (SIGKILL)".
+        (None, Some(_)) => format!("killed by {}", status.to_string().replacen(':', "", 1)),
+        (None, None) => status.to_string(),
+    }
+}
+
+fn explain(reason: StopReason) -> &'static str {
+    match reason {
+        StopReason::Cancelled => "the task was cancelled",
+        StopReason::Expired => "the task's deadline passed",
+        StopReason::TimedOut => "the attempt timed out",
+        StopReason::LeaseLost => "the lease was lost",
+        StopReason::Shutdown => "the worker is shutting down, so the task is queued again",
+        _ => "the attempt no longer counts",
+    }
+}
