@@ -1,0 +1,12 @@
+//! The `fencepost` binary, run as users run it, against real brokers.
+
+mod connection;
+mod demo;
+mod dev;
+mod lines;
+mod stopping;
+mod submit;
+mod support;
+mod task;
+mod usage;
+mod work;
