@@ -95,7 +95,8 @@ async fn a_closed_stdout_loses_no_task_and_is_no_error() {
     for args in [&["submit", "job", "@in", "--lines"][..], &["task", "list"], &["--help"]] {
         let mut command = tokio::process::Command::from(site.command(args));
         let closed = std::io::pipe().unwrap().1;
-        let mut child = command.stdout(closed).kill_on_drop(true).spawn().unwrap();
+        let mut child =
+            command.stdout(closed).stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
         let status = eventually("its exit", || std::future::ready(child.try_wait().unwrap())).await;
         assert!(status.success(), "{args:?}");
     }

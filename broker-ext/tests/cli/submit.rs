@@ -42,6 +42,7 @@ async fn bad_input_is_refused_before_connecting() {
         (&["job", &deep], "nesting"),
         (&["job", "@tasks.jsonl"], "add --lines"),
         (&["job", "tasks.jsonl"], "write @tasks.jsonl"),
+        (&["job", "```json\n{}\n```"], "Markdown code fence"),
         (&["job", "hello"], "--raw"),
         (&["job", "@gone.json"], "gone.json does not exist"),
         (&["job", "-"], "standard input is empty"),

@@ -10,6 +10,8 @@ pub fn for_bad_json(text: &str, is_argument: bool) -> Option<String> {
     let starts_with_value = lines.next().is_some_and(|line| Payload::from_json(line).is_ok());
     if is_argument && Path::new(text).is_file() {
         Some(format!("to read the file of that name, write @{text}"))
+    } else if text.trim_start().starts_with("```") {
+        Some("remove the Markdown code fence around the JSON".to_owned())
     } else if starts_with_value && lines.next().is_some() {
         Some("this looks like JSON Lines: for one task a line, add --lines".to_owned())
     } else if is_argument && text.starts_with(char::is_alphabetic) {
