@@ -20,7 +20,11 @@ pub(crate) struct Background {
 impl Background {
     /// One thread, for the connection and for keeping leases.
     pub fn io() -> Result<Self> {
-        Self::start(Builder::new_current_thread(), "fencepost-io")
+        let mut builder = Builder::new_current_thread();
+        // Take all that other threads have woken before the connection's turn, so that their
+        // messages leave in one system call and not in one each.
+        builder.global_queue_interval(1);
+        Self::start(builder, "fencepost-io")
     }
 
     /// A thread per core, for handlers.

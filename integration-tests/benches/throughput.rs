@@ -104,7 +104,7 @@ async fn bare(url: &str, tasks: usize) -> f64 {
 #[tokio::main]
 async fn main() {
     let mut numbers = std::env::args().filter_map(|argument| argument.parse().ok());
-    let (tasks, pairs) = (numbers.next().unwrap_or(50_000), numbers.next().unwrap_or(5));
+    let (tasks, pairs) = (numbers.next().unwrap_or(50_000), numbers.next().unwrap_or(9));
     assert_eq!(payload(tasks).len(), PAYLOAD_BYTES);
     println!(
         "{tasks} no-op tasks of {PAYLOAD_BYTES} bytes, {IN_FLIGHT} in flight, one node, default sync"

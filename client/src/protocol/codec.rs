@@ -39,7 +39,10 @@ struct Envelope {
 }
 
 pub fn encode<T: Serialize>(value: &T) -> Bytes {
-    rmp_serde::to_vec_named(value).expect("records hold only what MessagePack can express").into()
+    let mut bytes = Vec::with_capacity(768);
+    rmp_serde::encode::write_named(&mut bytes, value)
+        .expect("records hold only what MessagePack can express");
+    bytes.into()
 }
 
 /// Decodes a statement nested in a record.

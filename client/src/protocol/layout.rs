@@ -1,11 +1,14 @@
 //! The names of a namespace's buckets, keys, notices and queues.
 
+use std::fmt::Write;
+
 use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 
 use super::id::TaskId;
 use super::limits::NAMESPACE_BYTES_MAX;
 use super::subject::{Pattern, is_plain};
+use super::task::record::{Nonce, StoredTask};
 use crate::error::{Error, Result, quote};
 
 pub const CONFIG_KEY: &str = "config";
@@ -65,9 +68,19 @@ impl Namespace {
         format!("fp_{}_blobs", self.0)
     }
 
-    /// Where the broker republishes a key once a write to it is committed.
-    pub fn notice(&self, key: &str) -> String {
-        ["fencepost.", &self.0, ".", key].concat()
+    /// What the notices for one listener, or for none, begin with.
+    pub fn notice_prefix(&self, listener: Option<Nonce>) -> String {
+        let mut prefix = String::with_capacity(160);
+        _ = write!(prefix, "fencepost.{}.state.{}.", self.0, listener.unwrap_or_default());
+        prefix
+    }
+
+    /// Where copies of a task's state are sent. The id comes last, so that the right to publish
+    /// and subscribe can be limited by the task's subject.
+    pub fn notices_of(&self, task: &StoredTask) -> String {
+        let mut subject = self.notice_prefix(task.record.listener);
+        _ = write!(subject, "{}.{}", task.submission.incarnation, task.id().as_str());
+        subject
     }
 
     /// The command that creates or repairs this namespace, for error messages.

@@ -44,11 +44,11 @@ fn check(subject: &str, wildcards: bool) -> Result<()> {
     if subject.len() > SUBJECT_BYTES_MAX {
         return refuse(&format!("it is longer than {SUBJECT_BYTES_MAX} bytes"));
     }
-    let count = subject.split('.').count();
+    let count = subject.split(['.']).count();
     if count > SUBJECT_TOKENS_MAX {
         return refuse(&format!("it has more than {SUBJECT_TOKENS_MAX} tokens"));
     }
-    for (index, token) in subject.split('.').enumerate() {
+    for (index, token) in subject.split(['.']).enumerate() {
         match token {
             "" => return refuse("it has an empty token; dots go only between words"),
             "*" | ">" if !wildcards => return refuse("a task's subject cannot have a wildcard"),

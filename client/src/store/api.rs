@@ -159,7 +159,10 @@ impl Api {
             let reply = self.link.request(request, deadline).await;
             let reply = reply.map_err(|silence| self.link.unanswered(&silence))?;
             late |= reply.late;
-            let said = match parse::<Envelope>(&reply.body)?.error {
+            // An acknowledged write is the common reply, and the only one that starts this way.
+            let acknowledged = reply.body.starts_with(br#"{"stream":"#);
+            let refusal = if acknowledged { None } else { parse::<Envelope>(&reply.body)?.error };
+            let said = match refusal {
                 None => Ok(parse(&reply.body)?),
                 Some(refusal) if refusal.is_passing() && Instant::now() < deadline => {
                     late |= refusal.err_code != WRITE_IN_FLIGHT;

@@ -89,7 +89,7 @@ impl Store {
             return Ok(Body::inline(payload));
         }
         let name = format!("{id}/{}", nonce());
-        self.put_blob(&name, payload).await?;
+        Box::pin(self.put_blob(&name, payload)).await?;
         Ok(Body::in_blob(payload, name))
     }
 
@@ -103,7 +103,7 @@ impl Store {
         if blob.name.len() > NAME_BYTES_MAX || blob.size > PAYLOAD_BYTES_MAX as u64 {
             return Err(corrupt("the record names a blob that is over the limits"));
         }
-        body.open(self.transfer(blob.size, || self.blobs.get(blob)).await?)
+        body.open(Box::pin(self.transfer(blob.size, || self.blobs.get(blob))).await?)
     }
 
     /// Restarts the retention of the body's blob, if it has one.
@@ -127,7 +127,7 @@ impl Store {
         let last_start = self.api.link.deadline();
         let limit = self.request_timeout() + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND);
         loop {
-            let ended = timeout(limit, Box::pin(start())).await;
+            let ended = timeout(limit, start()).await;
             match ended.unwrap_or_else(|_| Err(interrupted("the transfer timed out"))) {
                 Err(cause) if cause.is_passing() && Instant::now() < last_start => {
                     sleep(Duration::from_millis(500)).await;

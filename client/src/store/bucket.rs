@@ -1,13 +1,12 @@
-//! Reads, compare-and-swap writes and change notices on one KV bucket.
+//! Reads and compare-and-swap writes on one KV bucket.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use async_nats::{HeaderMap, Subject, Subscriber};
+use async_nats::{HeaderMap, Subject};
 use bytes::Bytes;
 use data_encoding::BASE64;
-use futures::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -17,7 +16,7 @@ use super::api::{Api, NO_MESSAGE, Refusal, WRONG_REVISION};
 use super::link::{Request, Silence};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::Entry;
-use crate::protocol::layout::{Namespace, PROBE_KEY};
+use crate::protocol::layout::PROBE_KEY;
 use crate::protocol::time::Time;
 
 const EXPECTED_REVISION: &str = "Nats-Expected-Last-Subject-Sequence";
@@ -32,7 +31,6 @@ pub struct Bucket {
     pub(super) stream: String,
     /// What a key follows in the stream's subjects.
     pub(super) key_prefix: String,
-    namespace: Namespace,
     write_prefix: String,
     read_subject: Subject,
     /// Whether an ex-leader could answer a read.
@@ -68,12 +66,7 @@ struct Stored {
 }
 
 impl Bucket {
-    pub(super) fn new(
-        api: &Arc<Api>,
-        namespace: &Namespace,
-        name: &str,
-        replicated: bool,
-    ) -> Arc<Self> {
+    pub(super) fn new(api: &Arc<Api>, name: &str, replicated: bool) -> Arc<Self> {
         let stream = format!("KV_{name}");
         let key_prefix = format!("$KV.{name}.");
         Arc::new(Self {
@@ -84,7 +77,6 @@ impl Bucket {
             },
             read_subject: api.subject(&format!("STREAM.MSG.GET.{stream}")),
             api: api.clone(),
-            namespace: namespace.clone(),
             stream,
             key_prefix,
             replicated,
@@ -200,7 +192,7 @@ impl Bucket {
             if let Some(revision) = self.write(key, &headers, value, deadline).await? {
                 return Ok(Swap::Won(revision));
             }
-            let found = self.read_surely(key, deadline).await?;
+            let found = Box::pin(self.read_surely(key, deadline)).await?;
             if found.value.as_ref() == Some(value) {
                 return Ok(Swap::Won(found.revision));
             }
@@ -218,32 +210,9 @@ impl Bucket {
         sleep(DISAGREEMENT_PAUSE).await;
         Ok(())
     }
-
-    /// Subscribes to the broker's copies of what is committed to a key from now on.
-    pub async fn notices(&self, key: &str) -> Result<Notices> {
-        self.api.link.subscribe(self.namespace.notice(key)).await.map(Notices)
-    }
 }
 
 pub(super) fn entry(revision: u64, headers: Option<&HeaderMap>, value: Bytes) -> Entry {
     let deleted = headers.is_some_and(|headers| headers.get(DELETE_MARKER).is_some());
     Entry { revision, value: (!deleted).then_some(value) }
-}
-
-/// Changes to one key. Any of them can be missed, so a reader also reads on a timer.
-pub struct Notices(Subscriber);
-
-impl Notices {
-    /// The next entry after `revision`. Cancel safe.
-    pub async fn after(&mut self, revision: u64) -> Entry {
-        while let Some(message) = self.0.next().await {
-            let headers = message.headers.as_ref();
-            let sequence = headers.and_then(|headers| headers.get_last("Nats-Sequence"));
-            let sequence = sequence.and_then(|text| text.as_str().parse().ok()).unwrap_or(0);
-            if sequence > revision {
-                return entry(sequence, headers, message.payload);
-            }
-        }
-        std::future::pending().await
-    }
 }

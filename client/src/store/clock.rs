@@ -1,6 +1,7 @@
 //! The broker's clock: sampled now and then, and advanced by the local monotonic clock.
 
-use std::sync::{PoisonError, RwLock};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::protocol::time::Time;
@@ -11,40 +12,45 @@ const ROUND_TRIP_MAX: Duration = Duration::from_millis(500);
 /// much further is a hint of that, and a reason to sample again; it is never used as the time.
 const DRIFT_MAX: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Default)]
-pub struct Clock(RwLock<Option<Sample>>);
+#[derive(Debug)]
+pub struct Clock {
+    origin: Instant,
+    /// The broker's time at `origin`. Reading the time takes no lock.
+    origin_us: AtomicU64,
+    /// When the last good sample was taken, by both local clocks.
+    sampled: Mutex<Option<(Instant, SystemTime)>>,
+}
 
-#[derive(Clone, Copy, Debug)]
-struct Sample {
-    broker: Time,
-    monotonic: Instant,
-    wall: SystemTime,
-    tight: bool,
+impl Default for Clock {
+    fn default() -> Self {
+        Self { origin: Instant::now(), origin_us: AtomicU64::new(0), sampled: Mutex::new(None) }
+    }
 }
 
 impl Clock {
-    fn sample(&self) -> Option<Sample> {
-        *self.0.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
+    /// Zero until the first sample.
     pub fn now(&self) -> Time {
-        self.sample().map_or(Time(0), |sample| sample.broker + sample.monotonic.elapsed())
+        match self.origin_us.load(Ordering::Relaxed) {
+            0 => Time(0),
+            origin => Time(origin) + self.origin.elapsed(),
+        }
     }
 
     /// Takes the time from a reply that has just arrived.
     pub fn observe(&self, broker: Time, round_trip: Duration) {
         let tight = round_trip <= ROUND_TRIP_MAX;
         if tight || broker > self.now() {
-            let sample =
-                Sample { broker, monotonic: Instant::now(), wall: SystemTime::now(), tight };
-            *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(sample);
+            let origin = broker.0.saturating_sub((Time(0) + self.origin.elapsed()).0);
+            self.origin_us.store(origin, Ordering::Relaxed);
+            *self.sampled.lock().unwrap_or_else(PoisonError::into_inner) =
+                tight.then(|| (Instant::now(), SystemTime::now()));
         }
     }
 
     pub fn is_doubtful(&self) -> bool {
-        self.sample().is_none_or(|sample| {
-            let wall = sample.wall.elapsed().unwrap_or_default();
-            !sample.tight || wall > sample.monotonic.elapsed() + DRIFT_MAX
+        let sampled = *self.sampled.lock().unwrap_or_else(PoisonError::into_inner);
+        sampled.is_none_or(|(monotonic, wall)| {
+            wall.elapsed().unwrap_or_default() > monotonic.elapsed() + DRIFT_MAX
         })
     }
 }

@@ -7,11 +7,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use async_nats::client::traits::Publisher;
 use async_nats::connection::State;
-use async_nats::{HeaderMap, Message, StatusCode, Subject, Subscriber};
+use async_nats::message::OutboundMessage;
+use async_nats::{HeaderMap, HeaderName, Message, StatusCode, Subject, Subscriber};
 use bytes::Bytes;
 use dashmap::DashMap;
-use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryFutureExt};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -23,7 +26,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(1);
 /// The pause while disconnected, or while nothing listens on the subject (a leader election).
 const RECHECK_AFTER: Duration = Duration::from_millis(50);
 
-type Waiting = DashMap<u64, oneshot::Sender<Message>>;
+type Waiting = DashMap<u64, oneshot::Sender<Message>, foldhash::fast::RandomState>;
 
 pub struct Link {
     pub nats: async_nats::Client,
@@ -87,10 +90,10 @@ impl Link {
             waiting: Arc::default(),
         };
         let mut replies = link.subscribe(format!("{}.*", link.inbox)).await?;
-        let waiting = link.waiting.clone();
+        let (waiting, token_at) = (link.waiting.clone(), link.inbox.len() + 1);
         tokio::spawn(async move {
             while let Some(reply) = replies.next().await {
-                let token = reply.subject.rsplit('.').next().and_then(|token| token.parse().ok());
+                let token = reply.subject.get(token_at..).and_then(|token| token.parse().ok());
                 if let Some((_, sender)) = token.and_then(|token| waiting.remove(&token)) {
                     _ = sender.send(reply);
                 }
@@ -128,14 +131,12 @@ impl Link {
     /// Publishes something whose loss is harmless. While disconnected it is dropped, because a
     /// queued copy would leave after the reconnect, when it is no longer true.
     pub async fn tell(&self, subject: Subject, reply: Option<Subject>, body: Bytes) {
-        let send = async {
-            match reply {
-                Some(reply) => self.nats.publish_with_reply(subject, reply, body).await,
-                None => self.nats.publish(subject, body).await,
-            }
-        };
         if self.is_connected() {
-            _ = timeout(REPEAT_AFTER, send).await;
+            _ = timeout(
+                REPEAT_AFTER,
+                self.publish(OutboundMessage { subject, reply, payload: body, headers: None }),
+            )
+            .await;
         }
     }
 
@@ -145,7 +146,7 @@ impl Link {
         deadline: Instant,
     ) -> Result<Reply, Silence> {
         let token = Token(&self.waiting, self.next_token.fetch_add(1, Ordering::Relaxed));
-        let reply_to = Subject::from(format!("{}.{}", self.inbox, token.1));
+        let reply_to = Subject::from([&self.inbox, ".", &token.1.to_string()].concat());
         // A large request gets a second more for each 64 KiB, so a slow link isn't flooded.
         let patience = REPEAT_AFTER * (1 + (request.body.len() >> 16) as u32);
         let mut answer = token.listen();
@@ -176,18 +177,20 @@ impl Link {
         }
     }
 
-    async fn send(&self, request: &Request<'_>, reply: Subject) -> Result<(), Silence> {
+    fn send(&self, request: &Request<'_>, reply: Subject) -> BoxFuture<'_, Result<(), Silence>> {
         let mut headers = HeaderMap::new();
         for (name, value) in request.headers {
-            headers.insert(*name, value.as_str());
+            headers.insert(HeaderName::from_static(name), value.clone());
         }
-        let (subject, body) = (request.subject.clone(), request.body.clone());
-        let sent = if headers.is_empty() {
-            self.nats.publish_with_reply(subject, reply, body).await
-        } else {
-            self.nats.publish_with_reply_and_headers(subject, reply, headers, body).await
-        };
-        sent.map_err(|cause| Silence::Unsendable(cause.to_string()))
+        let (subject, payload) = (request.subject.clone(), request.body.clone());
+        let headers = (!headers.is_empty()).then_some(headers);
+        self.publish(OutboundMessage { subject, reply: Some(reply), payload, headers })
+    }
+
+    /// Boxed, because every future above this one would otherwise be copied with it inside.
+    fn publish(&self, message: OutboundMessage) -> BoxFuture<'_, Result<(), Silence>> {
+        let sent = self.nats.publish_message(message);
+        sent.map_err(|cause| Silence::Unsendable(cause.to_string())).boxed()
     }
 
     pub fn unanswered(&self, silence: &Silence) -> Error {

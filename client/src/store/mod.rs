@@ -7,6 +7,7 @@ mod clock;
 mod dial;
 mod init;
 mod link;
+mod notices;
 mod queue;
 mod scan;
 mod streams;
@@ -19,9 +20,11 @@ use tokio::sync::watch;
 
 use self::api::Api;
 use self::blobs::Blobs;
-pub(crate) use self::bucket::{Bucket, Notices};
+pub(crate) use self::bucket::Bucket;
 pub(crate) use self::dial::Dial;
 use self::link::Link;
+use self::notices::Listener;
+pub(crate) use self::notices::Notices;
 pub(crate) use self::queue::{Delivery, Pulled, Queue};
 pub(crate) use self::tasks::{Seen, Written};
 use crate::background::Background;
@@ -63,6 +66,7 @@ pub(crate) struct Store {
     api: Arc<Api>,
     lasting: Arc<Bucket>,
     blobs: Blobs,
+    listener: Listener,
     config: watch::Sender<Arc<Config>>,
 }
 
@@ -94,6 +98,7 @@ impl Store {
 
         let store = Arc::new(Self {
             blobs: Blobs::new(&api, &namespace, &background),
+            listener: Listener::default(),
             config: watch::Sender::new(Arc::new(config)),
             namespace,
             partitions,
@@ -130,12 +135,12 @@ impl Store {
         self.api.link.timeout
     }
 
-    /// Changes each time that the connection is made again.
-    pub fn reconnects(&self) -> watch::Receiver<(u64, Time)> {
-        self.api.link.connection.subscribe()
+    /// Resolves when the connection is next made again.
+    pub async fn reconnected(&self) {
+        _ = self.api.link.connection.subscribe().changed().await;
     }
 
-    /// Gives queued acks a moment to leave.
+    /// Gives queued acks and notices a moment to leave.
     pub async fn flush(&self) {
         _ = tokio::time::timeout(Duration::from_secs(1), self.api.link.nats.flush()).await;
     }

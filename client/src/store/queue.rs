@@ -61,10 +61,11 @@ pub(super) struct AckInfo {
 
 impl AckInfo {
     pub fn parse(subject: &str) -> Option<Self> {
-        let tokens = subject.strip_prefix("$JS.ACK.")?.split('.');
+        let mut tokens = subject.strip_prefix("$JS.ACK.")?.split(['.']);
         // The longer form has a domain and an account before the stream and the consumer.
-        let names = if tokens.clone().count() == 7 { 2 } else { 4 };
-        let mut numbers = tokens.skip(names).map(|token| token.parse().ok());
+        let short = subject.bytes().filter(|byte| *byte == b'.').count() == 8;
+        tokens.nth(if short { 1 } else { 3 })?;
+        let mut numbers = tokens.map(|token| token.parse().ok());
         let (count, revision, consumer_sequence) =
             (numbers.next()??, numbers.next()??, numbers.next()??);
         Some(Self { count, revision, consumer_sequence, pending: numbers.nth(1)?? })

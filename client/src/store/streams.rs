@@ -9,7 +9,7 @@ use super::api::{Api, NOT_CLUSTERED, STREAM_EXISTS};
 use super::bucket::Bucket;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::config::Config;
-use crate::protocol::layout::{Namespace, STATE_PREFIX};
+use crate::protocol::layout::Namespace;
 
 /// A blob is written before the record that names it, and must not be removed before it.
 const BLOB_MARGIN: Duration = Duration::from_secs(600);
@@ -23,22 +23,14 @@ pub struct Stream {
 }
 
 pub fn lasting(namespace: &Namespace, replicas: u32) -> Stream {
-    key_value(namespace, namespace.lasting_bucket(), replicas, Duration::ZERO, "")
+    key_value(namespace.lasting_bucket(), replicas, Duration::ZERO)
 }
 
 pub fn work(namespace: &Namespace, config: &Config, partition: usize) -> Stream {
-    let (bucket, retention) = (namespace.work_bucket(partition), config.retention_ms.get());
-    key_value(namespace, bucket, config.replicas, retention, STATE_PREFIX)
+    key_value(namespace.work_bucket(partition), config.replicas, config.retention_ms.get())
 }
 
-fn key_value(
-    namespace: &Namespace,
-    bucket: String,
-    replicas: u32,
-    max_age: Duration,
-    noticed: &str,
-) -> Stream {
-    let noticed = format!("{noticed}>");
+fn key_value(bucket: String, replicas: u32, max_age: Duration) -> Stream {
     let required = json!({
         "subjects": [format!("$KV.{bucket}.>")],
         "max_age": max_age.as_nanos() as u64,
@@ -46,7 +38,6 @@ fn key_value(
         "discard_new_per_subject": false,
         "allow_rollup_hdrs": false,
         "allow_atomic": true,
-        "republish": { "src": format!("$KV.{bucket}.{noticed}"), "dest": namespace.notice(&noticed) },
     });
     Stream::new(format!("KV_{bucket}"), bucket, replicas, required)
 }
@@ -135,7 +126,7 @@ impl Stream {
 
     pub async fn open(&self, api: &Arc<Api>, namespace: &Namespace) -> Result<Arc<Bucket>> {
         let settings = self.verify(api, namespace).await?;
-        Ok(Bucket::new(api, namespace, &self.bucket, replicas(&settings) > 1))
+        Ok(Bucket::new(api, &self.bucket, replicas(&settings) > 1))
     }
 
     /// Creates the stream, or brings its settings into line.

@@ -80,6 +80,9 @@ impl Store {
         let (id, header, value) = (task.id(), (STATE_HEADER, next.header()), codec::encode(&next));
         match self.bucket(id).swap(&state_key(id), current.revision, Some(header), &value).await? {
             Swap::Won(revision) => {
+                if lifecycle::is_news(task, &current.record, &next) {
+                    self.announce(task, revision, &value).await;
+                }
                 Ok(Written::Won(Current { revision, record: next, damage: None }))
             }
             Swap::Lost(entry) => Current::of(task, &entry).map(Written::Lost),

@@ -107,6 +107,8 @@ impl TaskHandle {
                     if let Some(hint) = &seen.current.record.ack {
                         store.bucket(&self.id).wake(hint).await;
                     }
+                    // The caller may exit next, and the holder should hear of this now.
+                    store.flush().await;
                     seen.current = current;
                 }
                 Written::Lost(Some(current)) => seen.current = current,

@@ -18,10 +18,10 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::protocol::codec::Entry;
 use crate::protocol::id::{Key, TaskId};
-use crate::protocol::layout::{state_key, task_key};
+use crate::protocol::layout::task_key;
 use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
 use crate::protocol::task::policy::{Policy, Wishes};
-use crate::protocol::task::record::{Admission, StoredTask, Submission};
+use crate::protocol::task::record::{Admission, Nonce, StoredTask, Submission};
 use crate::protocol::task::state::{Current, State};
 use crate::store::{Seen, Store, nonce};
 
@@ -188,36 +188,44 @@ struct Checked {
 
 impl Checked {
     async fn submit(self) -> Result<Submitted> {
-        let (Seen { task, current }, duplicate) = self.store().await?;
+        let (Seen { task, current }, duplicate) = self.store(nonce(), None).await?;
         let handle = TaskHandle::new(self.client, self.id, Some(task));
         Ok(Submitted { handle, duplicate, state: current.record.state })
     }
 
-    /// Subscribing before the write means that a new task's end cannot be missed, with no read.
+    /// Listening before the write means that a new task's end cannot be missed, with no read.
     async fn run(&self) -> Result<Seen> {
         let store = &self.client.store;
-        let notices = store.bucket(&self.id).notices(&state_key(&self.id)).await?;
-        let (seen, _) = self.store().await?;
-        Watch::resume(store.clone(), notices, seen).end().await
+        let incarnation = nonce();
+        let (listener, notices) = store.expect_notices(incarnation).await?;
+        let (seen, duplicate) = self.store(incarnation, Some(listener)).await?;
+        let watch = if seen.current.record.state.is_final() {
+            return Ok(seen);
+        } else if duplicate {
+            Box::pin(Watch::start(store.clone(), &self.id, Some(seen.task))).await?
+        } else {
+            Watch::resume(store.clone(), notices, seen)
+        };
+        watch.end().await
     }
 
     /// Stores the task or joins the one that is there. Also says whether it was there.
-    async fn store(&self) -> Result<(Seen, bool)> {
+    async fn store(&self, incarnation: Nonce, listener: Option<Nonce>) -> Result<(Seen, bool)> {
         let store = &*self.client.store;
         // Assume that the task is new, unless being wrong would waste an upload.
         let mut found = Entry::default();
         if store.needs_blob(&self.payload) {
-            found = store.bucket(&self.id).get(&task_key(&self.id)).await?;
+            found = Box::pin(store.bucket(&self.id).get(&task_key(&self.id))).await?;
         }
         let mut mine: Option<StoredTask> = None;
         loop {
             let expected = match StoredTask::admit(&self.id, self.digest.as_ref(), &found)? {
                 Admission::Write(expected) => expected,
-                Admission::Join(task) => return self.join(store, *task, mine).await,
+                Admission::Join(task) => return Box::pin(self.join(store, *task, mine)).await,
             };
             let task = match mine.take() {
                 Some(task) => task,
-                None => self.build(store).await?,
+                None => self.build(store, incarnation, listener).await?,
             };
             match store.write_task(&task, expected).await? {
                 Ok(revision) => {
@@ -229,16 +237,21 @@ impl Checked {
         }
     }
 
-    async fn build(&self, store: &Store) -> Result<StoredTask> {
+    async fn build(
+        &self,
+        store: &Store,
+        incarnation: Nonce,
+        listener: Option<Nonce>,
+    ) -> Result<StoredTask> {
         let submission = Submission {
             payload: store.pack(&self.id, &self.payload).await?,
             id: self.id.clone(),
-            incarnation: nonce(),
+            incarnation,
             at: store.now(),
             digest: self.digest.clone(),
             policy: self.policy.clone(),
         };
-        Ok(StoredTask::new(submission, self.delay))
+        Ok(StoredTask::new(submission, self.delay, listener))
     }
 
     async fn join(
@@ -250,9 +263,9 @@ impl Checked {
         // This very submission may have won unseen, and been retried since.
         let own = mine.as_ref().is_some_and(|mine| mine.submission == task.submission);
         if let Some(mine) = mine.filter(|_| !own) {
-            Box::pin(store.discard_blob(&mine.submission.payload)).await;
+            store.discard_blob(&mine.submission.payload).await;
         }
-        Ok((Box::pin(store.see(&self.id, Some(Arc::new(task)))).await?, !own))
+        Ok((store.see(&self.id, Some(Arc::new(task))).await?, !own))
     }
 }
 

@@ -3,15 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
-use crate::protocol::layout::state_key;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, State};
-use crate::protocol::time::Time;
 use crate::store::{Notices, Seen, Store};
 
 /// A notice can be lost, so the state is also read: soon at first, then less and less often.
@@ -21,7 +18,6 @@ const OVERDUE_PAUSE: Duration = Duration::from_millis(50);
 pub(super) struct Watch {
     store: Arc<Store>,
     notices: Notices,
-    reconnects: watch::Receiver<(u64, Time)>,
     read_after: Duration,
     pub seen: Seen,
 }
@@ -33,9 +29,13 @@ impl Watch {
         id: &TaskId,
         known: Option<Arc<StoredTask>>,
     ) -> Result<Self> {
-        let notices = store.bucket(id).notices(&state_key(id)).await?;
         let remembered = known.is_some();
-        let mut seen = store.see(id, known).await?;
+        let task = match known {
+            Some(task) => task,
+            None => store.read_task(id).await?,
+        };
+        let notices = store.notices(&task).await?;
+        let mut seen = store.see(id, Some(task)).await?;
         let state = seen.current.record.state;
         if remembered && state.is_final() && state != State::Succeeded {
             // It may have been retried since it was remembered.
@@ -46,7 +46,7 @@ impl Watch {
 
     /// `notices` must be older than `seen`.
     pub fn resume(store: Arc<Store>, notices: Notices, seen: Seen) -> Self {
-        Self { reconnects: store.reconnects(), read_after: READ_AFTER.0, store, notices, seen }
+        Self { read_after: READ_AFTER.0, store, notices, seen }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -66,8 +66,10 @@ impl Watch {
             let (task, revision) = (self.seen.task.clone(), self.seen.current.revision);
             let left = task.record.deadline.since(self.store.now());
             let notice = tokio::select! {
+                biased;
                 entry = self.notices.after(revision) => Some(entry),
-                _ = self.reconnects.changed() => None,
+                // The first read comes soon enough by itself.
+                () = self.store.reconnected(), if self.read_after > READ_AFTER.0 => None,
                 () = sleep(self.read_after.min(left.max(OVERDUE_PAUSE))) => None,
             };
             let noticed = notice.and_then(|entry| Current::of(&task, &entry).ok()?);

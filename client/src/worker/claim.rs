@@ -8,6 +8,7 @@ use tokio::time::sleep;
 use super::holder::{Holder, OUTAGE_PAUSE};
 use super::{Shared, supervise};
 use crate::error::{ErrorKind, Result, quote};
+use crate::protocol::codec;
 use crate::protocol::id::TaskId;
 use crate::protocol::task::lifecycle::{self, Claimant, Step};
 use crate::protocol::task::record::StoredTask;
@@ -50,7 +51,7 @@ async fn claim(shared: &Shared, delivery: &Delivery) -> Result<Option<(StoredTas
     let mut state = if delivery.count == 1 && task.record.generation == 1 {
         Some(Current::untouched(&task))
     } else {
-        store.read_state(&task).await?
+        Box::pin(store.read_state(&task)).await?
     };
     while let Some(current) = &state {
         let claimant = Claimant {
@@ -66,7 +67,13 @@ async fn claim(shared: &Shared, delivery: &Delivery) -> Result<Option<(StoredTas
                 delivery.park(time).await;
                 return Ok(None);
             }
-            Step::Ack => break,
+            Step::Ack => {
+                // The writer may have died before its notice, since it never acked.
+                if delivery.count > 1 {
+                    store.announce(&task, current.revision, &codec::encode(&current.record)).await;
+                }
+                break;
+            }
         };
         state = match write_surely(shared, &task, current, next).await? {
             Written::Won(current) if current.record.lease.is_some() => {

@@ -1,10 +1,10 @@
 //! What a handler is given, and what it can return.
 
 use std::fmt::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, SetOnce};
 
 use crate::error::{Error, Result};
 use crate::protocol::id::TaskId;
@@ -19,11 +19,23 @@ use crate::protocol::task::record::StoredTask;
 pub struct Attempt(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
-    pub task: Arc<StoredTask>,
+    pub task: StoredTask,
     pub number: u32,
     pub fence: u64,
-    pub stop: watch::Sender<Option<StopReason>>,
-    pub progress: watch::Sender<Option<Body>>,
+    pub stop: SetOnce<StopReason>,
+    pub reported: Notify,
+    progress: Mutex<Option<Body>>,
+}
+
+impl Inner {
+    pub fn new(task: StoredTask, number: u32, fence: u64) -> Self {
+        let (stop, reported, progress) = Default::default();
+        Self { task, number, fence, stop, reported, progress }
+    }
+
+    pub fn progress(&self) -> Option<Body> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 impl Attempt {
@@ -57,14 +69,12 @@ impl Attempt {
     ///
     /// From then on, what the handler returns is ignored.
     pub async fn cancelled(&self) -> StopReason {
-        let mut stop = self.0.stop.subscribe();
-        let reason = stop.wait_for(Option::is_some).await.ok().and_then(|reason| *reason);
-        reason.unwrap_or(StopReason::Shutdown)
+        *self.0.stop.wait().await
     }
 
     /// Whether [`cancelled`](Self::cancelled) has resolved, for code that cannot await.
     pub fn is_cancelled(&self) -> bool {
-        self.0.stop.borrow().is_some()
+        self.0.stop.initialized()
     }
 
     /// Reports progress, of up to 8 KiB, to anyone who follows or inspects the task.
@@ -73,7 +83,9 @@ impl Attempt {
     pub fn progress(&self, report: impl IntoPayload) -> Result<()> {
         let report = report.into_payload()?;
         report.check_size("progress report", PROGRESS_BYTES_MAX)?;
-        self.0.progress.send_replace(Some(Body::inline(&report)));
+        *self.0.progress.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some(Body::inline(&report));
+        self.0.reported.notify_one();
         Ok(())
     }
 }

@@ -3,13 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Shared;
 use super::handler::{Attempt, Inner};
-use crate::protocol::layout::state_key;
-use crate::protocol::payload::Body;
 use crate::protocol::task::lifecycle::{self, StopReason, Verdict, renewal_interval};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, StateRecord};
@@ -27,7 +24,6 @@ pub(super) struct Holder<'a> {
     pub attempt: Attempt,
     delivery: &'a Delivery,
     current: Current,
-    progress: watch::Receiver<Option<Body>>,
     renew_at: Instant,
     notices: Option<Notices>,
 }
@@ -41,17 +37,9 @@ impl<'a> Holder<'a> {
     ) -> Self {
         let (number, fence) = (current.record.attempts, current.record.fence);
         shared.running.insert((task.id().clone(), fence));
-        let (reports, progress) = watch::channel(None);
-        let stop = watch::Sender::new(None);
-        let attempt = Attempt(Arc::new(Inner {
-            task: Arc::new(task),
-            number,
-            fence,
-            stop,
-            progress: reports,
-        }));
+        let attempt = Attempt(Arc::new(Inner::new(task, number, fence)));
         let renew_at = Instant::now() + FIRST_RENEWAL.min(renewal_interval(shared.settings.lease));
-        Self { shared, attempt, delivery, current, progress, renew_at, notices: None }
+        Self { shared, attempt, delivery, current, renew_at, notices: None }
     }
 
     /// Makes sure of a claim whose acknowledgement was so slow that the lease may be gone.
@@ -60,7 +48,7 @@ impl<'a> Holder<'a> {
         if self.shared.store.now() < self.current.record.at + interval {
             return Ok(());
         }
-        self.renew().await
+        Box::pin(self.renew()).await
     }
 
     /// Renews the lease and stores progress, until the lease is known to be lost. Cancel safe.
@@ -77,11 +65,10 @@ impl<'a> Holder<'a> {
                 () = sleep_until(self.renew_at) => false,
                 // Someone else wrote the state. Trying to renew finds out what that means.
                 _ = changed => false,
-                _ = self.progress.changed() => true,
+                () = self.attempt.0.reported.notified() => true,
             };
             if self.notices.is_none() {
-                let id = self.attempt.id();
-                self.notices = self.shared.store.bucket(id).notices(&state_key(id)).await.ok();
+                self.notices = self.shared.store.notices(&self.attempt.0.task).await.ok();
             }
             if let Err(reason) = self.renew().await {
                 return reason;
@@ -94,7 +81,7 @@ impl<'a> Holder<'a> {
 
     async fn renew(&mut self) -> Result<(), StopReason> {
         let fence = self.attempt.fence();
-        self.write(|current, now| lifecycle::renew(current, fence, now)).await?;
+        self.write(|_, current, now| lifecycle::renew(current, fence, now)).await?;
         let due = self.current.record.at + renewal_interval(self.shared.settings.lease);
         self.renew_at = Instant::now() + due.since(self.shared.store.now());
         Ok(())
@@ -102,18 +89,19 @@ impl<'a> Holder<'a> {
 
     /// Records how the attempt ended, unless the lease is gone.
     pub async fn finish(&mut self, verdict: &Verdict) -> Result<(), StopReason> {
-        let (task, fence, jitter) =
-            (self.attempt.0.task.clone(), self.attempt.fence(), rand::random());
-        self.write(|current, now| lifecycle::finish(&task, current, fence, verdict, now, jitter))
-            .await
+        let (fence, jitter) = (self.attempt.fence(), rand::random());
+        self.write(|task, current, now| {
+            lifecycle::finish(task, current, fence, verdict, now, jitter)
+        })
+        .await
     }
 
     /// Records that the deadline has passed, unless the lease is gone.
     pub async fn expire(&mut self) -> Result<(), StopReason> {
-        let (task, fence) = (self.attempt.0.task.clone(), self.attempt.fence());
-        self.write(|current, now| {
+        let fence = self.attempt.fence();
+        self.write(|task, current, now| {
             lifecycle::held(current, fence)?;
-            lifecycle::overdue(&task, current, now.max(task.record.deadline))
+            lifecycle::overdue(task, current, now.max(task.record.deadline))
                 .ok_or(StopReason::Expired)
         })
         .await
@@ -125,12 +113,12 @@ impl<'a> Holder<'a> {
     /// is sent on the delivery, which is now another holder's.
     async fn write(
         &mut self,
-        change: impl Fn(&Current, Time) -> Result<StateRecord, StopReason>,
+        change: impl Fn(&StoredTask, &Current, Time) -> Result<StateRecord, StopReason>,
     ) -> Result<(), StopReason> {
-        let (store, task) = (&self.shared.store, &*self.attempt.0.task);
+        let (store, task) = (&self.shared.store, &self.attempt.0.task);
         loop {
-            let mut next = change(&self.current, store.now())?;
-            next.progress = self.progress.borrow_and_update().clone();
+            let mut next = change(task, &self.current, store.now())?;
+            next.progress = self.attempt.0.progress();
             match store.write_state(task, &self.current, next).await {
                 Ok(Written::Won(current)) => break self.current = current,
                 Ok(Written::Lost(Some(current))) => self.current = current,

@@ -54,7 +54,7 @@ pub(super) async fn serve(shared: Arc<Shared>, queues: Vec<(Queue, BoxStream<'st
             match what {
                 Pulled::Delivery(delivery) if slots.len() < concurrency => {
                     credit.settle(partition, 1, delivery.more);
-                    slots.spawn(claim::handle(shared.clone(), delivery));
+                    slots.spawn(Box::pin(claim::handle(shared.clone(), delivery)));
                 }
                 Pulled::Delivery(surplus) => {
                     credit.settle(partition, 1, true);

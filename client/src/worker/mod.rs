@@ -136,7 +136,7 @@ impl WorkerBuilder {
             store,
             settings,
             handler,
-            running: DashSet::new(),
+            running: DashSet::default(),
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
         });
@@ -182,7 +182,7 @@ struct Shared {
     runtime: Handle,
     _own_runtime: Option<Background>,
     /// The task and fence of each attempt whose lease this worker is keeping.
-    running: DashSet<(TaskId, u64)>,
+    running: DashSet<(TaskId, u64), foldhash::fast::RandomState>,
     /// Take no more tasks.
     draining: CancellationToken,
     /// Stop the running handlers too.

@@ -18,6 +18,8 @@ use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{StopReason, Verdict};
 use crate::protocol::time::spell;
 
+/// A handler that ends this soon is spared the cost of setting up its timers.
+const QUICK: Duration = Duration::from_millis(10);
 const HAND_BACK: Verdict = Verdict::Postponed(Duration::ZERO);
 
 pub(super) async fn run(mut holder: Holder<'_>) {
@@ -43,6 +45,17 @@ async fn attempt(holder: &mut Holder<'_>) -> Result<(), StopReason> {
     let span = tracing::info_span!("attempt", task = %attempt.id(), number = attempt.number(), fence = attempt.fence());
     let work = work(shared.clone(), attempt.clone()).instrument(span);
     let mut handler = AbortOnDropHandle::new(shared.runtime.spawn(work));
+    match timeout(QUICK, &mut handler).await {
+        Ok(ended) => holder.finish(&verdict(shared, ended)).await,
+        Err(_) => Box::pin(watch_over(holder, handler)).await,
+    }
+}
+
+async fn watch_over(
+    holder: &mut Holder<'_>,
+    mut handler: AbortOnDropHandle<Result<Body, Failure>>,
+) -> Result<(), StopReason> {
+    let (shared, attempt) = (holder.shared, holder.attempt.clone());
     let task = &attempt.0.task;
     let limit = task.submission.policy.attempt_timeout_ms.map(|limit| limit.get());
     let (reason, still_held) = tokio::select! {
@@ -50,11 +63,11 @@ async fn attempt(holder: &mut Holder<'_>) -> Result<(), StopReason> {
         ended = &mut handler => return holder.finish(&verdict(shared, ended)).await,
         reason = holder.keep() => (reason, false),
         () = shared.store.sleep_until(task.record.deadline) => (StopReason::Expired, true),
-        () = sleep(limit.unwrap_or_default()), if limit.is_some() => (StopReason::TimedOut, true),
+        () = sleep(limit.unwrap_or_default().saturating_sub(QUICK)), if limit.is_some() => (StopReason::TimedOut, true),
         () = shared.stopping.cancelled() => (StopReason::Shutdown, true),
     };
 
-    attempt.0.stop.send_replace(Some(reason));
+    _ = attempt.0.stop.set(reason);
     let mut stopped =
         std::pin::pin!(async move { drop(timeout(shared.settings.stop_grace, handler).await) });
     let verdict = match reason {
@@ -82,10 +95,10 @@ async fn attempt(holder: &mut Holder<'_>) -> Result<(), StopReason> {
 
 /// All that may take long or use much CPU, so none of it runs beside the renewals.
 async fn work(shared: Arc<Shared>, attempt: Attempt) -> Result<Body, Failure> {
-    let (store, task) = (&shared.store, attempt.0.task.clone());
+    let (store, task) = (&shared.store, &attempt.0.task);
     let payload = patiently(|| store.unpack(&task.submission.payload)).await;
     let payload = payload.map_err(|cause| Failure::bad_content("payload", &cause))?;
-    let result = (shared.handler)(payload, attempt).await?;
+    let result = (shared.handler)(payload, attempt.clone()).await?;
     let stored = async {
         result.check_size("result", store.config().max_payload_bytes)?;
         patiently(|| store.pack(task.id(), &result)).await

@@ -89,7 +89,6 @@ async fn a_wrong_bucket_setting_is_named_and_init_repairs_it() {
         ("allow_rollup_hdrs", json!(true)),
         ("allow_atomic", json!(false)),
         ("max_age", json!(60_000_000_000_u64)),
-        ("republish", Value::Null),
     ] {
         change(&site, setting, value).await;
         refused(Client::connect(site.urls()).await, ErrorKind::WrongSettings, setting);

@@ -119,7 +119,7 @@ impl TaskId {
             }
         }
         let hash = BASE32.encode(&hash.0.finalize()[..HASH_BYTES]);
-        Ok((Self(format!("{subject}.{hash}").into()), digest))
+        Ok((Self([subject, ".", &hash].concat().into()), digest))
     }
 
     /// The id as text.
@@ -168,10 +168,11 @@ impl FromStr for TaskId {
 
     fn from_str(text: &str) -> Result<Self> {
         let is_base32 = |byte| matches!(byte, b'a'..=b'z' | b'2'..=b'7');
-        let valid = text.rsplit_once('.').is_some_and(|(subject, hash)| {
-            hash.len() == HASH_CHARS
-                && hash.bytes().all(is_base32)
-                && check_subject(subject).is_ok()
+        let parts = text.len().checked_sub(HASH_CHARS).and_then(|at| text.split_at_checked(at));
+        let valid = parts.is_some_and(|(subject, hash)| {
+            let subject = subject.strip_suffix('.');
+            hash.bytes().all(is_base32)
+                && subject.is_some_and(|subject| check_subject(subject).is_ok())
         });
         valid.then(|| Self(text.into())).ok_or_else(|| {
             Error::invalid(format!(

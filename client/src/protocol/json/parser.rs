@@ -175,8 +175,13 @@ impl<'a> Parser<'a> {
 
     fn plain_run(&mut self) -> &'a str {
         let rest = &self.text[self.at..];
-        let special = rest.bytes().position(|byte| matches!(byte, b'"' | b'\\' | 0..0x20));
-        let length = special.unwrap_or(rest.len());
+        let is_special = |byte: &u8| (*byte == b'"') | (*byte == b'\\') | (*byte < 0x20);
+        // Testing whole blocks with no early exit lets the compiler use vector instructions.
+        let is_plain =
+            |block: &&[u8; 16]| !block.iter().fold(false, |any, byte| any | is_special(byte));
+        let skipped = 16 * rest.as_bytes().as_chunks().0.iter().take_while(is_plain).count();
+        let length = skipped
+            + rest.as_bytes()[skipped..].iter().take_while(|byte| !is_special(byte)).count();
         self.at += length;
         &rest[..length]
     }

@@ -228,6 +228,21 @@ pub fn finish(
     Ok(next)
 }
 
+/// Whether a write is worth a notice.
+///
+/// A submitter that named a listener cares only for the end, so its task's claim is announced late,
+/// with the first renewal, or never.
+pub fn is_news(task: &StoredTask, before: &StateRecord, after: &StateRecord) -> bool {
+    match (&before.lease, &after.lease) {
+        (None, Some(_)) => task.record.listener.is_none(),
+        (Some(lease), Some(_)) => {
+            let first_renewal = before.at == lease.started_at;
+            first_renewal || before.fence != after.fence || before.progress != after.progress
+        }
+        (_, None) => true,
+    }
+}
+
 /// Moves the running attempt, if there is one, into the history.
 fn close_attempt(state: &mut StateRecord, cause: Cause, reason: &str, now: Time) {
     let Some(lease) = state.lease.take() else { return };

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
+use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
 
 use super::policy::Policy;
@@ -23,7 +24,7 @@ pub struct Nonce(pub u64);
 
 impl fmt::Display for Nonce {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
+        f.write_str(HEXLOWER.encode_mut_str(&self.0.to_be_bytes(), &mut [0; 16]))
     }
 }
 
@@ -39,6 +40,9 @@ pub struct TaskRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Time>,
     pub deadline: Time,
+    /// Groups the notices of the tasks that one submitter is waiting for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listener: Option<Nonce>,
     /// An encoded [`Submission`]. No rewrite changes these bytes.
     submission: Bytes,
     #[serde(flatten)]
@@ -82,7 +86,7 @@ pub enum Admission {
 }
 
 impl StoredTask {
-    pub fn new(submission: Submission, delay: Duration) -> Self {
+    pub fn new(submission: Submission, delay: Duration, listener: Option<Nonce>) -> Self {
         let now = submission.at;
         let record = TaskRecord {
             v: FORMAT_VERSION,
@@ -92,6 +96,7 @@ impl StoredTask {
             queued_at: now,
             not_before: (!delay.is_zero()).then(|| now + delay),
             deadline: now + submission.policy.deadline_ms.get(),
+            listener,
             submission: codec::encode(&submission),
             unknown: Unknown::new(),
         };

@@ -1,6 +1,6 @@
 //! `state.<id>`: where a task stands. Written only by compare-and-swap.
 
-use std::fmt;
+use std::fmt::{self, Write};
 use std::str::FromStr;
 
 use bytes::Bytes;
@@ -175,7 +175,9 @@ impl StateRecord {
     }
 
     pub fn header(&self) -> String {
-        format!("{} {} {}", self.state, self.incarnation, self.generation)
+        let mut header = String::with_capacity(40);
+        _ = write!(header, "{} {} {}", self.state, self.incarnation, self.generation);
+        header
     }
 
     pub fn outcome(&self) -> Result<Option<Outcome>> {

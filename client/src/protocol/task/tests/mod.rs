@@ -34,7 +34,7 @@ fn new_task(wishes: &Wishes, incarnation: u64, at: Time) -> StoredTask {
         digest: None,
         policy: wishes.settle(&Config::default()).unwrap(),
     };
-    StoredTask::new(submission, wishes.delay)
+    StoredTask::new(submission, wishes.delay, None)
 }
 
 fn claimant() -> Claimant<'static> {

@@ -1,0 +1,118 @@
+//! Notices: copies of a task's state, sent by whoever has just stored it.
+//!
+//! The broker could republish the writes itself, but that costs it a seventh of all its work on a
+//! short task. Any notice can be lost, so those who wait for one also read on a timer.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_nats::Subscriber;
+use bytes::{Buf, Bytes};
+use dashmap::DashMap;
+use futures::StreamExt;
+use tokio::sync::{Notify, OnceCell};
+
+use super::{Store, nonce};
+use crate::error::Result;
+use crate::protocol::codec::Entry;
+use crate::protocol::task::record::{Nonce, StoredTask};
+
+/// The waiting submitters, by their tasks' incarnations.
+type Routes = DashMap<u64, Arc<Mailbox>, foldhash::fast::RandomState>;
+
+/// One subscription for all the tasks that this client submits and waits for.
+#[derive(Default)]
+pub struct Listener {
+    name: OnceCell<Nonce>,
+    routes: Arc<Routes>,
+}
+
+#[derive(Default)]
+struct Mailbox {
+    latest: Mutex<Entry>,
+    changed: Notify,
+}
+
+/// The notices about one task.
+pub struct Notices(Source);
+
+enum Source {
+    Subscription(Subscriber),
+    Route { incarnation: Nonce, mailbox: Arc<Mailbox>, routes: Arc<Routes> },
+}
+
+fn parse(mut notice: Bytes) -> Option<Entry> {
+    Some(Entry { revision: notice.try_get_u64().ok()?, value: Some(notice) })
+}
+
+impl Store {
+    /// Call only once the broker has acknowledged `state` at `revision`.
+    pub async fn announce(&self, task: &StoredTask, revision: u64, state: &[u8]) {
+        let notice = [&revision.to_be_bytes(), state].concat();
+        self.api.link.tell(self.namespace.notices_of(task).into(), None, notice.into()).await;
+    }
+
+    /// Subscribes to the notices about a task that exists.
+    pub async fn notices(&self, task: &StoredTask) -> Result<Notices> {
+        let subscriber = self.api.link.subscribe(self.namespace.notices_of(task)).await?;
+        Ok(Notices(Source::Subscription(subscriber)))
+    }
+
+    /// Prepares for the notices about a task that is yet to be stored, at no cost to the broker.
+    /// The task's record must name the listener that this returns.
+    pub async fn expect_notices(&self, incarnation: Nonce) -> Result<(Nonce, Notices)> {
+        let name = *self.listener.name.get_or_try_init(|| Box::pin(self.listen())).await?;
+        let (mailbox, routes) = (Arc::<Mailbox>::default(), self.listener.routes.clone());
+        routes.insert(incarnation.0, mailbox.clone());
+        Ok((name, Notices(Source::Route { incarnation, mailbox, routes })))
+    }
+
+    async fn listen(&self) -> Result<Nonce> {
+        let (name, routes) = (nonce(), self.listener.routes.clone());
+        let prefix = self.namespace.notice_prefix(Some(name));
+        let mut notices = self.api.link.subscribe(format!("{prefix}>")).await?;
+        self.background.handle().spawn(async move {
+            while let Some(notice) = notices.next().await {
+                let hex = notice.subject.get(prefix.len()..).and_then(|rest| rest.get(..16));
+                let incarnation = hex.and_then(|hex| u64::from_str_radix(hex, 16).ok());
+                let mailbox = incarnation.and_then(|key| routes.get(&key));
+                if let Some((mailbox, entry)) = mailbox.zip(parse(notice.payload)) {
+                    let mut latest = mailbox.latest.lock().unwrap_or_else(PoisonError::into_inner);
+                    if entry.revision > latest.revision {
+                        *latest = entry;
+                        mailbox.changed.notify_one();
+                    }
+                }
+            }
+        });
+        Ok(name)
+    }
+}
+
+impl Notices {
+    /// The next state that is newer than `revision`. Cancel safe.
+    pub async fn after(&mut self, revision: u64) -> Entry {
+        loop {
+            let entry = match &mut self.0 {
+                Source::Subscription(subscriber) => match subscriber.next().await {
+                    Some(notice) => parse(notice.payload),
+                    None => std::future::pending().await,
+                },
+                Source::Route { mailbox, .. } => {
+                    mailbox.changed.notified().await;
+                    Some(mailbox.latest.lock().unwrap_or_else(PoisonError::into_inner).clone())
+                }
+            };
+            if let Some(entry) = entry.filter(|entry| entry.revision > revision) {
+                return entry;
+            }
+        }
+    }
+}
+
+impl Drop for Notices {
+    fn drop(&mut self) {
+        if let Source::Route { incarnation, routes, .. } = &self.0 {
+            routes.remove(&incarnation.0);
+        }
+    }
+}
