@@ -71,7 +71,9 @@ async fn play(urls: String, role: Role) {
     let client = Client::connect(urls).await.unwrap();
     match role {
         Role::Worker { lease, habit } => {
-            let worker = client.worker("job").lease(lease).concurrency(3);
+            // With a slot to spare, a blocked worker could get its own task back, not its rival.
+            let slots = if matches!(habit, Habit::Block(_)) { 1 } else { 3 };
+            let worker = client.worker("job").lease(lease).concurrency(slots);
             let _worker =
                 worker.start(move |order, attempt| handle(habit, order, attempt)).await.unwrap();
             println!("ready");

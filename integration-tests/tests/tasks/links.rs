@@ -5,7 +5,7 @@ use fencepost_testkit::{Proxy, eventually};
 use futures::{FutureExt, StreamExt};
 use tokio_util::sync::CancellationToken;
 
-use crate::support::{Site, Starts, WORK, echo, ended, ms, reaches, refused, result};
+use crate::support::{Site, Starts, WORK, echo, ended, ms, reaches, refused, result, stop_reason};
 
 /// A worker whose handlers wait for the gate, and then do what their payload says.
 async fn gated(
@@ -50,7 +50,7 @@ async fn d4_late_writes_from_a_cut_off_owner_are_refused_and_spare_the_delivery(
 
     link_a.heal();
     let beating = starts_a.all().into_iter().find(|attempt| attempt.id() == tasks[0].id()).unwrap();
-    assert_eq!(beating.cancelled().await, StopReason::LeaseLost);
+    assert_eq!(stop_reason(&beating).await, StopReason::LeaseLost);
     a.shutdown().await;
     for task in &tasks {
         let task = task.status().await.unwrap();
@@ -187,7 +187,7 @@ async fn d7_on_three_nodes() {
 }
 
 async fn d8(mut site: Site, freeze: bool) {
-    const LEASE_MS: u64 = 3000;
+    const LEASE_MS: u64 = 2000;
     let (client, link) = site.connect_through_proxy().await;
     let (_holder, starts, gate) = gated(&client, "holder", LEASE_MS).await;
     let mut tasks = Vec::new();
@@ -195,24 +195,41 @@ async fn d8(mut site: Site, freeze: bool) {
         tasks.push(site.client.submit("job", order).await.unwrap());
     }
     starts.reach(4).await;
-    let (_rival, stolen) = echo(&site.connect().await, "job").await;
+    let (client, rival_link) = site.connect_through_proxy().await;
+    let (_rival, stolen) = echo(&client, "job").await;
 
     let nodes = 0..site.cluster.size();
-    for node in nodes.clone() {
-        if freeze { site.cluster.freeze(node).await } else { site.cluster.kill(node).await }
+    if freeze {
+        // No connection drops, so only the silence tells the rival of the outage.
+        link.stall();
+        site.cluster.freeze(0).await;
+    } else {
+        link.cut();
+        rival_link.cut();
+        for node in nodes.clone() {
+            site.cluster.kill(node).await;
+        }
     }
-    // The rival is back well before the holder, whose requests have all gone with the link.
-    link.cut();
-    link.heal();
-    link.delay(ms(60));
     // The outage itself: nothing can be waited for while the brokers are away.
     tokio::time::sleep(ms(2 * LEASE_MS)).await;
     for node in nodes {
         if freeze { site.cluster.thaw(node).await } else { site.cluster.restart(node).await }
     }
     site.cluster.settle().await;
-    let timer = site.client.submit("timer", ()).deadline(ms(2500)).await.unwrap();
-    ended(&timer).await;
+
+    // The rival sees the ended leases before the holder can renew them.
+    let delivered =
+        async || site.queues().await.first().map(|queue| queue.delivered.consumer_sequence);
+    let before = if freeze { 4 } else { eventually("the queue to return", &delivered).await };
+    rival_link.heal();
+    eventually("the tasks to reach the rival", || async {
+        stolen.count() > 0 || delivered().await >= Some(before + 4)
+    })
+    .await;
+    for task in &tasks {
+        assert_eq!(task.status().await.unwrap().holder.as_deref(), Some("holder"));
+    }
+    link.heal();
     gate.cancel();
 
     for task in &tasks {

@@ -4,7 +4,7 @@ use fencepost_client::{Cause, Client, ErrorKind, Failure, State, StopReason, Wor
 use fencepost_testkit::eventually;
 use tokio_util::sync::CancellationToken;
 
-use crate::support::{HOUR, Site, Starts, echo, ended, ms, reaches, refused, result};
+use crate::support::{HOUR, Site, Starts, echo, ended, ms, reaches, refused, result, stop_reason};
 
 /// One slot, and a handler that ignores its signal unless the payload is "quick" or "fail".
 async fn stubborn(client: &Client) -> (Worker, Starts) {
@@ -48,7 +48,7 @@ async fn d12_cancelling_ends_a_task_in_any_state_and_frees_its_slot() {
         ended(&site.client.submit("job", "quick").await.unwrap()).await.state,
         State::Succeeded
     );
-    assert_eq!(starts.all()[1].cancelled().await, StopReason::Cancelled);
+    assert_eq!(stop_reason(&starts.all()[1]).await, StopReason::Cancelled);
     site.drained().await;
     assert_eq!(starts.count(), 3);
 }
@@ -78,7 +78,7 @@ async fn an_attempt_timeout_fails_only_that_attempt() {
     let task = ended(&task.await.unwrap()).await;
     assert_eq!((task.state, task.attempts), (State::Failed, 2));
     assert!(task.history.iter().all(|failed| failed.cause == Cause::TimedOut));
-    assert_eq!(starts.all()[0].cancelled().await, StopReason::TimedOut);
+    assert_eq!(stop_reason(&starts.all()[0]).await, StopReason::TimedOut);
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn a_running_task_expires_at_its_deadline_with_nobody_waiting() {
     let (_worker, starts) = stubborn(&site.client).await;
     let task = site.client.submit("job", "hang").deadline(ms(1500)).await.unwrap();
     site.drained().await;
-    assert_eq!(starts.all()[0].cancelled().await, StopReason::Expired);
+    assert_eq!(stop_reason(&starts.all()[0]).await, StopReason::Expired);
     let task = task.status().await.unwrap();
     assert_eq!((task.state, task.history[0].cause), (State::Expired, Cause::Expired));
 }
@@ -139,7 +139,7 @@ async fn a_handler_that_outlasts_the_drain_is_handed_back_uncharged() {
     let task = site.client.submit("job", "hang").attempts(1).await.unwrap();
     starts.reach(1).await;
     worker.shutdown().await;
-    assert_eq!(starts.all()[0].cancelled().await, StopReason::Shutdown);
+    assert_eq!(stop_reason(&starts.all()[0]).await, StopReason::Shutdown);
     let status = task.status().await.unwrap();
     assert_eq!((status.state, status.attempts), (State::Queued, 0));
 

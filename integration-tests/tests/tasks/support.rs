@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use async_nats::jetstream::{self, kv, stream};
 use fencepost_client::{
-    Attempt, Client, Error, ErrorKind, NamespaceOptions, Payload, State, Task, TaskHandle, Worker,
+    Attempt, Client, Error, ErrorKind, NamespaceOptions, Payload, State, StopReason, Task,
+    TaskHandle, Worker,
 };
 use fencepost_testkit::{Cluster, DEADLINE, Proxy, eventually};
 use futures::TryStreamExt;
@@ -67,7 +68,22 @@ impl Site {
     }
 
     pub async fn queues(&self) -> Vec<jetstream::consumer::Info> {
-        let all: Vec<_> = self.stream(WORK).await.consumers().try_collect().await.unwrap();
+        // The brokers don't answer while a queue is electing its leader.
+        let all: Vec<_> = eventually("the list of queues", || async {
+            let list = async {
+                self.jetstream()
+                    .await
+                    .get_stream(WORK)
+                    .await
+                    .ok()?
+                    .consumers()
+                    .try_collect()
+                    .await
+                    .ok()
+            };
+            tokio::time::timeout(ms(1000), list).await.ok()?
+        })
+        .await;
         all.into_iter().filter(|queue| queue.name.starts_with("work_")).collect()
     }
 
@@ -117,6 +133,10 @@ pub async fn echo(client: &Client, subject: &str) -> (Worker, Starts) {
 
 pub async fn ended(task: &TaskHandle) -> Task {
     task.wait_timeout(DEADLINE).await.unwrap()
+}
+
+pub async fn stop_reason(attempt: &Attempt) -> StopReason {
+    tokio::time::timeout(DEADLINE, attempt.cancelled()).await.expect("a stop signal")
 }
 
 pub async fn reaches(task: &TaskHandle, state: State) -> Task {
