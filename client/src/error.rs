@@ -73,6 +73,11 @@ impl Error {
         self.kind
     }
 
+    /// Whether a write that ended this way is sure never to land.
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.kind != ErrorKind::Unavailable
+    }
+
     /// Whether trying again later could succeed with nobody's help.
     pub(crate) fn is_passing(&self) -> bool {
         matches!(self.kind, ErrorKind::Unavailable | ErrorKind::Full)

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use futures::FutureExt;
+use rustix::io::Errno;
 
 use super::pipes::Pipes;
 use super::supervise::supervise;
@@ -157,8 +158,15 @@ impl Command {
             command.stdin(Stdio::piped());
         }
         let own_group = limit.is_some() || File::open("/dev/tty").is_err();
-        let (tree, mut child) = Tree::spawn(command, own_group)
-            .map_err(|error| anyhow!("cannot run {program:?}: {error}{}", advice(&error)))?;
+        let (tree, mut child) = Tree::spawn(command, own_group).map_err(|error| {
+            let message = format!("cannot run {program:?}: {error}{}", advice(&error));
+            match Errno::from_io_error(&error) {
+                Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM) => {
+                    anyhow!(Shortage(message))
+                }
+                _ => anyhow!(message),
+            }
+        })?;
 
         let input = self.stdin.unwrap_or_default();
         let pipes = Pipes::take(&mut child, input, limit.unwrap_or(0), self.quiet);
@@ -166,6 +174,20 @@ impl Command {
             .await
             .map_err(|error| anyhow!("lost track of {program:?}: {error}"))
     }
+}
+
+#[derive(Debug)]
+struct Shortage(String);
+
+impl std::fmt::Display for Shortage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Whether a command never started because this machine ran out of files, processes or memory.
+pub fn is_shortage(error: &anyhow::Error) -> bool {
+    error.is::<Shortage>()
 }
 
 fn advice(error: &io::Error) -> &'static str {

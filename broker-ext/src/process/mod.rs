@@ -28,7 +28,7 @@ mod tail;
 mod tree;
 mod watchdog;
 
-pub use command::{Command, Ending, Output};
+pub use command::{Command, Ending, Output, is_shortage};
 pub use program::check_program;
 pub(crate) use tail::Tail;
 pub use watchdog::Tether;

@@ -45,6 +45,15 @@ async fn a_timeout_kills_a_tree_that_ignores_sigterm() {
 }
 
 #[tokio::test]
+async fn a_timeout_keeps_the_tail_of_stderr() {
+    let site = Site::new().await;
+    let _worker = site.worker(&[], "echo stuck on the index >&2; sleep 600").await;
+    let task = site.finish(&["1", "--attempt-timeout", "2s", "--attempts", "1"]).await;
+    let error = task["error"].as_str().unwrap();
+    assert!(error.contains("timed out") && error.contains("stuck on the index"), "{error}");
+}
+
+#[tokio::test]
 async fn the_deadline_ends_the_tree() {
     let site = Site::new().await;
     let (_worker, id, tree) = busy(&site, &[], "", &["--deadline", "4s"]).await;

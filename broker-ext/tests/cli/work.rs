@@ -85,3 +85,20 @@ async fn a_command_that_cannot_start_charges_no_task() {
     site.run(&["work", "a b", "--", "cat"]).await.refused(1, &["invalid subject"]);
     assert_eq!(site.show(&id).await["attempts"], 0);
 }
+
+#[tokio::test]
+async fn a_low_limit_on_open_files_is_raised_or_refused_and_fails_no_task() {
+    let site = Site::new().await;
+    let limited = |flag: &str| {
+        let script = format!("ulimit {flag} 64; exec \"$0\" work job --concurrency 40 -- sleep 1");
+        let mut command = std::process::Command::new("sh");
+        command.args(["-c", &script, crate::support::BINARY]).env("NATS_URL", &site.url);
+        command
+    };
+    crate::support::run(limited("-n")).await.refused(1, &["open files", "ulimit -n"]);
+
+    let worker = crate::support::Running::start(limited("-Sn"));
+    let lines: String = (0..40).map(|n| format!("{n}\n")).collect();
+    site.feed(&["submit", "job", "-", "--lines", "--attempts", "1", "--wait"], lines).await.ok();
+    assert!(!worker.stderr().contains("postponed"));
+}

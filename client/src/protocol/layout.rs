@@ -14,6 +14,7 @@ use crate::error::{Error, Result, quote};
 pub const CONFIG_KEY: &str = "config";
 /// Written to prove that another key is absent. Its value means nothing.
 pub const PROBE_KEY: &str = "probe";
+pub const OBJECT_PROBE_KEY: &str = "C.probe";
 pub const TASK_PREFIX: &str = "task.";
 pub const STATE_PREFIX: &str = "state.";
 /// On a state record: `<state> <incarnation> <generation>`.

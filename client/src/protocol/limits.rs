@@ -18,7 +18,7 @@ pub const NESTING_MAX: usize = 100;
 pub const PAYLOAD_BYTES_DEFAULT: usize = 64 * MIB;
 pub const PAYLOAD_BYTES_MAX: usize = 1024 * MIB;
 /// A larger body goes to the object store even where the broker would take it in one message.
-pub const INLINE_BYTES_MAX: usize = 256 * KIB;
+pub const INLINE_BYTES_MAX: usize = 128 * KIB;
 /// The smallest broker `max_payload` that holds the largest state record.
 pub const BROKER_MESSAGE_BYTES_MIN: usize = 64 * KIB;
 pub const PROGRESS_BYTES_MAX: usize = 8 * KIB;

@@ -129,7 +129,12 @@ impl Api {
 
     /// A server without JetStream may still lead to one that has it.
     async fn find_jetstream_elsewhere(&self) -> Result<()> {
-        let request = Request { subject: &self.subject("INFO"), headers: &[], body: &Bytes::new() };
+        let request = Request {
+            subject: &self.subject("INFO"),
+            headers: &[],
+            body: &Bytes::new(),
+            bulky: false,
+        };
         let asked = self.link.request(&request, Instant::now() + Duration::from_secs(1)).await;
         if asked.err() != Some(Silence::NoResponders) {
             return Ok(());
@@ -182,7 +187,8 @@ impl Api {
         body: &Value,
     ) -> Result<Result<T, Refusal>> {
         let body = Bytes::from(body.to_string());
-        let request = Request { subject: &self.subject(endpoint), headers: &[], body: &body };
+        let request =
+            Request { subject: &self.subject(endpoint), headers: &[], body: &body, bulky: false };
         Ok(self.ask(&request, self.link.deadline()).await?.said)
     }
 

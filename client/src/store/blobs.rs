@@ -1,82 +1,117 @@
-//! Payloads and results that are too large for one message.
+//! Payloads and results that are too large for one message, in NATS's object store format.
+//!
+//! async-nats' own client of that format leaves the chunks of a failed upload behind, where they
+//! can fill the broker, and its reader hangs if the object is replaced meanwhile.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use async_nats::jetstream::object_store::{GetErrorKind, ObjectMetadata, ObjectStore};
-use async_nats::jetstream::{self, Context};
 use bytes::Bytes;
-use tokio::io::AsyncReadExt;
-use tokio::sync::OnceCell;
-use tokio::time::{Instant, sleep, timeout};
+use data_encoding::BASE64URL;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::sync::Semaphore;
 
-use super::api::Api;
+use super::bucket::{Bucket, Swap};
 use super::{Store, nonce};
-use crate::background::Background;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::protocol::codec::corrupt;
 use crate::protocol::id::TaskId;
-use crate::protocol::layout::Namespace;
 use crate::protocol::limits::{INLINE_BYTES_MAX, PAYLOAD_BYTES_MAX};
 use crate::protocol::payload::{Blob, Body, Payload};
 
 const NAME_BYTES_MAX: usize = 512;
-/// A transfer gets the request timeout, and as long again as it would take at this rate.
-const SLOWEST_BYTES_PER_SECOND: u64 = 256 * 1024;
+/// More chunks than this on their way would hold up the renewals on the same connection.
+const CHUNKS_IN_FLIGHT: usize = 8;
+const REPLACEMENTS_MAX: usize = 10;
 
 pub struct Blobs {
-    context: Context,
-    bucket: String,
-    objects: OnceCell<ObjectStore>,
+    bucket: Arc<Bucket>,
+    chunks: Semaphore,
+}
+
+/// The part of an object's metadata that says where its chunks are.
+#[derive(Deserialize)]
+struct Meta {
+    nuid: String,
+}
+
+/// Chunks that no object names yet. They are removed if this is dropped.
+struct Upload<'a>(&'a Store, Option<String>);
+
+impl Drop for Upload<'_> {
+    fn drop(&mut self) {
+        if let Some(key) = self.1.take() {
+            let bucket = self.0.blobs.bucket.clone();
+            self.0.background.handle().spawn(async move { purge(&bucket, &key).await });
+        }
+    }
+}
+
+/// If this fails, the retention removes the key.
+async fn purge(bucket: &Bucket, key: &str) {
+    let filter = json!({ "filter": format!("{}{key}", bucket.key_prefix) });
+    _ = bucket.api.call::<IgnoredAny>(&format!("STREAM.PURGE.{}", bucket.stream), &filter).await;
+}
+
+fn meta_key(blob: &Blob) -> String {
+    format!("M.{}", BASE64URL.encode(blob.name.as_bytes()))
+}
+
+fn missing() -> Error {
+    corrupt("the stored content is missing from the object store")
 }
 
 impl Blobs {
-    pub fn new(api: &Api, namespace: &Namespace, background: &Background) -> Self {
-        // A context starts a task, which must outlive the caller's runtime.
-        let _runtime = background.handle().enter();
-        let nats = api.link.nats.clone();
-        let context = match &api.domain {
-            Some(domain) => jetstream::with_domain(nats, domain),
-            None => jetstream::new(nats),
-        };
-        Self { context, bucket: namespace.blob_bucket(), objects: OnceCell::new() }
+    pub fn new(bucket: Arc<Bucket>) -> Self {
+        Self { bucket, chunks: Semaphore::new(CHUNKS_IN_FLIGHT) }
     }
 
-    async fn objects(&self) -> Result<&ObjectStore> {
-        let open = || self.context.get_object_store(&self.bucket);
-        self.objects.get_or_try_init(open).await.map_err(interrupted)
-    }
-
-    async fn put(&self, name: &str, mut bytes: &[u8], chunk_size: usize) -> Result<()> {
-        let meta = ObjectMetadata {
-            name: name.to_owned(),
-            chunk_size: Some(chunk_size),
-            ..Default::default()
+    /// The revision of the object's metadata, and the key of its chunks.
+    async fn locate(&self, blob: &Blob) -> Result<(u64, String)> {
+        if blob.name.len() > NAME_BYTES_MAX || blob.size > PAYLOAD_BYTES_MAX as u64 {
+            return Err(corrupt("the record names a blob that is over the limits"));
+        }
+        let entry = self.bucket.get_surely(&meta_key(blob)).await?;
+        let meta = entry.value.and_then(|json| serde_json::from_slice::<Meta>(&json).ok());
+        let plain = |meta: &Meta| {
+            (1..=64).contains(&meta.nuid.len())
+                && meta.nuid.bytes().all(|byte| byte.is_ascii_alphanumeric())
         };
-        self.objects().await?.put(meta, &mut bytes).await.map(drop).map_err(interrupted)
+        Ok((entry.revision, format!("C.{}", meta.filter(plain).ok_or_else(missing)?.nuid)))
     }
 
     async fn get(&self, blob: &Blob) -> Result<Bytes> {
-        let object =
-            self.objects().await?.get(&blob.name).await.map_err(|cause| match cause.kind() {
-                GetErrorKind::NotFound => {
-                    corrupt("the stored content is missing from the object store")
+        let mut tried = None;
+        for _ in 0..REPLACEMENTS_MAX {
+            // Chunks vanish when a retry replaces the object; then its metadata names new ones.
+            let (_, key) = self.locate(blob).await?;
+            if tried.replace(key.clone()) == Some(key.clone()) {
+                break;
+            }
+            let (mut bytes, mut after) = (Vec::new(), 0);
+            while let Some(chunk) = self.next_chunk(&key, &mut after).await? {
+                bytes.extend_from_slice(&chunk);
+                if bytes.len() as u64 >= blob.size {
+                    return Ok(bytes.into());
                 }
-                _ => interrupted(cause),
-            })?;
-        let mut bytes = Vec::with_capacity(blob.size.min(object.info.size as u64) as usize);
-        object.take(blob.size).read_to_end(&mut bytes).await.map_err(interrupted)?;
-        Ok(bytes.into())
+            }
+        }
+        Err(missing())
     }
-}
 
-fn interrupted(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Unavailable, format!("the object store failed: {cause}"))
+    async fn next_chunk(&self, key: &str, after: &mut u64) -> Result<Option<Bytes>> {
+        let _turn = self.chunks.acquire().await;
+        let entry = self.bucket.next_after(key, *after).await?;
+        *after = entry.revision;
+        Ok(entry.value.filter(|chunk| !chunk.is_empty()))
+    }
 }
 
 impl Store {
     /// A quarter of a message, which leaves a state record room for its history.
     fn inline_limit(&self) -> usize {
-        (self.api.link.nats.max_payload() / 4).min(INLINE_BYTES_MAX)
+        (self.api.link.nats.max_payload() / 4).clamp(1, INLINE_BYTES_MAX)
     }
 
     pub fn needs_blob(&self, payload: &Payload) -> bool {
@@ -88,52 +123,73 @@ impl Store {
         if !self.needs_blob(payload) {
             return Ok(Body::inline(payload));
         }
-        let name = format!("{id}/{}", nonce());
-        Box::pin(self.put_blob(&name, payload)).await?;
-        Ok(Body::in_blob(payload, name))
-    }
-
-    async fn put_blob(&self, name: &str, payload: &Payload) -> Result<()> {
-        let bytes = payload.as_bytes();
-        self.transfer(bytes.len() as u64, || self.blobs.put(name, bytes, self.inline_limit())).await
+        let body = Body::in_blob(payload, format!("{id}/{}", nonce()));
+        if let Some(blob) = &body.blob {
+            Box::pin(self.put_blob(blob, payload, 0)).await?;
+        }
+        Ok(body)
     }
 
     pub async fn unpack(&self, body: &Body) -> Result<Payload> {
-        let Some(blob) = &body.blob else { return body.open(body.data.clone()) };
-        if blob.name.len() > NAME_BYTES_MAX || blob.size > PAYLOAD_BYTES_MAX as u64 {
-            return Err(corrupt("the record names a blob that is over the limits"));
+        match &body.blob {
+            Some(blob) => body.open(Box::pin(self.blobs.get(blob)).await?),
+            None => body.open(body.data.clone()),
         }
-        body.open(Box::pin(self.transfer(blob.size, || self.blobs.get(blob))).await?)
     }
 
-    /// Restarts the retention of the body's blob, if it has one.
+    /// Restarts the retention of the body's blob, if it has one, by writing it again.
     pub async fn keep_blob(&self, body: &Body) -> Result<()> {
         let Some(blob) = &body.blob else { return Ok(()) };
-        self.put_blob(&blob.name, &self.unpack(body).await?).await
+        let (revision, old_chunks) = self.blobs.locate(blob).await?;
+        if self.put_blob(blob, &self.unpack(body).await?, revision).await? {
+            purge(&self.blobs.bucket, &old_chunks).await;
+        }
+        Ok(())
     }
 
-    /// Removes a blob that no record names. If this fails, the retention removes it.
+    /// Removes a blob that no record names.
     pub async fn discard_blob(&self, body: &Body) {
-        if let (Some(blob), Some(objects)) = (&body.blob, self.blobs.objects.get()) {
-            _ = timeout(self.request_timeout(), objects.delete(&blob.name)).await;
+        let Some(blob) = &body.blob else { return };
+        if let Ok((_, chunks)) = self.blobs.locate(blob).await {
+            purge(&self.blobs.bucket, &chunks).await;
+            purge(&self.blobs.bucket, &meta_key(blob)).await;
         }
     }
 
-    /// Starts a transfer again while it is interrupted, until the request timeout has passed.
-    async fn transfer<T, F>(&self, size: u64, start: impl Fn() -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
-        let last_start = self.api.link.deadline();
-        let limit = self.request_timeout() + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND);
-        loop {
-            let ended = timeout(limit, start()).await;
-            match ended.unwrap_or_else(|_| Err(interrupted("the transfer timed out"))) {
-                Err(cause) if cause.is_passing() && Instant::now() < last_start => {
-                    sleep(Duration::from_millis(500)).await;
+    /// Writes the object over the metadata at `expected`. False if another write came first.
+    async fn put_blob(&self, blob: &Blob, payload: &Payload, expected: u64) -> Result<bool> {
+        let (bucket, nuid, chunk_size) = (&self.blobs.bucket, nonce(), 2 * self.inline_limit());
+        let key = format!("C.{nuid}");
+        let mut upload = Upload(self, Some(key.clone()));
+        let put = async {
+            let mut last = 0;
+            for chunk in payload.as_bytes().chunks(chunk_size) {
+                let _turn = self.blobs.chunks.acquire().await;
+                match bucket.swap(&key, last, None, &Bytes::copy_from_slice(chunk)).await? {
+                    Swap::Won(revision) => last = revision,
+                    Swap::Lost(_) => return Err(missing()),
                 }
-                ended => return ended,
             }
+            let meta = json!({
+                "name": blob.name,
+                "bucket": self.namespace.blob_bucket(),
+                "nuid": nuid.to_string(),
+                "size": blob.size,
+                "chunks": payload.as_bytes().len().div_ceil(chunk_size),
+                "digest": format!("SHA-256={}", BASE64URL.encode(&blob.sha256)),
+                "options": { "max_chunk_size": chunk_size },
+            });
+            // From here on the metadata may land even if no reply does, so the chunks must stay.
+            upload.1 = None;
+            let rollup = Some(("Nats-Rollup", "sub".to_owned()));
+            let swap =
+                bucket.swap(&meta_key(blob), expected, rollup, &meta.to_string().into()).await?;
+            Ok(matches!(swap, Swap::Won(_)))
+        };
+        let put: Result<bool> = put.await;
+        if put.as_ref().map_or_else(Error::is_refusal, |won| !won) {
+            purge(bucket, &key).await;
         }
+        put
     }
 }

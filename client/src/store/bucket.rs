@@ -1,4 +1,4 @@
-//! Reads and compare-and-swap writes on one KV bucket.
+//! Reads and compare-and-swap writes on one bucket.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,7 +16,7 @@ use super::api::{Api, NO_MESSAGE, Refusal, WRONG_REVISION};
 use super::link::{Request, Silence};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::Entry;
-use crate::protocol::layout::PROBE_KEY;
+use crate::protocol::layout::{OBJECT_PROBE_KEY, PROBE_KEY};
 use crate::protocol::time::Time;
 
 const EXPECTED_REVISION: &str = "Nats-Expected-Last-Subject-Sequence";
@@ -33,6 +33,7 @@ pub struct Bucket {
     pub(super) key_prefix: String,
     write_prefix: String,
     read_subject: Subject,
+    holds_objects: bool,
     /// Whether an ex-leader could answer a read.
     replicated: bool,
     last_break: AtomicU64,
@@ -66,19 +67,21 @@ struct Stored {
 }
 
 impl Bucket {
-    pub(super) fn new(api: &Arc<Api>, name: &str, replicated: bool) -> Arc<Self> {
-        let stream = format!("KV_{name}");
-        let key_prefix = format!("$KV.{name}.");
+    pub(super) fn new(api: &Arc<Api>, stream: &str, replicated: bool) -> Arc<Self> {
+        let (kind, name) = stream.split_once('_').unwrap_or_default();
+        let holds_objects = kind == "OBJ";
+        let key_prefix = format!("{}.{name}.", if holds_objects { "$O" } else { "$KV" });
         Arc::new(Self {
             // `$KV.` subjects don't cross into another domain, except through its API prefix.
             write_prefix: match api.domain {
-                Some(_) => api.subject(&key_prefix).to_string(),
-                None => key_prefix.clone(),
+                Some(_) if !holds_objects => api.subject(&key_prefix).to_string(),
+                _ => key_prefix.clone(),
             },
             read_subject: api.subject(&format!("STREAM.MSG.GET.{stream}")),
             api: api.clone(),
-            stream,
+            stream: stream.to_owned(),
             key_prefix,
+            holds_objects,
             replicated,
             last_break: AtomicU64::new(0),
         })
@@ -106,9 +109,10 @@ impl Bucket {
         Ok(answer?.said)
     }
 
-    pub(super) async fn fetch(&self, query: &Value, deadline: Instant) -> Result<Entry> {
+    async fn fetch(&self, query: &Value, deadline: Instant) -> Result<Entry> {
         let body = Bytes::from(query.to_string());
-        let request = Request { subject: &self.read_subject, headers: &[], body: &body };
+        let (subject, bulky) = (&self.read_subject, self.holds_objects);
+        let request = Request { subject, headers: &[], body: &body, bulky };
         let stored = match self.ask::<Fetched>(&request, deadline).await? {
             Ok(fetched) => fetched.message,
             Err(refusal) if refusal.err_code == NO_MESSAGE => return Ok(Entry::default()),
@@ -135,6 +139,13 @@ impl Bucket {
         self.read(key, self.api.link.deadline()).await
     }
 
+    /// The first entry after `revision` under a key, which may have wildcards.
+    pub(super) async fn next_after(&self, key: &str, revision: u64) -> Result<Entry> {
+        let query =
+            json!({ "seq": revision + 1, "next_by_subj": format!("{}{key}", self.key_prefix) });
+        self.fetch(&query, self.api.link.deadline()).await
+    }
+
     /// Like `get`, but reports the key as absent only once an acknowledged write has proved it.
     pub async fn get_surely(&self, key: &str) -> Result<Entry> {
         self.read_surely(key, self.api.link.deadline()).await
@@ -150,7 +161,8 @@ impl Bucket {
                 (EXPECTED_REVISION, "0".to_owned()),
                 (EXPECTED_KEY, format!("{}{key}", self.key_prefix)),
             ];
-            match self.write(PROBE_KEY, &headers, &Bytes::new(), deadline).await {
+            let probe = if self.holds_objects { OBJECT_PROBE_KEY } else { PROBE_KEY };
+            match self.write(probe, &headers, &Bytes::new(), deadline).await {
                 Ok(None) => self.pause(deadline).await?,
                 Err(cause) if cause.kind() != ErrorKind::Full => return Err(cause),
                 Ok(Some(_)) | Err(_) => return Ok(entry),
@@ -167,7 +179,13 @@ impl Bucket {
         deadline: Instant,
     ) -> Result<Option<u64>> {
         let subject = Subject::from([&self.write_prefix, key].concat());
-        match self.ask::<PubAck>(&Request { subject: &subject, headers, body }, deadline).await? {
+        match self
+            .ask::<PubAck>(
+                &Request { subject: &subject, headers, body, bulky: body.len() > 64 * 1024 },
+                deadline,
+            )
+            .await?
+        {
             Ok(ack) => Ok(Some(ack.seq)),
             Err(refusal) if refusal.err_code == WRONG_REVISION => Ok(None),
             Err(refusal) => Err(refusal.into_error(&format!("write {key}"))),
@@ -193,7 +211,7 @@ impl Bucket {
                 return Ok(Swap::Won(revision));
             }
             let found = Box::pin(self.read_surely(key, deadline)).await?;
-            if found.value.as_ref() == Some(value) {
+            if found.revision > expected && found.value.as_ref() == Some(value) {
                 return Ok(Swap::Won(found.revision));
             }
             if found.revision > expected || (found.revision == 0 && expected > 0) {

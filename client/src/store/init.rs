@@ -31,7 +31,7 @@ async fn try_init(
     namespace: &Namespace,
     options: &NamespaceOptions,
 ) -> Result<bool> {
-    let lasting = Bucket::new(api, &namespace.lasting_bucket(), false);
+    let lasting = Bucket::new(api, &streams::lasting(namespace, 1).name, false);
     let exists = api.stream_info(&lasting.stream).await?.is_some();
     let entry = if exists { lasting.get(CONFIG_KEY).await? } else { Entry::default() };
     let old = decode_config(&entry)?;
@@ -76,7 +76,7 @@ async fn check_unfinished_tasks_fit(
     new: &Config,
 ) -> Result<()> {
     for partition in 0..new.partitions as usize {
-        let bucket = Bucket::new(api, &namespace.work_bucket(partition), false);
+        let bucket = Bucket::new(api, &streams::work(namespace, new, partition).name, false);
         if api.stream_info(&bucket.stream).await?.is_none() {
             continue;
         }

@@ -44,6 +44,8 @@ pub struct Request<'a> {
     pub subject: &'a Subject,
     pub headers: &'a [(&'static str, String)],
     pub body: &'a Bytes,
+    /// Whether it or its reply is large, so that repeating it soon could flood a slow link.
+    pub bulky: bool,
 }
 
 pub struct Reply {
@@ -147,8 +149,7 @@ impl Link {
     ) -> Result<Reply, Silence> {
         let token = Token(&self.waiting, self.next_token.fetch_add(1, Ordering::Relaxed));
         let reply_to = Subject::from([&self.inbox, ".", &token.1.to_string()].concat());
-        // A large request gets a second more for each 64 KiB, so a slow link isn't flooded.
-        let patience = REPEAT_AFTER * (1 + (request.body.len() >> 16) as u32);
+        let patience = if request.bulky { 5 * REPEAT_AFTER } else { REPEAT_AFTER };
         let mut answer = token.listen();
         let mut late = false;
         loop {

@@ -94,10 +94,10 @@ impl Store {
         let work = (0..config.partitions as usize).map(|n| streams::work(&namespace, &config, n));
         let partitions = work.map(async |stream| stream.open(&api, &namespace).await);
         let partitions = futures::future::try_join_all(partitions).await?;
-        streams::blobs(&namespace, &config).verify(&api, &namespace).await?;
+        let blobs = streams::blobs(&namespace, &config).open(&api, &namespace).await?;
 
         let store = Arc::new(Self {
-            blobs: Blobs::new(&api, &namespace, &background),
+            blobs: Blobs::new(blobs),
             listener: Listener::default(),
             config: watch::Sender::new(Arc::new(config)),
             namespace,

@@ -74,8 +74,8 @@ impl Scan {
         self.end = Some(end);
         let deadline = api.link.deadline() + PATIENCE;
         // The cursor may sit on a replica that lags, so only the leader can say that this is all.
-        let query = json!({ "seq": self.next, "next_by_subj": self.filter });
-        if !(1..=end).contains(&self.bucket.fetch(&query, deadline).await?.revision) {
+        let keys = &self.filter[self.bucket.key_prefix.len()..];
+        if !(1..=end).contains(&self.bucket.next_after(keys, self.next - 1).await?.revision) {
             if let Some(cursor) = self.cursor.take() {
                 let subject =
                     api.subject(&format!("CONSUMER.DELETE.{}.{}", self.bucket.stream, cursor.name));

@@ -106,14 +106,14 @@ impl Stream {
         drift
     }
 
-    /// Checks the stream's settings, and returns them.
-    pub async fn verify(&self, api: &Api, namespace: &Namespace) -> Result<Value> {
+    /// Checks the stream's settings first.
+    pub async fn open(&self, api: &Arc<Api>, namespace: &Namespace) -> Result<Arc<Bucket>> {
         let info = api.stream_info(&self.name).await?;
         let info =
             info.ok_or_else(|| missing(namespace, &format!("the bucket {}", self.bucket)))?;
         let drift = self.drift(&info.config);
         if drift.is_empty() {
-            return Ok(info.config);
+            return Ok(Bucket::new(api, &self.name, replicas(&info.config) > 1));
         }
         let message = format!(
             "the bucket {} has wrong settings: {}; repair it with {}",
@@ -122,11 +122,6 @@ impl Stream {
             namespace.init_command()
         );
         Err(Error::new(ErrorKind::WrongSettings, message))
-    }
-
-    pub async fn open(&self, api: &Arc<Api>, namespace: &Namespace) -> Result<Arc<Bucket>> {
-        let settings = self.verify(api, namespace).await?;
-        Ok(Bucket::new(api, &self.bucket, replicas(&settings) > 1))
     }
 
     /// Creates the stream, or brings its settings into line.

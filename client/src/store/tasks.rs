@@ -12,7 +12,7 @@ use crate::protocol::codec;
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::{STATE_HEADER, state_key, task_key};
 use crate::protocol::task::lifecycle;
-use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::record::{Nonce, StoredTask};
 use crate::protocol::task::state::{Current, StateRecord};
 
 /// A task and its state, as they stood together at some moment.
@@ -60,33 +60,37 @@ impl Store {
     }
 
     /// Swaps `next` in for `current`.
+    ///
+    /// A caller that tries again after an error passes the same `writer`, so that an earlier try
+    /// which landed unseen is recognised as won.
     pub async fn write_state(
         &self,
         task: &StoredTask,
         current: &Current,
         mut next: StateRecord,
+        writer: Nonce,
     ) -> Result<Written> {
-        next.writer = nonce();
-        self.write_state_as_is(task, current, next).await
-    }
-
-    /// Keeps the record's nonce, so that repeating the write recognises an earlier copy that won.
-    pub async fn write_state_as_is(
-        &self,
-        task: &StoredTask,
-        current: &Current,
-        next: StateRecord,
-    ) -> Result<Written> {
-        let (id, header, value) = (task.id(), (STATE_HEADER, next.header()), codec::encode(&next));
-        match self.bucket(id).swap(&state_key(id), current.revision, Some(header), &value).await? {
-            Swap::Won(revision) => {
-                if lifecycle::is_news(task, &current.record, &next) {
-                    self.announce(task, revision, &value).await;
+        next.writer = writer;
+        let (id, header, mut value) =
+            (task.id(), (STATE_HEADER, next.header()), codec::encode(&next));
+        let won = match self
+            .bucket(id)
+            .swap(&state_key(id), current.revision, Some(header), &value)
+            .await?
+        {
+            Swap::Won(revision) => Current { revision, record: next, damage: None },
+            Swap::Lost(entry) => match Current::of(task, &entry)? {
+                Some(found) if found.record.writer == writer => {
+                    value = entry.value.unwrap_or_default();
+                    found
                 }
-                Ok(Written::Won(Current { revision, record: next, damage: None }))
-            }
-            Swap::Lost(entry) => Current::of(task, &entry).map(Written::Lost),
+                found => return Ok(Written::Lost(found)),
+            },
+        };
+        if lifecycle::is_news(task, &current.record, &won.record) {
+            self.announce(task, won.revision, &value).await;
         }
+        Ok(Written::Won(won))
     }
 
     /// Reads a task and its state, and ends the task if it is overdue.
@@ -105,7 +109,7 @@ impl Store {
                 let Some(ended) = lifecycle::overdue(&task, &current, self.now()) else {
                     return Ok(Seen { task, current });
                 };
-                state = match self.write_state(&task, &current, ended).await {
+                state = match self.write_state(&task, &current, ended, nonce()).await {
                     Ok(Written::Won(current)) => Some(current),
                     Ok(Written::Lost(found)) => found,
                     // A reader that cannot write still gets what is recorded.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{self, BoxStream, StreamExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::status::{Task, result_of};
 use super::watch::Watch;
@@ -17,6 +17,8 @@ use crate::protocol::task::lifecycle;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::time::spell;
 use crate::store::{Seen, Written, nonce};
+
+const FIRST_READ: Duration = Duration::from_secs(1);
 
 impl Client {
     /// A handle on the task with this id, whichever process submitted it.
@@ -55,9 +57,15 @@ impl TaskHandle {
         self.load(&self.watch().await?.end().await?).await
     }
 
-    /// Like [`wait`](Self::wait), but fails with [`ErrorKind::Timeout`] after `limit`.
+    /// Like [`wait`](Self::wait), but fails with [`ErrorKind::Timeout`] after `limit`. However
+    /// short that is, the broker gets a second to say whether the task has already ended.
     pub async fn wait_timeout(&self, limit: Duration) -> Result<Task> {
-        let ended = timeout(limit, self.watch().await?.end()).await.map_err(|_| {
+        let wait = async {
+            let start = Instant::now();
+            let watch = timeout(limit.max(FIRST_READ), self.watch()).await?;
+            timeout(limit.saturating_sub(start.elapsed()), async { watch?.end().await }).await
+        };
+        let ended = wait.await.map_err(|_| {
             let message =
                 format!("timed out after {}: {} has not ended yet", spell(limit), self.id);
             Error::new(ErrorKind::Timeout, message)
@@ -102,7 +110,7 @@ impl TaskHandle {
         let store = &self.client.store;
         let mut seen = store.see(&self.id, None).await?;
         while let Some(next) = lifecycle::cancel(&seen.task, &seen.current, store.now())? {
-            match store.write_state(&seen.task, &seen.current, next).await? {
+            match store.write_state(&seen.task, &seen.current, next, nonce()).await? {
                 Written::Won(current) => {
                     if let Some(hint) = &seen.current.record.ack {
                         store.bucket(&self.id).wake(hint).await;

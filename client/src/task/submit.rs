@@ -15,7 +15,7 @@ use super::handle::TaskHandle;
 use super::status::{Task, result_of};
 use super::watch::Watch;
 use crate::client::Client;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::protocol::codec::Entry;
 use crate::protocol::id::{Key, TaskId};
 use crate::protocol::layout::task_key;
@@ -227,7 +227,11 @@ impl Checked {
                 Some(task) => task,
                 None => self.build(store, incarnation, listener).await?,
             };
-            match store.write_task(&task, expected).await? {
+            let written = store.write_task(&task, expected).await;
+            if written.as_ref().is_err_and(Error::is_refusal) {
+                Box::pin(store.discard_blob(&task.submission.payload)).await;
+            }
+            match written? {
                 Ok(revision) => {
                     let task = Arc::new(StoredTask { revision, ..task });
                     return Ok((Seen { current: Current::untouched(&task), task }, false));

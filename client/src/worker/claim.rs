@@ -92,13 +92,13 @@ async fn write_surely(
     shared: &Shared,
     task: &StoredTask,
     current: &Current,
-    mut next: StateRecord,
+    next: StateRecord,
 ) -> Result<Written> {
-    next.writer = nonce();
+    let writer = nonce();
     loop {
         let may_wait =
             || shared.store.now() < task.record.deadline && !shared.stopping.is_cancelled();
-        match shared.store.write_state_as_is(task, current, next.clone()).await {
+        match shared.store.write_state(task, current, next.clone(), writer).await {
             Err(cause) if cause.kind() == ErrorKind::Unavailable && may_wait() => {
                 sleep(OUTAGE_PAUSE).await
             }

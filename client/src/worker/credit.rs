@@ -10,6 +10,8 @@ use tokio::time::Instant;
 
 const WINDOW: Duration = Duration::from_secs(1);
 const SLACK: Duration = Duration::from_secs(1);
+/// The broker drops a client for whom 64 MiB are waiting. This many of the largest are half that.
+const OWED_MAX: usize = 256;
 const EXPIRY_MIN: Duration = Duration::from_millis(5);
 
 #[derive(Debug, PartialEq, Eq)]
@@ -47,7 +49,7 @@ impl Credit {
     /// between them: any of them may get the next task. Those with a backlog split the slots.
     pub fn pulls(&mut self, free: usize, now: Instant) -> Vec<Pull> {
         let count = self.partitions.len();
-        let share = free.div_ceil(count);
+        let share = free.min(OWED_MAX).div_ceil(count);
         let promised = self.partitions.iter().filter(|p| p.backlog).map(|p| p.owed).sum();
         let mut unpromised = free.saturating_sub(promised);
         let mut pulls = Vec::new();
@@ -114,6 +116,15 @@ mod tests {
         credit.settle(0, 1, true);
         assert_eq!(counts(&credit.pulls(3, now)), []);
         assert_eq!(counts(&credit.pulls(4, now)), [(0, 1)]);
+    }
+
+    #[test]
+    fn many_slots_are_filled_a_part_at_a_time() {
+        let now = Instant::now();
+        let mut credit = Credit::new(1, now);
+        assert_eq!(counts(&credit.pulls(1000, now)), [(0, OWED_MAX)]);
+        credit.settle(0, 100, true);
+        assert_eq!(counts(&credit.pulls(900, now)), [(0, 100)]);
     }
 
     #[test]

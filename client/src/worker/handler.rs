@@ -67,7 +67,7 @@ impl Attempt {
 
     /// Resolves once the handler should stop, and says why. Cancel safe.
     ///
-    /// From then on, what the handler returns is ignored.
+    /// From then on, the handler's result no longer counts.
     pub async fn cancelled(&self) -> StopReason {
         *self.0.stop.wait().await
     }

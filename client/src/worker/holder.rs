@@ -11,7 +11,7 @@ use crate::protocol::task::lifecycle::{self, StopReason, Verdict, renewal_interv
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, StateRecord};
 use crate::protocol::time::Time;
-use crate::store::{Delivery, Notices, Written};
+use crate::store::{Delivery, Notices, Written, nonce};
 
 pub(super) const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 /// An attempt that ends sooner needs no renewal and no subscription. It must be well under the
@@ -116,10 +116,11 @@ impl<'a> Holder<'a> {
         change: impl Fn(&StoredTask, &Current, Time) -> Result<StateRecord, StopReason>,
     ) -> Result<(), StopReason> {
         let (store, task) = (&self.shared.store, &self.attempt.0.task);
+        let writer = nonce();
         loop {
             let mut next = change(task, &self.current, store.now())?;
             next.progress = self.attempt.0.progress();
-            match store.write_state(task, &self.current, next).await {
+            match store.write_state(task, &self.current, next, writer).await {
                 Ok(Written::Won(current)) => break self.current = current,
                 Ok(Written::Lost(Some(current))) => self.current = current,
                 Ok(Written::Lost(None)) => return Err(StopReason::LeaseLost),

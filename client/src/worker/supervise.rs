@@ -12,7 +12,7 @@ use tracing::Instrument;
 use super::Shared;
 use super::handler::{Attempt, Failure};
 use super::holder::{Holder, OUTAGE_PAUSE};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::protocol::payload::Body;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{StopReason, Verdict};
@@ -68,29 +68,31 @@ async fn watch_over(
     };
 
     _ = attempt.0.stop.set(reason);
-    let mut stopped =
-        std::pin::pin!(async move { drop(timeout(shared.settings.stop_grace, handler).await) });
-    let verdict = match reason {
-        _ if !still_held => {
-            stopped.await;
-            return Err(reason);
-        }
+    let mut stopped = std::pin::pin!(timeout(shared.settings.stop_grace, handler));
+    if !still_held {
+        _ = stopped.await;
+        return Err(reason);
+    }
+    if reason == StopReason::Expired {
         // The task ends on time, however slow its handler is to stop.
-        StopReason::Expired => return tokio::join!(holder.expire(), stopped).0,
-        StopReason::TimedOut => {
-            let reason =
-                format!("the attempt timed out after {}", spell(limit.unwrap_or_default()));
-            Verdict::Failed(Cause::TimedOut, reason)
-        }
-        _ => HAND_BACK,
-    };
+        return tokio::join!(holder.expire(), stopped).0;
+    }
     // The lease is kept until the handler has stopped, so that the next attempt doesn't overlap it.
-    let lost = tokio::select! {
-        () = &mut stopped => return holder.finish(&verdict).await,
-        lost = holder.keep() => lost,
+    let last_words = tokio::select! {
+        ended = &mut stopped => ended,
+        lost = holder.keep() => {
+            _ = stopped.await;
+            return Err(lost);
+        }
     };
-    stopped.await;
-    Err(lost)
+    if reason == StopReason::Shutdown {
+        return holder.finish(&HAND_BACK).await;
+    }
+    let mut reason = format!("the attempt timed out after {}", spell(limit.unwrap_or_default()));
+    if let Ok(Ok(Err(Failure(Verdict::Failed(_, said))))) = last_words {
+        reason = format!("{reason}: {said}");
+    }
+    holder.finish(&Verdict::Failed(Cause::TimedOut, reason)).await
 }
 
 /// All that may take long or use much CPU, so none of it runs beside the renewals.
@@ -103,14 +105,19 @@ async fn work(shared: Arc<Shared>, attempt: Attempt) -> Result<Body, Failure> {
         result.check_size("result", store.config().max_payload_bytes)?;
         patiently(|| store.pack(task.id(), &result)).await
     };
-    stored.await.map_err(|cause| Failure::bad_content("result", &cause))
+    stored.await.map_err(|cause| match cause.kind() {
+        ErrorKind::Full => Failure::retry(format!("cannot store the result: {cause}")),
+        _ => Failure::bad_content("result", &cause),
+    })
 }
 
 /// Repeats a transfer through an outage. Stopping the attempt ends it.
 async fn patiently<T, F: Future<Output = Result<T>>>(transfer: impl Fn() -> F) -> Result<T> {
     loop {
         match transfer().await {
-            Err(cause) if cause.is_passing() => tracing::warn!("{cause}; trying again"),
+            Err(cause) if cause.kind() == ErrorKind::Unavailable => {
+                tracing::warn!("{cause}; trying again")
+            }
             ended => return ended,
         }
         sleep(OUTAGE_PAUSE).await;

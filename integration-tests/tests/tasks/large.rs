@@ -2,6 +2,8 @@
 
 use fencepost_client::{Cause, ErrorKind, NamespaceOptions, Payload, State};
 use fencepost_testkit::Cluster;
+use futures::StreamExt;
+use tokio::io::AsyncReadExt;
 
 use crate::support::{Site, echo, ended, refused};
 
@@ -81,4 +83,40 @@ async fn an_oversized_result_or_a_lost_blob_fails_its_task_by_cause() {
         );
         assert!(task.error.as_ref().unwrap().contains(words), "{:?}", task.error);
     }
+}
+
+#[tokio::test]
+async fn a_blob_is_an_ordinary_object_even_when_its_chunks_are_alike() {
+    let site = Site::three().await;
+    site.client.submit("job", Payload::from_bytes(vec![7; 1 << 20])).await.unwrap();
+    let objects = site.jetstream().await.get_object_store("fp_default_blobs").await.unwrap();
+    let name = objects.list().await.unwrap().next().await.unwrap().unwrap().name;
+    let mut bytes = Vec::new();
+    objects.get(name).await.unwrap().read_to_end(&mut bytes).await.unwrap();
+    assert!(bytes == vec![7; 1 << 20]);
+}
+
+#[tokio::test]
+async fn an_upload_that_does_not_fit_leaves_nothing_behind() {
+    let cluster = Cluster::single_with("jetstream { max_file_store: 4MB }").await;
+    let site = Site::on(cluster, NamespaceOptions::new()).await;
+    refused(site.client.submit("job", noise(6 << 20)).await, ErrorKind::Full, "more room");
+    assert_eq!(site.stream(BLOBS).await.cached_info().state.messages, 0);
+    site.client.submit("job", noise(1 << 20)).await.unwrap();
+}
+
+#[tokio::test]
+async fn racing_retries_keep_one_copy_and_readers_are_not_disturbed() {
+    let site = Site::single().await;
+    let task = site.client.submit("job", noise(4 << 20)).await.unwrap();
+    let one_copy = site.stream(BLOBS).await.cached_info().state.messages;
+    task.cancel().await.unwrap();
+    let read = async {
+        for _ in 0..8 {
+            assert!(task.status().await.unwrap().payload == Some(noise(4 << 20)));
+        }
+    };
+    let (retries, ()) = tokio::join!(futures::future::join_all((0..3).map(|_| task.retry())), read);
+    assert!(retries.iter().all(|retry| retry.as_ref().unwrap().generation == 2));
+    assert_eq!(site.stream(BLOBS).await.cached_info().state.messages, one_copy);
 }

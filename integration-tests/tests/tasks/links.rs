@@ -131,6 +131,7 @@ async fn a_waiter_that_misses_the_notice_still_gets_the_result() {
     let mut updates = task.follow();
     assert_eq!(updates.next().await.unwrap().unwrap().state, State::Queued);
     link.cut();
+    refused(task.wait_timeout(ms(1)).await, ErrorKind::Timeout, "after 1ms");
     let (_worker, _) = echo(&site.client, "job").await;
     site.drained().await;
     link.heal();

@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use fencepost::process::check_program;
 use fencepost_client::{Worker, WorkerBuilder};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -20,6 +21,9 @@ use super::{Global, duration, output};
 
 /// How long the broker gets to take back the tasks of stopped commands.
 const HAND_BACK_WAIT: Duration = Duration::from_secs(5);
+/// Three pipes and a handle on the process.
+const FILES_PER_COMMAND: u64 = 4;
+const FILES_BESIDES: u64 = 64;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,6 +48,7 @@ pub struct Args {
 
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     args.command.first().map(|program| check_program(program)).transpose()?;
+    allow_files_for(args.concurrency)?;
     let mut signals = Signals::stop()?;
     let hurry = CancellationToken::new();
     let Some(started) = signals.interrupt(start(&args, global, hurry.clone())).await else {
@@ -71,6 +76,23 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         }
     });
     Ok(ExitCode::SUCCESS)
+}
+
+/// Raises the limit on open files as far as this many commands need.
+fn allow_files_for(concurrency: usize) -> Result<()> {
+    let needed =
+        (concurrency as u64).saturating_mul(FILES_PER_COMMAND).saturating_add(FILES_BESIDES);
+    let limit = getrlimit(Resource::Nofile);
+    if let Some(current) = limit.current.filter(|current| *current < needed)
+        && setrlimit(Resource::Nofile, Rlimit { current: Some(needed), ..limit }).is_err()
+    {
+        bail!(
+            "a concurrency of {concurrency} needs {needed} open files, but the limit is {}; lower \
+             --concurrency, or raise `ulimit -n`",
+            limit.maximum.unwrap_or(current)
+        );
+    }
+    Ok(())
 }
 
 async fn start(args: &Args, global: &Global, hurry: CancellationToken) -> Result<Worker> {

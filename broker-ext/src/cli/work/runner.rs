@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use fencepost::process::{Command, Ending, Output};
+use fencepost::process::{Command, Ending, Output, is_shortage};
 use fencepost_client::{Attempt, Client, Failure, IntoPayload, Payload, StopReason};
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +17,7 @@ use crate::cli::{duration, output};
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
 const HURRIED_GRACE: Duration = Duration::from_millis(500);
+const SHORTAGE_PAUSE: Duration = Duration::from_secs(1);
 /// Leaves time to see the tree die of SIGKILL.
 pub const STOP_GRACE: Duration = GRACE.saturating_add(Duration::from_secs(3));
 
@@ -59,7 +60,8 @@ impl Runner {
         };
         if let Some(reason) = attempt.cancelled().now_or_never() {
             log(&format!("stopped: {}", explain(reason)));
-            return Err(Failure::retry(explain(reason)));
+            let stderr = captured.map(|output| output.stderr_tail).unwrap_or_default();
+            return Err(failure("the command was stopped", &stderr));
         }
         let (why, stderr) = match captured {
             Ok(Output { ending: Ending::Exited(status), stdout, .. }) if status.success() => {
@@ -80,13 +82,16 @@ impl Runner {
             Ok(Output { ending: Ending::Stopped, stderr_tail, .. }) => {
                 ("the command was stopped".to_owned(), stderr_tail)
             }
+            Err(cause) if is_shortage(&cause) => {
+                // The slot is held meanwhile, or the whole backlog would pass through it.
+                log(&format!("postponed: {cause}"));
+                tokio::time::sleep(SHORTAGE_PAUSE).await;
+                return Err(Failure::postpone(Duration::ZERO));
+            }
             Err(cause) => (cause.to_string(), String::new()),
         };
         log(&format!("failed: {why}"));
-        Err(Failure::retry(match stderr.trim() {
-            "" => why,
-            stderr => format!("{why}: {stderr}"),
-        }))
+        Err(failure(&why, &stderr))
     }
 
     async fn capture(&self, payload: &Payload, attempt: &Attempt, limit: usize) -> Result<Output> {
@@ -106,6 +111,13 @@ impl Runner {
             () = out_of_patience => anyhow::bail!("the command was killed"),
         }
     }
+}
+
+fn failure(why: &str, stderr: &str) -> Failure {
+    Failure::retry(match stderr.trim() {
+        "" => why.to_owned(),
+        stderr => format!("{why}: {stderr}"),
+    })
 }
 
 /// JSON if it parses, else the text as printed, else the bytes.
