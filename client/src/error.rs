@@ -35,6 +35,10 @@ pub enum ErrorKind {
     TaskExpired,
     /// A payload or result does not fit the type that it was read into.
     Decode,
+    /// Someone else holds the lease, or a limit is used up for now.
+    Held,
+    /// The lease is no longer this fence's, so the write was refused.
+    Stale,
     /// The wait ended first. The task itself goes on.
     Timeout,
     /// The broker did not answer in time. A write may still take effect; repeating it is safe.

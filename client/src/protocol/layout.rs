@@ -69,6 +69,11 @@ impl Namespace {
         format!("fp_{}_blobs", self.0)
     }
 
+    /// Where the broker republishes each write to a key of the lasting bucket.
+    pub fn lasting_notices(&self, key: &str) -> String {
+        format!("fencepost.{}.lasting.{key}", self.0)
+    }
+
     /// What the notices for one listener, or for none, begin with.
     pub fn notice_prefix(&self, listener: Option<Nonce>) -> String {
         let mut prefix = String::with_capacity(160);

@@ -12,6 +12,8 @@ pub const SUBJECT_BYTES_MAX: usize = 255;
 pub const SUBJECT_TOKENS_MAX: usize = 16;
 /// For an explicit key, a scope and a key field's pointer.
 pub const KEY_BYTES_MAX: usize = KIB;
+/// For the name of a lease, a step, a log or anything else that a user names freely.
+pub const NAME_BYTES_MAX: usize = 512;
 pub const KEY_FIELDS_MAX: usize = 64;
 pub const NESTING_MAX: usize = 100;
 

@@ -9,6 +9,7 @@ pub(crate) mod id;
 pub(crate) mod json;
 pub(crate) mod layout;
 pub(crate) mod limits;
+pub(crate) mod name;
 pub(crate) mod payload;
 pub(crate) mod subject;
 pub(crate) mod task;

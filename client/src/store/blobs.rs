@@ -110,7 +110,7 @@ impl Blobs {
 
 impl Store {
     /// A quarter of a message, which leaves a state record room for its history.
-    fn inline_limit(&self) -> usize {
+    pub fn inline_limit(&self) -> usize {
         (self.api.link.nats.max_payload() / 4).clamp(1, INLINE_BYTES_MAX)
     }
 

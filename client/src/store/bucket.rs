@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::api::{Api, NO_MESSAGE, Refusal, WRONG_REVISION};
+use super::api::{Answer, Api, NO_MESSAGE, WRONG_REVISION};
 use super::link::{Request, Silence};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::Entry;
@@ -45,6 +45,16 @@ pub enum Swap {
     Won(u64),
     /// The key holds this instead.
     Lost(Entry),
+}
+
+/// How a write under another key's revision ended.
+pub enum Guarded {
+    /// The value is stored. If it was `repeated`, a copy of the write may still be on its way, and
+    /// would land on top of a later one: move the guard on before writing the key again.
+    Stored { revision: u64, repeated: bool },
+    /// The guard has moved on, or the broker is mistaken. Read it to find out. An earlier copy of
+    /// the write may have been stored.
+    Refused,
 }
 
 #[derive(Deserialize)]
@@ -101,19 +111,19 @@ impl Bucket {
         &self,
         request: &Request<'_>,
         deadline: Instant,
-    ) -> Result<Result<T, Refusal>> {
+    ) -> Result<Answer<T>> {
         let answer = self.api.ask(request, deadline).await;
         if answer.as_ref().map_or(true, |answer| answer.late) {
             self.note_break();
         }
-        Ok(answer?.said)
+        answer
     }
 
     async fn fetch(&self, query: &Value, deadline: Instant) -> Result<Entry> {
         let body = Bytes::from(query.to_string());
         let (subject, bulky) = (&self.read_subject, self.holds_objects);
         let request = Request { subject, headers: &[], body: &body, bulky };
-        let stored = match self.ask::<Fetched>(&request, deadline).await? {
+        let stored = match self.ask::<Fetched>(&request, deadline).await?.said {
             Ok(fetched) => fetched.message,
             Err(refusal) if refusal.err_code == NO_MESSAGE => return Ok(Entry::default()),
             Err(refusal) => return Err(refusal.into_error(&format!("read {}", self.stream))),
@@ -157,37 +167,52 @@ impl Bucket {
             if entry.revision > 0 || !self.replicated {
                 return Ok(entry);
             }
-            let headers = [
-                (EXPECTED_REVISION, "0".to_owned()),
-                (EXPECTED_KEY, format!("{}{key}", self.key_prefix)),
-            ];
-            let probe = if self.holds_objects { OBJECT_PROBE_KEY } else { PROBE_KEY };
-            match self.write(probe, &headers, &Bytes::new(), deadline).await {
-                Ok(None) => self.pause(deadline).await?,
+            match self.write_under(self.probe_key(), (key, 0), &Bytes::new(), deadline).await {
+                Ok(Guarded::Refused) => self.pause(deadline).await?,
                 Err(cause) if cause.kind() != ErrorKind::Full => return Err(cause),
-                Ok(Some(_)) | Err(_) => return Ok(entry),
+                Ok(Guarded::Stored { .. }) | Err(_) => return Ok(entry),
             }
         }
     }
 
-    /// The new revision, or `None` if the broker says that the expected one is not current.
+    /// The key to write when only the acknowledgement matters.
+    pub fn probe_key(&self) -> &'static str {
+        if self.holds_objects { OBJECT_PROBE_KEY } else { PROBE_KEY }
+    }
+
+    /// Writes `value` if the `guard` key is still at the given revision. The broker itself checks
+    /// that, in place of any check on `key`. After an error the write may still land.
+    pub async fn put_under(&self, key: &str, guard: (&str, u64), value: &Bytes) -> Result<Guarded> {
+        self.write_under(key, guard, value, self.api.link.deadline()).await
+    }
+
+    async fn write_under(
+        &self,
+        key: &str,
+        (guard, revision): (&str, u64),
+        value: &Bytes,
+        deadline: Instant,
+    ) -> Result<Guarded> {
+        let headers = [
+            (EXPECTED_REVISION, revision.to_string()),
+            (EXPECTED_KEY, format!("{}{guard}", self.key_prefix)),
+        ];
+        self.write(key, &headers, value, deadline).await
+    }
+
     async fn write(
         &self,
         key: &str,
         headers: &[(&'static str, String)],
         body: &Bytes,
         deadline: Instant,
-    ) -> Result<Option<u64>> {
+    ) -> Result<Guarded> {
         let subject = Subject::from([&self.write_prefix, key].concat());
-        match self
-            .ask::<PubAck>(
-                &Request { subject: &subject, headers, body, bulky: body.len() > 64 * 1024 },
-                deadline,
-            )
-            .await?
-        {
-            Ok(ack) => Ok(Some(ack.seq)),
-            Err(refusal) if refusal.err_code == WRONG_REVISION => Ok(None),
+        let request = Request { subject: &subject, headers, body, bulky: body.len() > 64 * 1024 };
+        let answer = self.ask::<PubAck>(&request, deadline).await?;
+        match answer.said {
+            Ok(ack) => Ok(Guarded::Stored { revision: ack.seq, repeated: answer.late }),
+            Err(refusal) if refusal.err_code == WRONG_REVISION => Ok(Guarded::Refused),
             Err(refusal) => Err(refusal.into_error(&format!("write {key}"))),
         }
     }
@@ -207,7 +232,9 @@ impl Bucket {
         let headers: Vec<_> =
             header.into_iter().chain([(EXPECTED_REVISION, expected.to_string())]).collect();
         loop {
-            if let Some(revision) = self.write(key, &headers, value, deadline).await? {
+            if let Guarded::Stored { revision, .. } =
+                self.write(key, &headers, value, deadline).await?
+            {
                 return Ok(Swap::Won(revision));
             }
             let found = Box::pin(self.read_surely(key, deadline)).await?;

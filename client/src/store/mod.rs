@@ -20,7 +20,7 @@ use tokio::sync::watch;
 
 use self::api::Api;
 use self::blobs::Blobs;
-pub(crate) use self::bucket::Bucket;
+pub(crate) use self::bucket::{Bucket, Guarded, Swap};
 pub(crate) use self::dial::Dial;
 use self::link::Link;
 use self::notices::Listener;
@@ -59,12 +59,12 @@ pub(crate) struct Target {
 /// An open namespace.
 pub(crate) struct Store {
     pub namespace: Namespace,
+    pub lasting: Arc<Bucket>,
     pub partitions: Vec<Arc<Bucket>>,
     /// Whether the connection runs on the user's runtime instead of on `background`.
     pub borrows_connection: bool,
     pub background: Background,
     api: Arc<Api>,
-    lasting: Arc<Bucket>,
     blobs: Blobs,
     listener: Listener,
     config: watch::Sender<Arc<Config>>,

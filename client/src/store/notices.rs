@@ -1,17 +1,18 @@
-//! Notices: copies of a task's state, sent by whoever has just stored it.
+//! Notices: copies of what has just been stored.
 //!
-//! The broker could republish the writes itself, but that costs it a seventh of all its work on a
-//! short task. Any notice can be lost, so those who wait for one also read on a timer.
+//! The broker republishes the writes to the lasting bucket. A task's state is sent by its writer
+//! instead, since republishing would cost the broker a seventh of all its work on a short task.
+//! Any notice can be lost, so those who wait for one also read on a timer.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use async_nats::Subscriber;
+use async_nats::{Message, Subscriber};
 use bytes::{Buf, Bytes};
 use dashmap::DashMap;
 use futures::StreamExt;
 use tokio::sync::{Notify, OnceCell};
 
-use super::{Store, nonce};
+use super::{Store, bucket, nonce};
 use crate::error::Result;
 use crate::protocol::codec::Entry;
 use crate::protocol::task::record::{Nonce, StoredTask};
@@ -32,16 +33,22 @@ struct Mailbox {
     changed: Notify,
 }
 
-/// The notices about one task.
+/// The notices about one task, or about keys of the lasting bucket.
 pub struct Notices(Source);
 
 enum Source {
     Subscription(Subscriber),
+    Republished(Subscriber),
     Route { incarnation: Nonce, mailbox: Arc<Mailbox>, routes: Arc<Routes> },
 }
 
 fn parse(mut notice: Bytes) -> Option<Entry> {
     Some(Entry { revision: notice.try_get_u64().ok()?, value: Some(notice) })
+}
+
+fn parse_republished(copy: Message) -> Option<Entry> {
+    let revision = copy.headers.as_ref()?.get_last("Nats-Sequence")?.as_str().parse().ok()?;
+    Some(bucket::entry(revision, copy.headers.as_ref(), copy.payload))
 }
 
 impl Store {
@@ -55,6 +62,12 @@ impl Store {
     pub async fn notices(&self, task: &StoredTask) -> Result<Notices> {
         let subscriber = self.api.link.subscribe(self.namespace.notices_of(task)).await?;
         Ok(Notices(Source::Subscription(subscriber)))
+    }
+
+    /// Subscribes to the writes to a key of the lasting bucket. The key may have wildcards.
+    pub async fn lasting_notices(&self, key: &str) -> Result<Notices> {
+        let subscriber = self.api.link.subscribe(self.namespace.lasting_notices(key)).await?;
+        Ok(Notices(Source::Republished(subscriber)))
     }
 
     /// Prepares for the notices about a task that is yet to be stored, at no cost to the broker.
@@ -89,12 +102,16 @@ impl Store {
 }
 
 impl Notices {
-    /// The next state that is newer than `revision`. Cancel safe.
+    /// The next entry that is newer than `revision`. Cancel safe.
     pub async fn after(&mut self, revision: u64) -> Entry {
         loop {
             let entry = match &mut self.0 {
                 Source::Subscription(subscriber) => match subscriber.next().await {
                     Some(notice) => parse(notice.payload),
+                    None => std::future::pending().await,
+                },
+                Source::Republished(subscriber) => match subscriber.next().await {
+                    Some(copy) => parse_republished(copy),
                     None => std::future::pending().await,
                 },
                 Source::Route { mailbox, .. } => {

@@ -1,5 +1,6 @@
 //! Walks a bucket's keys in the order of their last write, a page at a time.
 
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,6 @@ use super::link::Silence;
 use super::nonce;
 use super::queue::AckInfo;
 use crate::error::{Error, Result};
-use crate::protocol::id::TaskId;
 use crate::protocol::layout::STATE_HEADER;
 
 const PAGE: usize = 512;
@@ -24,8 +24,9 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const IDLE_LIMIT: Duration = Duration::from_secs(15);
 
 /// A key, without its value.
-pub struct Found {
-    pub id: TaskId,
+pub struct Found<K> {
+    /// What follows the prefix.
+    pub id: K,
     pub state_header: Option<String>,
 }
 
@@ -49,8 +50,12 @@ struct Cursor {
 }
 
 impl Bucket {
-    /// The keys made of `prefix` and an id that matches `ids`. Keys with no valid id are skipped.
-    pub fn scan(self: &Arc<Self>, prefix: &str, ids: &str) -> BoxStream<'static, Result<Found>> {
+    /// The keys made of `prefix` and a rest that matches `ids`. Those whose rest is no `K` are skipped.
+    pub fn scan<K: FromStr + Send + 'static>(
+        self: &Arc<Self>,
+        prefix: &str,
+        ids: &str,
+    ) -> BoxStream<'static, Result<Found<K>>> {
         let prefix = format!("{}{prefix}", self.key_prefix);
         let filter = format!("{prefix}{ids}");
         let scan = Scan { bucket: self.clone(), prefix, filter, next: 1, end: None, cursor: None };
@@ -63,7 +68,7 @@ impl Bucket {
 }
 
 impl Scan {
-    async fn page(&mut self) -> Result<Option<Vec<Found>>> {
+    async fn page<K: FromStr>(&mut self) -> Result<Option<Vec<Found<K>>>> {
         let api = self.bucket.api.clone();
         let end = match self.end {
             Some(end) => end,
@@ -131,7 +136,7 @@ impl Scan {
     }
 
     /// Takes what the cursor has, up to a page, and keeps the cursor if it behaved.
-    async fn pull(&mut self, mut cursor: Cursor, end: u64) -> Vec<Found> {
+    async fn pull<K: FromStr>(&mut self, mut cursor: Cursor, end: u64) -> Vec<Found<K>> {
         let api = &self.bucket.api;
         let subject =
             api.subject(&format!("CONSUMER.MSG.NEXT.{}.{}", self.bucket.stream, cursor.name));

@@ -23,7 +23,10 @@ pub struct Stream {
 }
 
 pub fn lasting(namespace: &Namespace, replicas: u32) -> Stream {
-    key_value(namespace.lasting_bucket(), replicas, Duration::ZERO)
+    let mut stream = key_value(namespace.lasting_bucket(), replicas, Duration::ZERO);
+    let keys = format!("$KV.{}.>", stream.bucket);
+    stream.required["republish"] = json!({ "src": keys, "dest": namespace.lasting_notices(">") });
+    stream
 }
 
 pub fn work(namespace: &Namespace, config: &Config, partition: usize) -> Stream {
