@@ -23,6 +23,8 @@
 mod background;
 mod client;
 mod error;
+pub mod lease;
+pub mod limit;
 mod protocol;
 mod store;
 mod task;

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::id::TaskId;
 use super::limits::NAMESPACE_BYTES_MAX;
+use super::name::token;
 use super::subject::{Pattern, is_plain};
 use super::task::record::{Nonce, StoredTask};
 use crate::error::{Error, Result, quote};
@@ -26,6 +27,36 @@ pub fn task_key(id: &TaskId) -> String {
 
 pub fn state_key(id: &TaskId) -> String {
     [STATE_PREFIX, id.as_str()].concat()
+}
+
+pub const LEASE_PREFIX: &str = "lease.";
+
+pub fn value_key(lease: &str, key: &str) -> Result<String> {
+    Ok(format!("value.{}.{}", token("lease name", lease)?, token("value's key", key)?))
+}
+
+pub fn semaphore_key(name: &str) -> Result<String> {
+    Ok(format!("semaphore.{}", token("semaphore name", name)?))
+}
+
+pub fn rate_key(name: &str) -> Result<String> {
+    Ok(format!("rate.{}", token("rate limit name", name)?))
+}
+
+pub fn concurrency_key(name: &str) -> Result<String> {
+    Ok(format!("busy.{}", token("concurrency key", name)?))
+}
+
+/// A shared call's lease, and its answer. Both are in the lease's partition.
+pub fn call_keys(name: &str) -> Result<(String, String)> {
+    let token = token("call name", name)?;
+    Ok((format!("call.{token}"), format!("answer.{token}")))
+}
+
+/// The partition of a key that has no id: its SHA-256's first four bytes, modulo the count.
+pub fn partition_of_key(key: &str, partitions: usize) -> usize {
+    let [a, b, c, d, ..]: [u8; 32] = Sha256::digest(key).into();
+    u32::from_be_bytes([a, b, c, d]) as usize % partitions.max(1)
 }
 
 /// The durable consumer that the workers on one pattern share: readable, then a hash to keep
@@ -72,6 +103,11 @@ impl Namespace {
     /// Where the broker republishes each write to a key of the lasting bucket.
     pub fn lasting_notices(&self, key: &str) -> String {
         format!("fencepost.{}.lasting.{key}", self.0)
+    }
+
+    /// Where the writer of a lease record in a work bucket sends a copy.
+    pub fn passing_notices(&self, key: &str) -> String {
+        format!("fencepost.{}.work.{key}", self.0)
     }
 
     /// What the notices for one listener, or for none, begin with.

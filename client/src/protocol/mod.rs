@@ -8,9 +8,11 @@ pub(crate) mod config;
 pub(crate) mod id;
 pub(crate) mod json;
 pub(crate) mod layout;
+pub(crate) mod lease;
 pub(crate) mod limits;
 pub(crate) mod name;
 pub(crate) mod payload;
+pub(crate) mod rate;
 pub(crate) mod subject;
 pub(crate) mod task;
 #[cfg(test)]

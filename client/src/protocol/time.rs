@@ -19,6 +19,12 @@ impl Time {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
 
+    /// The fence after `previous`. The count makes fences rise, and the clock keeps them rising
+    /// after a bucket is recreated or restored.
+    pub fn next_fence(self, previous: u64) -> u64 {
+        previous.saturating_add(1).max(self.0)
+    }
+
     pub fn parse(rfc3339: &str) -> Option<Self> {
         let stamp: jiff::Timestamp = rfc3339.parse().ok()?;
         u64::try_from(stamp.as_microsecond()).ok().map(Self)

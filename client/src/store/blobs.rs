@@ -16,7 +16,6 @@ use super::bucket::{Bucket, Swap};
 use super::{Store, nonce};
 use crate::error::{Error, Result};
 use crate::protocol::codec::corrupt;
-use crate::protocol::id::TaskId;
 use crate::protocol::limits::{INLINE_BYTES_MAX, PAYLOAD_BYTES_MAX};
 use crate::protocol::payload::{Blob, Body, Payload};
 
@@ -111,7 +110,7 @@ impl Blobs {
 impl Store {
     /// A quarter of a message, which leaves a state record room for its history.
     pub fn inline_limit(&self) -> usize {
-        (self.api.link.nats.max_payload() / 4).clamp(1, INLINE_BYTES_MAX)
+        (self.message_limit() / 4).clamp(1, INLINE_BYTES_MAX)
     }
 
     pub fn needs_blob(&self, payload: &Payload) -> bool {
@@ -119,11 +118,11 @@ impl Store {
     }
 
     /// The payload as a record will hold it. A large one is first stored as a blob.
-    pub async fn pack(&self, id: &TaskId, payload: &Payload) -> Result<Body> {
+    pub async fn pack(&self, owner: impl AsRef<str>, payload: &Payload) -> Result<Body> {
         if !self.needs_blob(payload) {
             return Ok(Body::inline(payload));
         }
-        let body = Body::in_blob(payload, format!("{id}/{}", nonce()));
+        let body = Body::in_blob(payload, format!("{}/{}", owner.as_ref(), nonce()));
         if let Some(blob) = &body.blob {
             Box::pin(self.put_blob(blob, payload, 0)).await?;
         }

@@ -3,6 +3,7 @@
 mod api;
 mod blobs;
 mod bucket;
+mod cell;
 mod clock;
 mod dial;
 mod init;
@@ -21,6 +22,7 @@ use tokio::sync::watch;
 use self::api::Api;
 use self::blobs::Blobs;
 pub(crate) use self::bucket::{Bucket, Guarded, Swap};
+pub(crate) use self::cell::{Cell, Haste, View};
 pub(crate) use self::dial::Dial;
 use self::link::Link;
 use self::notices::Listener;
@@ -129,6 +131,11 @@ impl Store {
         while self.now() < time {
             tokio::time::sleep(time.since(self.now()).min(REFRESH)).await;
         }
+    }
+
+    /// The broker's `max_payload`.
+    pub fn message_limit(&self) -> usize {
+        self.api.link.nats.max_payload()
     }
 
     pub fn request_timeout(&self) -> Duration {

@@ -54,14 +54,21 @@ fn parse_republished(copy: Message) -> Option<Entry> {
 impl Store {
     /// Call only once the broker has acknowledged `state` at `revision`.
     pub async fn announce(&self, task: &StoredTask, revision: u64, state: &[u8]) {
-        let notice = [&revision.to_be_bytes(), state].concat();
-        self.api.link.tell(self.namespace.notices_of(task).into(), None, notice.into()).await;
+        self.announce_on(self.namespace.notices_of(task), revision, state).await;
+    }
+
+    pub(super) async fn announce_on(&self, subject: String, revision: u64, record: &[u8]) {
+        let notice = [&revision.to_be_bytes(), record].concat();
+        self.api.link.tell(subject.into(), None, notice.into()).await;
     }
 
     /// Subscribes to the notices about a task that exists.
     pub async fn notices(&self, task: &StoredTask) -> Result<Notices> {
-        let subscriber = self.api.link.subscribe(self.namespace.notices_of(task)).await?;
-        Ok(Notices(Source::Subscription(subscriber)))
+        self.notices_on(self.namespace.notices_of(task)).await
+    }
+
+    pub(super) async fn notices_on(&self, subject: String) -> Result<Notices> {
+        Ok(Notices(Source::Subscription(self.api.link.subscribe(subject).await?)))
     }
 
     /// Subscribes to the writes to a key of the lasting bucket. The key may have wildcards.

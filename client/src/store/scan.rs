@@ -1,5 +1,6 @@
 //! Walks a bucket's keys in the order of their last write, a page at a time.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -62,6 +63,46 @@ impl Bucket {
         let pages = stream::try_unfold(scan, async |mut scan| {
             let page = scan.page().await?;
             Ok::<_, Error>(page.map(|page| (stream::iter(page).map(Ok), scan)))
+        });
+        pages.try_flatten().boxed()
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct KeyPage {
+    state: KeyCounts,
+    #[serde(default)]
+    total: usize,
+}
+
+#[derive(serde::Deserialize)]
+struct KeyCounts {
+    #[serde(default)]
+    subjects: BTreeMap<String, IgnoredAny>,
+}
+
+impl Bucket {
+    /// The one-token names after `prefix`, sorted. Unlike a scan, this cannot miss a key that is
+    /// being rewritten. The broker sends them up to 100,000 at a time.
+    pub fn keys(self: &Arc<Self>, prefix: &str) -> BoxStream<'static, Result<String>> {
+        let start = (self.clone(), format!("{}{prefix}", self.key_prefix), Some(0));
+        let pages = stream::try_unfold(start, async |(bucket, prefix, offset)| {
+            let Some(offset) = offset else { return Ok::<_, Error>(None) };
+            let query = json!({ "subjects_filter": format!("{prefix}*"), "offset": offset });
+            let page = bucket
+                .api
+                .call::<KeyPage>(&format!("STREAM.INFO.{}", bucket.stream), &query)
+                .await?;
+            let page =
+                page.map_err(|refusal| refusal.into_error(&format!("list {}", bucket.stream)))?;
+            let end = offset + page.state.subjects.len();
+            let names = page.state.subjects.into_keys();
+            let names: Vec<_> =
+                names.filter_map(|key| Some(Ok(key.strip_prefix(&prefix)?.to_owned()))).collect();
+            Ok(Some((
+                stream::iter(names),
+                (bucket, prefix, (offset < end && end < page.total).then_some(end)),
+            )))
         });
         pages.try_flatten().boxed()
     }

@@ -159,7 +159,7 @@ pub(super) async fn result_of<R: FromPayload>(store: &Store, seen: &Seen) -> Res
     Err(Error::new(kind, format!("task {id} {ending}: {}", error.unwrap_or_default())))
 }
 
-fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
     let stamp = jiff::Timestamp::try_from(*time).map_err(S::Error::custom)?;
     serializer.collect_str(&format_args!("{stamp:.6}"))
 }

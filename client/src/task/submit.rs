@@ -18,7 +18,8 @@ use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::protocol::codec::Entry;
 use crate::protocol::id::{Key, TaskId};
-use crate::protocol::layout::task_key;
+use crate::protocol::layout::{concurrency_key, task_key};
+use crate::protocol::lease::Terms;
 use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
 use crate::protocol::task::policy::{Policy, Wishes};
 use crate::protocol::task::record::{Admission, Nonce, StoredTask, Submission};
@@ -144,6 +145,13 @@ impl Submit {
         self
     }
 
+    /// At most `limit` tasks with this key run at once, on any subject and any worker. One that
+    /// is held back stays queued, and takes neither an attempt nor a worker's slot.
+    pub fn concurrency_key(mut self, key: impl Into<String>, limit: u32) -> Self {
+        self.wishes.concurrency = Some((key.into(), limit));
+        self
+    }
+
     /// Submits the task and waits until it has ended, however it ends.
     pub async fn wait(self) -> Result<Task> {
         let checked = self.check()?;
@@ -163,6 +171,10 @@ impl Submit {
         payload.check_size("payload", config.max_payload_bytes)?;
         let (id, digest) = TaskId::derive_with_digest(&subject, &payload, &key)?;
         let policy = wishes.settle(&config)?;
+        if let Some((key, limit)) = &policy.concurrency {
+            concurrency_key(key)?;
+            Terms::new(*limit).check(client.store.lease_room())?;
+        }
         Ok(Checked { client, id, digest, payload, policy, delay: wishes.delay })
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::gate::{self, Permits};
 use super::holder::{Holder, OUTAGE_PAUSE};
 use super::{Shared, supervise};
 use crate::error::{ErrorKind, Result, quote};
@@ -19,11 +20,15 @@ use crate::store::{Delivery, Written, nonce};
 const PUT_OFF_MAX: Duration = Duration::from_secs(300);
 
 pub(super) async fn handle(shared: Arc<Shared>, delivery: Delivery) {
-    let cause = match claim(&shared, &delivery).await {
+    let mut permits = None;
+    let claimed = claim(&shared, &delivery, &mut permits).await;
+    let permits = permits.unwrap_or_default();
+    let cause = match claimed {
         Ok(Some((task, current))) => {
-            return supervise::run(Holder::new(&shared, task, current, &delivery)).await;
+            supervise::run(Holder::new(&shared, task, current, &delivery), &permits).await;
+            return permits.release().await;
         }
-        Ok(None) => return,
+        Ok(None) => return permits.release().await,
         Err(cause) => cause,
     };
     let name = quote(delivery.name());
@@ -40,15 +45,21 @@ pub(super) async fn handle(shared: Arc<Shared>, delivery: Delivery) {
 }
 
 /// The task and its state if this worker now holds it. Otherwise the delivery has been answered.
-async fn claim(shared: &Shared, delivery: &Delivery) -> Result<Option<(StoredTask, Current)>> {
+async fn claim(
+    shared: &Shared,
+    delivery: &Delivery,
+    permits: &mut Option<Permits>,
+) -> Result<Option<(StoredTask, Current)>> {
     let store = &shared.store;
     let id: TaskId = delivery.name().parse()?;
     let Some(task) = StoredTask::decode(&id, &delivery.entry)? else {
         delivery.ack().await;
         return Ok(None);
     };
-    // A first delivery almost always finds no state. If there is one, the swap is refused.
-    let mut state = if delivery.count == 1 && task.record.generation == 1 {
+    // A first delivery almost always finds no state. If there is one, the swap is refused. A task
+    // under a limit is read first, so that one which has ended never takes a turn.
+    let limited = shared.settings.limits.apply_to(&task);
+    let mut state = if delivery.count == 1 && task.record.generation == 1 && !limited {
         Some(Current::untouched(&task))
     } else {
         Box::pin(store.read_state(&task)).await?
@@ -62,6 +73,13 @@ async fn claim(shared: &Shared, delivery: &Delivery) -> Result<Option<(StoredTas
             holds_it: shared.running.contains(&(id.clone(), current.record.fence)),
         };
         let next = match lifecycle::on_delivery(&task, current, &claimant, store.now()) {
+            Step::Claim(_) if limited && permits.is_none() => {
+                *permits = Box::pin(gate::pass(shared, &task, delivery)).await?;
+                if permits.is_none() {
+                    return Ok(None);
+                }
+                continue;
+            }
             Step::Claim(next) | Step::Settle(next) => next,
             Step::Park(time) => {
                 delivery.park(time).await;

@@ -6,13 +6,15 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Notify, SetOnce};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::limits::PROGRESS_BYTES_MAX;
 use crate::protocol::payload::{Body, IntoPayload};
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{StopReason, Verdict};
 use crate::protocol::task::record::StoredTask;
+
+const HELD_PAUSE: Duration = Duration::from_secs(1);
 
 /// One run of a handler on one task. Clones are cheap.
 #[derive(Clone)]
@@ -98,7 +100,10 @@ impl fmt::Debug for Attempt {
     }
 }
 
-/// How a handler ends without a result. `?` turns any error into [`Failure::retry`].
+/// How a handler ends without a result.
+///
+/// `?` turns any error into [`Failure::retry`], except that a lease or limit which is
+/// [held](ErrorKind::Held) postpones the task for about a second.
 #[derive(Clone, Debug)]
 pub struct Failure(pub(super) Verdict);
 
@@ -126,6 +131,9 @@ impl Failure {
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
     fn from(error: E) -> Self {
         let error = error.into();
+        if error.downcast_ref::<Error>().is_some_and(|error| error.kind() == ErrorKind::Held) {
+            return Self::postpone(HELD_PAUSE.mul_f64(0.5 + rand::random::<f64>()));
+        }
         let mut reason = error.to_string();
         for source in std::iter::successors(error.source(), |error| error.source()).take(16) {
             _ = write!(reason, ": {source}");

@@ -2,6 +2,7 @@
 
 mod claim;
 mod credit;
+mod gate;
 pub(crate) mod handler;
 mod holder;
 mod intake;
@@ -15,6 +16,7 @@ use futures::future::{BoxFuture, try_join_all};
 use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::gate::Limits;
 use self::handler::{Attempt, Failure};
 use crate::background::Background;
 use crate::client::Client;
@@ -46,6 +48,7 @@ impl Client {
                 lease: LEASE_DEFAULT,
                 drain_timeout: Duration::from_secs(30),
                 stop_grace: Duration::from_secs(5),
+                limits: Limits::default(),
             },
         }
     }
@@ -58,6 +61,7 @@ struct Settings {
     lease: Duration,
     drain_timeout: Duration,
     stop_grace: Duration,
+    limits: Limits,
 }
 
 /// A worker that is yet to be started.
@@ -99,6 +103,21 @@ impl WorkerBuilder {
     /// and its slot is reused. Default: 5 seconds.
     pub fn stop_grace(mut self, grace: Duration) -> Self {
         self.settings.stop_grace = grace;
+        self
+    }
+
+    /// Runs each task under a permit of this fleet-wide semaphore. A task that waits for one stays
+    /// queued. If the permit is lost, the task is stopped and queued again. Neither costs an attempt.
+    ///
+    /// Workers that share several semaphores must name them in the same order.
+    pub fn semaphore(mut self, name: impl Into<String>, permits: u32) -> Self {
+        self.settings.limits.semaphores.push(self.client.semaphore(name, permits));
+        self
+    }
+
+    /// Starts each task on a turn of this fleet-wide rate limit. Waiting costs no attempt.
+    pub fn rate_limit(mut self, name: impl Into<String>, count: u32, per: Duration) -> Self {
+        self.settings.limits.rates.push(self.client.rate_limit(name, count, per));
         self
     }
 
@@ -169,7 +188,7 @@ impl Settings {
                 "the lease must be {least} to {most}, not {given}"
             )));
         }
-        Ok(())
+        self.limits.check()
     }
 }
 

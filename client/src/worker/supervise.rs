@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::Shared;
+use super::gate::Permits;
 use super::handler::{Attempt, Failure};
 use super::holder::{Holder, OUTAGE_PAUSE};
 use crate::error::{ErrorKind, Result};
@@ -22,8 +23,8 @@ use crate::protocol::time::spell;
 const QUICK: Duration = Duration::from_millis(10);
 const HAND_BACK: Verdict = Verdict::Postponed(Duration::ZERO);
 
-pub(super) async fn run(mut holder: Holder<'_>) {
-    if let Err(reason) = attempt(&mut holder).await {
+pub(super) async fn run(mut holder: Holder<'_>, permits: &Permits) {
+    if let Err(reason) = attempt(&mut holder, permits).await {
         let (id, fence) = (holder.attempt.id(), holder.attempt.fence());
         if reason == StopReason::LeaseLost {
             tracing::warn!(
@@ -35,7 +36,7 @@ pub(super) async fn run(mut holder: Holder<'_>) {
     }
 }
 
-async fn attempt(holder: &mut Holder<'_>) -> Result<(), StopReason> {
+async fn attempt(holder: &mut Holder<'_>, permits: &Permits) -> Result<(), StopReason> {
     let (shared, attempt) = (holder.shared, holder.attempt.clone());
     holder.confirm().await?;
     if shared.draining.is_cancelled() {
@@ -47,12 +48,13 @@ async fn attempt(holder: &mut Holder<'_>) -> Result<(), StopReason> {
     let mut handler = AbortOnDropHandle::new(shared.runtime.spawn(work));
     match timeout(QUICK, &mut handler).await {
         Ok(ended) => holder.finish(&verdict(shared, ended)).await,
-        Err(_) => Box::pin(watch_over(holder, handler)).await,
+        Err(_) => Box::pin(watch_over(holder, permits, handler)).await,
     }
 }
 
 async fn watch_over(
     holder: &mut Holder<'_>,
+    permits: &Permits,
     mut handler: AbortOnDropHandle<Result<Body, Failure>>,
 ) -> Result<(), StopReason> {
     let (shared, attempt) = (holder.shared, holder.attempt.clone());
@@ -64,6 +66,7 @@ async fn watch_over(
         reason = holder.keep() => (reason, false),
         () = shared.store.sleep_until(task.record.deadline) => (StopReason::Expired, true),
         () = sleep(limit.unwrap_or_default().saturating_sub(QUICK)), if limit.is_some() => (StopReason::TimedOut, true),
+        () = permits.lost() => (StopReason::LeaseLost, true),
         () = shared.stopping.cancelled() => (StopReason::Shutdown, true),
     };
 
@@ -85,7 +88,7 @@ async fn watch_over(
             return Err(lost);
         }
     };
-    if reason == StopReason::Shutdown {
+    if reason != StopReason::TimedOut {
         return holder.finish(&HAND_BACK).await;
     }
     let mut reason = format!("the attempt timed out after {}", spell(limit.unwrap_or_default()));

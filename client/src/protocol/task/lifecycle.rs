@@ -62,7 +62,8 @@ pub enum StopReason {
     Expired,
     /// The attempt outlasted its timeout.
     TimedOut,
-    /// The lease ran out and the task has moved on, so this attempt's fence is stale.
+    /// The lease ran out and the task has moved on, so this attempt's fence is stale. Or a permit
+    /// that the task runs under was lost.
     LeaseLost,
     /// The worker is shutting down and has waited as long as it may.
     Shutdown,
@@ -109,7 +110,7 @@ pub fn on_delivery(
     next.state = State::Running;
     next.at = now;
     next.attempts = next.attempts.saturating_add(1);
-    next.fence = next.fence.saturating_add(1).max(now.0);
+    next.fence = now.next_fence(next.fence);
     next.not_before = None;
     next.progress = None;
     next.ack = Some(claimant.ack.to_owned());

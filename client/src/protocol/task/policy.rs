@@ -21,6 +21,7 @@ pub struct Wishes {
     pub attempt_timeout: Option<Duration>,
     /// The first and the longest pause between attempts.
     pub backoff: Option<(Duration, Duration)>,
+    pub concurrency: Option<(String, u32)>,
 }
 
 /// The wishes, checked and with the defaults filled in.
@@ -31,6 +32,9 @@ pub struct Policy {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempt_timeout_ms: Option<Millis>,
     pub backoff_ms: (Millis, Millis),
+    /// A key, and how many tasks with that key may run at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<(String, u32)>,
 }
 
 impl Wishes {
@@ -68,6 +72,7 @@ impl Wishes {
                 attempts,
                 attempt_timeout_ms: self.attempt_timeout.map(Millis::from),
                 backoff_ms: (first.into(), most.into()),
+                concurrency: self.concurrency.clone(),
             });
         };
         Err(Error::invalid(why))

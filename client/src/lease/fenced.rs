@@ -1,0 +1,180 @@
+//! What a fence allows: renewing, releasing, and reading and writing values.
+
+use std::fmt;
+
+use bytes::Bytes;
+use tokio::time::{Instant, sleep};
+
+use super::status::{Holding, Named};
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec::{self, Entry};
+use crate::protocol::layout::value_key;
+use crate::protocol::lease::value::ValueRecord;
+use crate::protocol::lease::{Grant, LeaseRecord};
+use crate::protocol::payload::{Body, FromPayload, IntoPayload};
+use crate::store::{Guarded, Haste, View};
+
+/// A fence, and the lease's record as its holder last saw it.
+pub(crate) struct Grip {
+    named: Named,
+    fence: u64,
+    view: View<LeaseRecord>,
+    /// Whether an earlier write under the current revision may still land.
+    unsettled: bool,
+}
+
+impl Grip {
+    pub fn new(named: Named, fence: u64, view: View<LeaseRecord>, unsettled: bool) -> Self {
+        Self { named, fence, view, unsettled }
+    }
+
+    fn grant(&self) -> Result<&Grant> {
+        let grant = self.view.record.held(self.fence, self.named.cell.store.now());
+        grant.ok_or_else(|| self.named.stale(self.fence, &self.view.record))
+    }
+
+    /// Takes in another process's write, and says whether the fence still holds.
+    pub fn notice(&mut self, entry: &Entry) -> bool {
+        if entry.revision <= self.view.revision {
+            return true;
+        }
+        let Ok(view) = self.named.cell.view(entry) else { return false };
+        // That process may be writing values under this same fence.
+        (self.view, self.unsettled) = (view, true);
+        self.grant().is_ok()
+    }
+
+    pub async fn renew(&mut self) -> Result<Grant> {
+        let (fence, before) = (self.fence, self.view.revision);
+        let renew = |record: &mut LeaseRecord, now| record.renew(fence, now);
+        self.named.cell.update(&mut self.view, Haste::Urgent, renew).await?;
+        self.unsettled &= self.view.revision == before;
+        self.grant().cloned()
+    }
+
+    pub async fn release(&mut self) -> Result<()> {
+        let (token, mut parked) = (self.grant()?.token, None);
+        let release = |record: &mut LeaseRecord, now| {
+            parked = record.unpark();
+            record.leave(token, now)
+        };
+        let cell = &self.named.cell;
+        cell.update(&mut self.view, Haste::Urgent, release).await?;
+        // A hint names its own stream, and only that one's bucket acts on it.
+        for (bucket, hint) in cell.store.partitions.iter().zip(parked.iter().cycle()) {
+            bucket.wake(hint).await;
+        }
+        Ok(())
+    }
+
+    /// Writes a key of the lease's bucket, which the broker allows only while the lease is unchanged.
+    async fn write(&mut self, key: &str, value: &Bytes) -> Result<()> {
+        let cell = self.named.cell.clone();
+        let deadline = Instant::now() + cell.store.request_timeout();
+        while Instant::now() < deadline {
+            if self.unsettled {
+                self.renew().await?;
+            }
+            self.grant()?;
+            // This stays set if the write fails or is dropped.
+            self.unsettled = true;
+            match cell.bucket.put_under(key, (&cell.key, self.view.revision), value).await? {
+                Guarded::Stored { repeated, .. } => {
+                    self.unsettled = repeated;
+                    return Ok(());
+                }
+                Guarded::Refused => sleep(std::time::Duration::from_millis(1)).await,
+            }
+        }
+        let message = format!("cannot write {key}: others keep changing its lease; try again");
+        Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    pub async fn put(&mut self, key: &str, value: Option<Body>) -> Result<()> {
+        let record = ValueRecord::new(self.fence, self.named.cell.store.now(), value);
+        self.write(key, &codec::encode(&record)).await
+    }
+
+    /// The acknowledged probe proves that the fence holds, and that every earlier owner's writes
+    /// are in. A value under a higher fence means that it was lost just after.
+    pub async fn get(&mut self, key: &str) -> Result<Option<Body>> {
+        let bucket = self.named.cell.bucket.clone();
+        self.write(bucket.probe_key(), &Bytes::new()).await?;
+        match ValueRecord::decode(key, &bucket.get(key).await?)? {
+            Some(record) if record.fence > self.fence => {
+                Err(self.named.stale_because(self.fence, &"a later holder has written"))
+            }
+            record => Ok(record.and_then(|record| record.value)),
+        }
+    }
+}
+
+impl Named {
+    pub(super) fn value_key(&self, key: &str) -> Result<String> {
+        value_key(&self.name, key)
+    }
+
+    /// Values never expire, so they cannot go to the object store, which does.
+    pub(super) fn pack(&self, value: impl IntoPayload) -> Result<Body> {
+        let payload = value.into_payload()?;
+        payload.check_size("value", self.cell.store.message_limit() / 2)?;
+        Ok(Body::inline(&payload))
+    }
+}
+
+pub(super) fn unpack<T: FromPayload>(body: Option<Body>) -> Result<Option<T>> {
+    body.map(|body| T::from_payload(body.open(body.data.clone())?)).transpose()
+}
+
+/// Acts for a lease's holder from any process, given only the name and the fence.
+///
+/// Nothing here renews by itself, though each call extends the lease by its ttl. Every method fails
+/// as [`ErrorKind::Stale`] once the fence no longer holds.
+#[derive(Clone)]
+pub struct Fenced {
+    pub(super) named: Result<Named>,
+    pub(super) fence: u64,
+}
+
+impl Fenced {
+    async fn grip(&self) -> Result<Grip> {
+        let named = self.named.clone()?;
+        let view = named.cell.view(&named.cell.bucket.get_surely(&named.cell.key).await?)?;
+        Ok(Grip::new(named, self.fence, view, true))
+    }
+
+    /// Extends the lease by its ttl.
+    pub async fn renew(&self) -> Result<Holding> {
+        Ok(Holding::from(&self.grip().await?.renew().await?))
+    }
+
+    /// Gives the lease back, to the first waiter if there is one.
+    pub async fn release(&self) -> Result<()> {
+        self.grip().await?.release().await
+    }
+
+    /// See [`Lease::get`](super::Lease::get).
+    pub async fn get<T: FromPayload>(&self, key: &str) -> Result<Option<T>> {
+        let key = self.named.as_ref().map_err(Error::clone)?.value_key(key)?;
+        unpack(self.grip().await?.get(&key).await?)
+    }
+
+    /// See [`Lease::put`](super::Lease::put).
+    pub async fn put(&self, key: &str, value: impl IntoPayload) -> Result<()> {
+        let named = self.named.as_ref().map_err(Error::clone)?;
+        let (key, body) = (named.value_key(key)?, named.pack(value)?);
+        self.grip().await?.put(&key, Some(body)).await
+    }
+
+    /// See [`Lease::delete`](super::Lease::delete).
+    pub async fn delete(&self, key: &str) -> Result<()> {
+        let key = self.named.as_ref().map_err(Error::clone)?.value_key(key)?;
+        self.grip().await?.put(&key, None).await
+    }
+}
+
+impl fmt::Debug for Fenced {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fenced").field("fence", &self.fence).finish_non_exhaustive()
+    }
+}

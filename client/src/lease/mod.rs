@@ -1,0 +1,17 @@
+//! Named leases: one holder at a time, on any name, with a fence that rises with each.
+//!
+//! A lease alone cannot stop a holder that froze and woke up late. What stops it is the fence:
+//! keep state in the lease's own values, or have the outside resource check the fence.
+
+pub(crate) mod acquire;
+mod election;
+mod fenced;
+pub(crate) mod hold;
+mod named;
+pub(crate) mod status;
+
+pub use self::election::Election;
+pub use self::fenced::Fenced;
+pub use self::hold::Loss;
+pub use self::named::{Lease, LeaseBuilder};
+pub use self::status::{Holding, LeaseStatus};

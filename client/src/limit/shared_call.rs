@@ -1,0 +1,160 @@
+//! One call whose answer everyone who asks for the same thing shares.
+
+use std::time::Duration;
+
+use crate::client::Client;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lease::hold::Hold;
+use crate::lease::status::Named;
+use crate::protocol::layout::call_keys;
+use crate::protocol::lease::value::ValueRecord;
+use crate::protocol::lease::{LeaseRecord, Terms};
+use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
+use crate::protocol::time::spell;
+use crate::store::{Cell, View};
+
+const WAIT_DEFAULT: Duration = Duration::from_secs(300);
+
+impl Client {
+    /// A call whose answer is good for `ttl`. The name must say all that the answer depends on.
+    pub fn shared_call(&self, name: impl Into<String>, ttl: Duration) -> SharedCall {
+        SharedCall {
+            client: self.clone(),
+            name: name.into(),
+            ttl,
+            wait: WAIT_DEFAULT,
+            terms: Terms::new(1),
+        }
+    }
+}
+
+/// A shared call that is yet to be run.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SharedCall {
+    client: Client,
+    name: String,
+    ttl: Duration,
+    wait: Duration,
+    terms: Terms,
+}
+
+/// A shared call's answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Shared<T> {
+    /// The answer.
+    pub value: T,
+    /// Whether someone else's call gave it.
+    pub hit: bool,
+}
+
+enum Turn {
+    Hit(Payload),
+    Call(Hold, String),
+}
+
+impl SharedCall {
+    /// How long to wait for another process's call before failing as `Held`. Default: 5 minutes.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.wait = wait;
+        self
+    }
+
+    /// How long after a caller dies another makes the call. Default: 15 seconds.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.terms.ttl = lease;
+        self
+    }
+
+    /// Returns a fresh enough answer, waits for a call that is under way, or makes the call.
+    ///
+    /// An error is not shared: it goes to this caller alone, and one of the waiters tries next.
+    pub async fn run<T, E, F>(&self, call: impl FnOnce() -> F) -> Result<Shared<T>, E>
+    where
+        T: IntoPayload + FromPayload,
+        E: From<Error>,
+        F: Future<Output = Result<T, E>>,
+    {
+        let (payload, hit) = match self.turn().await? {
+            Turn::Hit(payload) => (payload, true),
+            Turn::Call(hold, key) => {
+                let answer = call().await.and_then(|value| Ok(value.into_payload()?));
+                if let Ok(payload) = &answer {
+                    // The call was made, so its answer is worth having even if it can't be shared.
+                    if let Err(cause) = self.share(&hold, key, payload).await {
+                        tracing::warn!("cannot share a call's answer: {cause}");
+                    }
+                }
+                _ = hold.release().await;
+                (answer?, false)
+            }
+        };
+        Ok(Shared { value: T::from_payload(payload)?, hit })
+    }
+
+    async fn turn(&self) -> Result<Turn> {
+        let store = &self.client.store;
+        let retention = store.config().retention_ms.get();
+        if self.ttl.is_zero() || self.ttl > retention {
+            let (most, given) = (spell(retention), spell(self.ttl));
+            return Err(Error::invalid(format!(
+                "a call's ttl must be 1ms to {most}, the retention, not {given}"
+            )));
+        }
+        let (lease_key, key) = call_keys(&self.name)?;
+        let named = Named {
+            cell: Cell::passing(store, lease_key),
+            kind: "shared call",
+            name: self.name.clone(),
+        };
+        let asked = store.now();
+        let fresh = async || {
+            let record =
+                ValueRecord::decode(&key, &named.cell.bucket.get(&key).await?).ok().flatten();
+            // Judged by when it was asked for, so an answer that was waited for always counts.
+            let body = record
+                .filter(|record| asked < record.at + self.ttl)
+                .and_then(|record| record.value);
+            match body {
+                Some(body) => match store.unpack(&body).await {
+                    Err(cause) if cause.kind() == ErrorKind::Corrupt => Ok(None),
+                    unpacked => unpacked.map(Some),
+                },
+                None => Ok(None),
+            }
+        };
+        let mut notices = named.cell.notices().await?;
+        loop {
+            if let Some(payload) = fresh().await? {
+                return Ok(Turn::Hit(payload));
+            }
+            match named.acquire(&self.terms, Duration::ZERO, None).await {
+                // The last caller may have finished between the read and the lease.
+                Ok(hold) => {
+                    return Ok(fresh().await?.map_or(Turn::Call(hold, key.clone()), Turn::Hit));
+                }
+                Err(cause) if cause.kind() != ErrorKind::Held => return Err(cause),
+                Err(_) => {}
+            }
+            // Waiters don't queue: they all wake when the call ends, and read its answer.
+            let mut view: View<LeaseRecord> = named.cell.read().await?;
+            let caller = view.record.fence;
+            while let Some(expiry) =
+                view.record.held(caller, store.now()).map(|grant| grant.expires_at)
+            {
+                if store.now() >= asked + self.wait {
+                    return Err(named.held(&view.record));
+                }
+                named.next_view(&mut notices, &mut view, expiry.min(asked + self.wait)).await?;
+            }
+        }
+    }
+
+    async fn share(&self, hold: &Hold, key: String, payload: &Payload) -> Result<()> {
+        let store = &self.client.store;
+        payload.check_size("answer", store.config().max_payload_bytes)?;
+        let body = store.pack("call", payload).await?;
+        hold.with_grip(|grip| Box::pin(async move { grip.put(&key, Some(body)).await })).await
+    }
+}
