@@ -7,8 +7,13 @@ use fencepost_client::{Client, NamespaceOptions};
 use fencepost_testkit::{Cluster, Process};
 
 /// Each example, and the last line that it prints.
-const EXAMPLES: &[(&str, &str)] =
-    &[("dead_letters", "total 50"), ("hello", "42"), ("progress", "5 words")];
+const EXAMPLES: &[(&str, &str)] = &[
+    ("dead_letters", "total 50"),
+    ("hello", "42"),
+    ("leases", "the report says: written by b"),
+    ("limits", "10 tasks, 1 call, at most 2 at once"),
+    ("progress", "5 words"),
+];
 
 #[tokio::test]
 async fn each_example_prints_its_answer_and_can_be_run_again() {

@@ -17,6 +17,8 @@ pub enum Role {
     Worker { lease: Duration, habit: Habit },
     /// Submits the numbers below this one to `job`, and prints `accepted <n>` for each.
     Submitter(u32),
+    /// Holds the lease `role` with this ttl.
+    Holder(Duration),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -76,6 +78,11 @@ async fn play(urls: String, role: Role) {
             let worker = client.worker("job").lease(lease).concurrency(slots);
             let _worker =
                 worker.start(move |order, attempt| handle(habit, order, attempt)).await.unwrap();
+            println!("ready");
+            std::future::pending().await
+        }
+        Role::Holder(ttl) => {
+            let _lease = client.lease("role").ttl(ttl).try_acquire().await.unwrap();
             println!("ready");
             std::future::pending().await
         }
