@@ -23,6 +23,7 @@
 mod background;
 mod client;
 mod error;
+pub mod guard;
 pub mod lease;
 pub mod limit;
 mod protocol;

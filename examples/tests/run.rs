@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use fencepost_client::{Client, NamespaceOptions};
-use fencepost_testkit::{Cluster, Process};
+use fencepost_testkit::{Cluster, Postgres, Process};
 
 /// Each example, and the last line that it prints.
 const EXAMPLES: &[(&str, &str)] = &[
@@ -12,6 +12,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("hello", "42"),
     ("leases", "the report says: written by b"),
     ("limits", "10 tasks, 1 call, at most 2 at once"),
+    ("postgres_counter", "lost updates: 6 without the guard, 0 with it"),
     ("progress", "5 words"),
 ];
 
@@ -20,11 +21,15 @@ async fn each_example_prints_its_answer_and_can_be_run_again() {
     // `cargo test` builds the examples beside the folder that holds this binary.
     let built = std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples");
     for (name, last_line) in EXAMPLES {
+        if name.starts_with("postgres") && !Postgres::is_available() {
+            continue;
+        }
         let cluster = Cluster::single().await;
         Client::builder().servers(cluster.url(0)).init(NamespaceOptions::new()).await.unwrap();
         for _ in 0..2 {
             let mut command = Command::new(built.join(name));
-            let mut example = Process::spawn(command.env_clear().env("NATS_URL", cluster.url(0)));
+            command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+            let mut example = Process::spawn(command.env("NATS_URL", cluster.url(0)));
             let lines = example.remaining_lines().await;
             assert!(example.wait().await.success(), "{name}: {lines:?}");
             assert_eq!(lines.last().map(String::as_str), Some(*last_line));

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod ports;
+mod postgres;
 mod process;
 mod proxy;
 mod signals;
@@ -12,6 +13,7 @@ mod wait;
 
 pub use cluster::Cluster;
 pub use ports::Port;
+pub use postgres::Postgres;
 pub use process::Process;
 pub use proxy::Proxy;
 pub use wait::{Condition, DEADLINE, eventually, eventually_within};

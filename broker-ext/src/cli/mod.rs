@@ -4,6 +4,7 @@ mod connection;
 mod demo;
 mod dev;
 mod duration;
+mod guard;
 mod init;
 mod key;
 mod optional;
@@ -55,6 +56,9 @@ enum Command {
     Init(init::Args),
     /// Print the id that a submission would get, with no broker
     Key(payloads::Args),
+    /// Write a file that refuses an old owner, with no broker
+    #[command(subcommand)]
+    Guard(guard::Command),
     /// Submit a task, or join the one that has the same content
     Submit(submit::Args),
     /// Run a command for each task on a subject
@@ -93,6 +97,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Dev(args) => dev::run(args, &global).await,
             Command::Init(args) => init::run(args, &global).await,
             Command::Key(args) => key::run(args, &global).await,
+            Command::Guard(command) => guard::run(command, &global).await,
             Command::Submit(args) => submit::run(args, &global).await,
             Command::Work(args) => work::run(args, &global).await,
             Command::Task(command) => task::run(command, &global).await,

@@ -3,6 +3,7 @@
 mod connection;
 mod demo;
 mod dev;
+mod guard;
 mod lines;
 mod stopping;
 mod submit;

@@ -5,6 +5,7 @@
 
 pub(crate) mod codec;
 pub(crate) mod config;
+pub(crate) mod fence;
 pub(crate) mod id;
 pub(crate) mod json;
 pub(crate) mod layout;

@@ -5,6 +5,7 @@ mod cluster;
 mod connect;
 mod crashes;
 mod dedup;
+mod guards;
 mod large;
 mod leases;
 mod lifecycle;
