@@ -21,12 +21,15 @@
 //! resource checks a key or a token: use [`Attempt::id`] and [`Attempt::fence`].
 
 mod background;
+pub mod barrier;
 mod client;
+mod contention;
 mod error;
 pub mod guard;
 pub mod lease;
 pub mod limit;
 mod protocol;
+pub mod shared_log;
 mod store;
 mod task;
 mod worker;

@@ -1,5 +1,6 @@
 //! The command line: one module per command, over the client's public API.
 
+mod barrier;
 mod connection;
 mod demo;
 mod dev;
@@ -10,9 +11,11 @@ mod key;
 mod optional;
 mod output;
 mod payloads;
+mod shared_log;
 mod signals;
 mod submit;
 mod task;
+mod value;
 mod work;
 
 use std::process::ExitCode;
@@ -66,6 +69,12 @@ enum Command {
     /// Show, await, list, cancel or retry tasks
     #[command(subcommand)]
     Task(task::Command),
+    /// Append to, read or follow a shared log
+    #[command(subcommand)]
+    SharedLog(shared_log::Command),
+    /// Arrive at, show or await a barrier with a deadline
+    #[command(subcommand)]
+    Barrier(barrier::Command),
     #[command(name = demo::ACTOR_COMMAND, hide = true)]
     DemoActor(demo::Part),
 }
@@ -101,6 +110,8 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Submit(args) => submit::run(args, &global).await,
             Command::Work(args) => work::run(args, &global).await,
             Command::Task(command) => task::run(command, &global).await,
+            Command::SharedLog(command) => shared_log::run(command, &global).await,
+            Command::Barrier(command) => barrier::run(command, &global).await,
             Command::DemoActor(part) => demo::act(part).await,
         }
     });

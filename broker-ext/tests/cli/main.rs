@@ -1,10 +1,12 @@
 //! The `fencepost` binary, run as users run it, against real brokers.
 
+mod barrier;
 mod connection;
 mod demo;
 mod dev;
 mod guard;
 mod lines;
+mod shared_log;
 mod stopping;
 mod submit;
 mod support;

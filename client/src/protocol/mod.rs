@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or draws a random number: callers hand in the time and
 //! any randomness. Every protocol decision is made in this module, once.
 
+pub(crate) mod barrier;
 pub(crate) mod codec;
 pub(crate) mod config;
 pub(crate) mod fence;
@@ -14,6 +15,7 @@ pub(crate) mod limits;
 pub(crate) mod name;
 pub(crate) mod payload;
 pub(crate) mod rate;
+pub(crate) mod shared_log;
 pub(crate) mod subject;
 pub(crate) mod task;
 #[cfg(test)]

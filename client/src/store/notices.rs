@@ -14,6 +14,7 @@ use tokio::sync::{Notify, OnceCell};
 
 use super::{Store, bucket, nonce};
 use crate::error::Result;
+use crate::protocol::barrier::Place;
 use crate::protocol::codec::Entry;
 use crate::protocol::task::record::{Nonce, StoredTask};
 
@@ -75,6 +76,17 @@ impl Store {
     pub async fn lasting_notices(&self, key: &str) -> Result<Notices> {
         let subscriber = self.api.link.subscribe(self.namespace.lasting_notices(key)).await?;
         Ok(Notices(Source::Republished(subscriber)))
+    }
+
+    /// Says that a barrier has been opened or has ended, as of `revision`.
+    pub async fn announce_barrier(&self, place: &Place, revision: u64) {
+        let notice = Bytes::copy_from_slice(&revision.to_be_bytes());
+        self.api.link.tell(place.notices(&self.namespace).into(), None, notice).await;
+    }
+
+    pub async fn barrier_notices(&self, place: &Place) -> Result<Notices> {
+        let subscriber = self.api.link.subscribe(place.notices(&self.namespace)).await?;
+        Ok(Notices(Source::Subscription(subscriber)))
     }
 
     /// Prepares for the notices about a task that is yet to be stored, at no cost to the broker.

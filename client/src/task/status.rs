@@ -165,7 +165,7 @@ pub(crate) fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result
 }
 
 #[derive(serde::Serialize)]
-struct Rfc3339(#[serde(serialize_with = "rfc3339")] SystemTime);
+pub(crate) struct Rfc3339(#[serde(serialize_with = "rfc3339")] pub SystemTime);
 
 fn optional<M: SerializeMap>(
     map: &mut M,
@@ -175,7 +175,7 @@ fn optional<M: SerializeMap>(
     value.map_or(Ok(()), |value| map.serialize_entry(name, &value))
 }
 
-fn content<M: SerializeMap>(
+pub(crate) fn content<M: SerializeMap>(
     map: &mut M,
     name: &str,
     payload: Option<&Payload>,

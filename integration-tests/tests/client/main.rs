@@ -1,6 +1,7 @@
 //! The client crate against real brokers.
 
 mod agent;
+mod barrier;
 mod cluster;
 mod connect;
 mod crashes;
@@ -14,6 +15,7 @@ mod links;
 mod listing;
 mod namespace;
 mod records;
+mod shared_log;
 mod stopping;
 mod support;
 mod workers;

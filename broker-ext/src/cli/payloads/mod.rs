@@ -1,6 +1,6 @@
 //! What `submit` and `key` share: a subject, one payload or many, and how they are keyed.
 
-mod hints;
+pub mod hints;
 mod lines;
 
 use anyhow::{Result, anyhow};
