@@ -6,11 +6,16 @@ mod demo;
 mod dev;
 mod duration;
 mod guard;
+mod holding;
 mod init;
 mod key;
+mod lease;
 mod optional;
 mod output;
 mod payloads;
+mod rate;
+mod semaphore;
+mod shared_call;
 mod shared_log;
 mod signals;
 mod submit;
@@ -69,6 +74,17 @@ enum Command {
     /// Show, await, list, cancel or retry tasks
     #[command(subcommand)]
     Task(task::Command),
+    /// Run a command under a named lease; show or break leases; use their fenced values
+    #[command(subcommand)]
+    Lease(lease::Command),
+    /// Run a command under a fleet-wide limit on how many run at once
+    #[command(subcommand)]
+    Semaphore(semaphore::Command),
+    /// Take turns under a fleet-wide rate limit
+    #[command(subcommand)]
+    Rate(rate::Command),
+    /// Run a command once for all who ask, and replay its output for a time
+    SharedCall(shared_call::Args),
     /// Append to, read or follow a shared log
     #[command(subcommand)]
     SharedLog(shared_log::Command),
@@ -110,6 +126,10 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Submit(args) => submit::run(args, &global).await,
             Command::Work(args) => work::run(args, &global).await,
             Command::Task(command) => task::run(command, &global).await,
+            Command::Lease(command) => lease::run(command, &global).await,
+            Command::Semaphore(command) => semaphore::run(command, &global).await,
+            Command::Rate(command) => rate::run(command, &global).await,
+            Command::SharedCall(args) => shared_call::run(args, &global).await,
             Command::SharedLog(command) => shared_log::run(command, &global).await,
             Command::Barrier(command) => barrier::run(command, &global).await,
             Command::DemoActor(part) => demo::act(part).await,

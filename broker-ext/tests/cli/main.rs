@@ -5,6 +5,8 @@ mod connection;
 mod demo;
 mod dev;
 mod guard;
+mod lease;
+mod limits;
 mod lines;
 mod shared_log;
 mod stopping;

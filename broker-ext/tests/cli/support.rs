@@ -57,6 +57,7 @@ impl Site {
             command.env_remove(name);
         }
         command.env_remove("FENCEPOST_NAMESPACE").env_remove("RUST_LOG").env("NATS_URL", &self.url);
+        command.env_remove("FENCEPOST_LEASE").env_remove("FENCEPOST_FENCE");
         command.args(args).current_dir(&self.dir).stdin(Stdio::null());
         command
     }

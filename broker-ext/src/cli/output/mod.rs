@@ -1,6 +1,7 @@
 //! All that the command line prints: results to stdout, the rest to stderr.
 //!
-//! Everything is escaped on its way out, so that no user's text can steer a terminal.
+//! Everything is escaped on its way out, so that no user's text can steer a terminal. The one
+//! exception is a command's output that is replayed to a pipe or a file.
 
 mod escape;
 mod log;
@@ -32,6 +33,14 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     write_stdout(escape::json(serde_json::to_string(value)?))
 }
 
+/// Prints what a command printed: byte for byte, unless stdout is a terminal.
+pub fn replay(bytes: &[u8]) -> Result<()> {
+    if *STDOUT_IS_TERMINAL {
+        return write_bytes(escape::lines(&String::from_utf8_lossy(bytes)).as_bytes());
+    }
+    write_bytes(bytes)
+}
+
 /// Whether the reader has gone, as `head` does. Printing then does nothing.
 pub fn stdout_is_closed() -> bool {
     STDOUT_CLOSED.load(Ordering::Relaxed)
@@ -48,7 +57,11 @@ pub fn note_lines(text: &str) {
 }
 
 fn write_stdout(text: String) -> Result<()> {
-    let write = || io::stdout().write_all((text + "\n").as_bytes());
+    write_bytes((text + "\n").as_bytes())
+}
+
+fn write_bytes(bytes: &[u8]) -> Result<()> {
+    let write = || io::stdout().write_all(bytes).and_then(|()| io::stdout().flush());
     match if *STDOUT_IS_TERMINAL { progress::suspend(write) } else { write() } {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
             STDOUT_CLOSED.store(true, Ordering::Relaxed);

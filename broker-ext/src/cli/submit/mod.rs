@@ -37,6 +37,12 @@ pub struct Args {
     /// Keep the task from starting for this long
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     delay: Option<Duration>,
+    /// Limit how many tasks with this key run at once, across all workers
+    #[arg(long, value_name = "KEY", allow_negative_numbers = true)]
+    concurrency_key: Option<String>,
+    /// How many tasks with that key may run at once
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "concurrency_key")]
+    concurrency_limit: u32,
     /// Wait for the task to end, and print it; exit 1 unless it succeeded
     #[arg(long)]
     wait: bool,
@@ -82,6 +88,9 @@ impl Args {
             .with(self.attempt_timeout, Submit::attempt_timeout)
             .with(self.backoff, |task, (first, longest)| task.backoff(first, longest))
             .with(self.delay, Submit::delay)
+            .with(self.concurrency_key.as_ref(), |task, key| {
+                task.concurrency_key(key, self.concurrency_limit)
+            })
     }
 }
 

@@ -1,5 +1,6 @@
 //! `fencepost work`
 
+mod limits;
 mod runner;
 
 use std::ffi::OsString;
@@ -41,6 +42,8 @@ pub struct Args {
     /// How long running commands may go on after SIGTERM or Ctrl-C
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "30s")]
     drain_timeout: Duration,
+    #[command(flatten)]
+    limits: limits::Args,
     /// The command: it reads the payload on stdin, and prints the result
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -104,6 +107,7 @@ async fn start(args: &Args, global: &Global, hurry: CancellationToken) -> Result
         .concurrency(args.concurrency)
         .with(args.lease, WorkerBuilder::lease)
         .with(args.name.as_ref(), WorkerBuilder::name)
+        .with(Some(&args.limits), limits::apply)
         .drain_timeout(args.drain_timeout)
         .stop_grace(STOP_GRACE)
         .start(move |payload, attempt| runner.clone().run(payload, attempt))
