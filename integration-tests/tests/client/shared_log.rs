@@ -152,3 +152,14 @@ async fn a_handle_that_outlives_its_bucket_leaves_no_gap() {
     Client::builder().servers(site.urls()).init(NamespaceOptions::new()).await.unwrap();
     assert_eq!(log.append(1).await, Ok(1));
 }
+
+#[tokio::test]
+async fn an_isolated_ex_leader_never_reports_a_head() {
+    let mut site = Site::three().await;
+    let old = site.cluster.stream_leader(LASTING).await;
+    let stranded = Client::builder().servers(site.cluster.url(old)).request_timeout(ms(1500));
+    let log = stranded.connect().await.unwrap().shared_log("log");
+    site.cluster.isolate(old).await;
+    // It still believes that it leads, but the others may have taken an append by now.
+    refused(log.head().await, ErrorKind::Unavailable, "");
+}
