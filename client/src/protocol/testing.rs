@@ -1,4 +1,4 @@
-//! Generators for the property tests.
+//! Inputs for the tests: generated, and published.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -30,4 +30,15 @@ pub fn json(integers: impl Strategy<Value = i64> + 'static) -> impl Strategy<Val
             prop::collection::vec((text(), inner), 0..5).prop_map(Value::from_iter),
         ]
     })
+}
+
+/// The folder of published test data, if there is one.
+pub fn vectors() -> Option<std::path::PathBuf> {
+    let folder = std::env::var_os("FENCEPOST_VECTORS");
+    if folder.is_none() {
+        // Unlike `eprintln!`, this gets past the test harness's capture.
+        let notice = b"left out: the published vectors, since FENCEPOST_VECTORS is not set\n";
+        _ = std::io::Write::write_all(&mut std::io::stderr(), notice);
+    }
+    folder.map(Into::into)
 }

@@ -44,6 +44,10 @@ impl Limits {
 pub(super) struct Permits(Vec<Permit>);
 
 impl Permits {
+    pub fn any_lost(&self) -> bool {
+        self.0.iter().any(|permit| permit.0.loss().is_some())
+    }
+
     pub async fn lost(&self) {
         if self.0.is_empty() {
             return std::future::pending().await;

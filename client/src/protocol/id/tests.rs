@@ -4,7 +4,7 @@ use serde_json::Value;
 use super::*;
 use crate::protocol::payload::IntoPayload;
 use crate::protocol::subject::Pattern;
-use crate::protocol::testing::{json, seeded};
+use crate::protocol::testing::{json, seeded, vectors};
 
 fn id(payload: impl IntoPayload, key: &Key) -> TaskId {
     TaskId::derive("research.summarize", &payload.into_payload().unwrap(), key).unwrap()
@@ -85,10 +85,8 @@ fn a_pattern_matches_ids_one_token_longer() {
 /// Reads the MessagePack test suite from the folder that `FENCEPOST_VECTORS` names.
 #[test]
 fn published_msgpack_vectors() {
-    let Some(folder) = std::env::var_os("FENCEPOST_VECTORS") else {
-        return eprintln!("left out: FENCEPOST_VECTORS is not set");
-    };
-    let text = std::fs::read(std::path::Path::new(&folder).join("msgpack-test-suite.json"));
+    let Some(folder) = vectors() else { return };
+    let text = std::fs::read(folder.join("msgpack-test-suite.json"));
     let groups: serde_json::Map<_, _> = serde_json::from_slice(&text.unwrap()).unwrap();
     let mut agreed = 0;
     for case in groups.values().flat_map(|group| group.as_array().unwrap()) {

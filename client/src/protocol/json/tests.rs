@@ -3,7 +3,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::protocol::payload::IntoPayload;
-use crate::protocol::testing::{json, seeded};
+use crate::protocol::testing::{json, seeded, vectors};
 
 fn refusal(text: &str) -> String {
     assert_eq!(compact(text).unwrap_err(), canonical(text).unwrap_err());
@@ -99,10 +99,8 @@ fn pointers_follow_rfc_6901() {
 /// Reads the RFC 8785 test files from the folder that `FENCEPOST_VECTORS` names.
 #[test]
 fn published_rfc_8785_vectors() {
-    let Some(folder) = std::env::var_os("FENCEPOST_VECTORS") else {
-        return eprintln!("left out: FENCEPOST_VECTORS is not set");
-    };
-    let folder = std::path::Path::new(&folder).join("rfc8785");
+    let Some(folder) = vectors() else { return };
+    let folder = folder.join("rfc8785");
     let inputs: Vec<_> = folder.join("input").read_dir().unwrap().map(Result::unwrap).collect();
     assert!(!inputs.is_empty());
     for input in inputs {
