@@ -101,7 +101,7 @@ impl Blobs {
 
     async fn next_chunk(&self, key: &str, after: &mut u64) -> Result<Option<Bytes>> {
         let _turn = self.chunks.acquire().await;
-        let entry = self.bucket.next_after(key, *after).await?;
+        let (entry, _) = self.bucket.next_after(key, *after).await?;
         *after = entry.revision;
         Ok(entry.value.filter(|chunk| !chunk.is_empty()))
     }

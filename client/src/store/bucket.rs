@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use async_nats::{HeaderMap, Subject};
+use async_nats::{HeaderMap, HeaderName, Subject};
 use bytes::Bytes;
 use data_encoding::BASE64;
 use serde::Deserialize;
@@ -119,13 +119,14 @@ impl Bucket {
         answer
     }
 
-    async fn fetch(&self, query: &Value, deadline: Instant) -> Result<Entry> {
+    /// Also says whether the entry could be delivered; see [`is_deliverable`].
+    async fn fetch(&self, query: &Value, deadline: Instant) -> Result<(Entry, bool)> {
         let body = Bytes::from(query.to_string());
         let (subject, bulky) = (&self.read_subject, self.holds_objects);
         let request = Request { subject, headers: &[], body: &body, bulky };
         let stored = match self.ask::<Fetched>(&request, deadline).await?.said {
             Ok(fetched) => fetched.message,
-            Err(refusal) if refusal.err_code == NO_MESSAGE => return Ok(Entry::default()),
+            Err(refusal) if refusal.err_code == NO_MESSAGE => return Ok((Entry::default(), true)),
             Err(refusal) => return Err(refusal.into_error(&format!("read {}", self.stream))),
         };
         let decode = |text: &str| {
@@ -137,11 +138,15 @@ impl Bucket {
         let mut lines = headers.split(|byte| *byte == b'\n');
         let deleted = lines.any(|line| line.starts_with(DELETE_MARKER.as_bytes()));
         let value = Bytes::from(decode(&stored.data)?);
-        Ok(Entry { revision: stored.seq, value: (!deleted).then_some(value) })
+        Ok((
+            Entry { revision: stored.seq, value: (!deleted).then_some(value) },
+            is_deliverable(&headers),
+        ))
     }
 
     async fn read(&self, key: &str, deadline: Instant) -> Result<Entry> {
-        self.fetch(&json!({ "last_by_subj": format!("{}{key}", self.key_prefix) }), deadline).await
+        let query = json!({ "last_by_subj": format!("{}{key}", self.key_prefix) });
+        Ok(self.fetch(&query, deadline).await?.0)
     }
 
     /// Reads a key from the leader. A leader that has just lost its place may answer from the past.
@@ -149,8 +154,9 @@ impl Bucket {
         self.read(key, self.api.link.deadline()).await
     }
 
-    /// The first entry after `revision` under a key, which may have wildcards.
-    pub(super) async fn next_after(&self, key: &str, revision: u64) -> Result<Entry> {
+    /// The first entry after `revision` under a key, which may have wildcards, and whether a
+    /// consumer could deliver it.
+    pub(super) async fn next_after(&self, key: &str, revision: u64) -> Result<(Entry, bool)> {
         let query =
             json!({ "seq": revision + 1, "next_by_subj": format!("{}{key}", self.key_prefix) });
         self.fetch(&query, self.api.link.deadline()).await
@@ -255,6 +261,18 @@ impl Bucket {
         sleep(DISAGREEMENT_PAUSE).await;
         Ok(())
     }
+}
+
+/// The broker stores any bytes as headers, but async-nats drops the whole connection when it is
+/// delivered some that it cannot parse. Only a foreign record has such headers.
+fn is_deliverable(headers: &[u8]) -> bool {
+    let Ok(text) = std::str::from_utf8(headers) else { return false };
+    let is_field = |line: &str| {
+        line.split_once(':').is_some_and(|(name, _)| name.parse::<HeaderName>().is_ok())
+    };
+    let mut lines = text.lines();
+    lines.next().is_none_or(|first| first == "NATS/1.0")
+        && lines.all(|line| line.is_empty() || is_field(line))
 }
 
 pub(super) fn entry(revision: u64, headers: Option<&HeaderMap>, value: Bytes) -> Entry {

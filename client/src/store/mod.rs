@@ -142,6 +142,11 @@ impl Store {
         self.api.link.timeout
     }
 
+    /// How many times the connection has been made.
+    pub fn connects(&self) -> u64 {
+        self.api.link.connected().0
+    }
+
     /// Resolves when the connection is next made again.
     pub async fn reconnected(&self) {
         _ = self.api.link.connection.subscribe().changed().await;

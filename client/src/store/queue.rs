@@ -127,6 +127,34 @@ impl Queue {
         Err(Error::new(ErrorKind::WrongSettings, message))
     }
 
+    /// Acks the undeliverable records among the last `span` revisions that the queue has reached.
+    pub async fn skip_undeliverable(&self, span: u64) -> Result<()> {
+        let (bucket, stream, name) = (&self.bucket, &self.bucket.stream, &self.name);
+        let info =
+            bucket.api.call::<Value>(&format!("CONSUMER.INFO.{stream}.{name}"), &json!({})).await?;
+        let info =
+            info.map_err(|refusal| refusal.into_error(&format!("describe the queue {name}")))?;
+        let [floor, reached] =
+            ["ack_floor", "delivered"].map(|mark| info[mark]["stream_seq"].as_u64().unwrap_or(0));
+        let (keys, mut after) =
+            (&self.filter[bucket.key_prefix.len()..], floor.max(reached.saturating_sub(span)));
+        loop {
+            let (entry, deliverable) = bucket.next_after(keys, after).await?;
+            if !(1..=reached).contains(&entry.revision) {
+                return Ok(());
+            }
+            after = entry.revision;
+            if !deliverable {
+                tracing::warn!(
+                    "skipping revision {after} of {stream}, a foreign record with malformed headers"
+                );
+                // The broker finds a delivery by its revision alone.
+                let ack = format!("$JS.ACK.{stream}.{name}.1.{after}.1.0.0");
+                bucket.api.link.tell(ack.into(), None, Bytes::new()).await;
+            }
+        }
+    }
+
     pub async fn pull(&self, count: usize, expires: Duration) {
         let request = format!(r#"{{"batch":{count},"expires":{}}}"#, expires.as_nanos());
         let link = &self.bucket.api.link;

@@ -121,13 +121,18 @@ impl Scan {
         let deadline = api.link.deadline() + PATIENCE;
         // The cursor may sit on a replica that lags, so only the leader can say that this is all.
         let keys = &self.filter[self.bucket.key_prefix.len()..];
-        if !(1..=end).contains(&self.bucket.next_after(keys, self.next - 1).await?.revision) {
+        let (first, deliverable) = self.bucket.next_after(keys, self.next - 1).await?;
+        if !(1..=end).contains(&first.revision) {
             if let Some(cursor) = self.cursor.take() {
                 let subject =
                     api.subject(&format!("CONSUMER.DELETE.{}.{}", self.bucket.stream, cursor.name));
                 api.link.tell(subject, Some(cursor.inbox), Bytes::new()).await;
             }
             return Ok(None);
+        }
+        if !deliverable {
+            (self.next, self.cursor) = (first.revision + 1, None);
+            return Ok(Some(Vec::new()));
         }
         loop {
             let cursor = match self.cursor.take() {

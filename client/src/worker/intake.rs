@@ -25,6 +25,7 @@ pub(super) async fn serve(shared: Arc<Shared>, queues: Vec<(Queue, BoxStream<'st
     let mut mending = FuturesUnordered::new();
     // Whether the partition's pulls broke, and nothing has come from it since.
     let mut silent = vec![false; queues.len()];
+    let mut drops = vec![Drops::new(shared.store.connects()); queues.len()];
     let concurrency = shared.settings.concurrency;
 
     while !shared.draining.is_cancelled() {
@@ -62,7 +63,8 @@ pub(super) async fn serve(shared: Arc<Shared>, queues: Vec<(Queue, BoxStream<'st
                 }
                 Pulled::Unfilled(count) => credit.settle(partition, count, false),
                 Pulled::Broken if credit.suspend(partition) => {
-                    mending.push(mend(&queues[partition]).map(move |()| partition));
+                    let suspects = drops[partition].note(shared.store.connects());
+                    mending.push(mend(&queues[partition], suspects).map(move |()| partition));
                 }
                 Pulled::Broken => {}
             }
@@ -80,16 +82,50 @@ pub(super) async fn serve(shared: Arc<Shared>, queues: Vec<(Queue, BoxStream<'st
     drain(&shared, slots).await;
 }
 
+/// Notices a connection that keeps dropping, which one undeliverable record can cause.
+#[derive(Clone)]
+struct Drops {
+    connects: u64,
+    last: Option<Instant>,
+    in_a_row: u32,
+}
+
+impl Drops {
+    const FORGOTTEN_AFTER: Duration = Duration::from_secs(30);
+
+    fn new(connects: u64) -> Self {
+        Self { connects, last: None, in_a_row: 0 }
+    }
+
+    /// Called when pulls break. Says how many recent revisions to search, more each time.
+    fn note(&mut self, connects: u64) -> Option<u64> {
+        if std::mem::replace(&mut self.connects, connects) == connects {
+            return None;
+        }
+        let again = self
+            .last
+            .replace(Instant::now())
+            .is_some_and(|last| last.elapsed() < Self::FORGOTTEN_AFTER);
+        self.in_a_row = if again { (self.in_a_row + 1).min(4) } else { 0 };
+        again.then(|| 256 * 4_u64.pow(self.in_a_row))
+    }
+}
+
 /// Waits until the queue exists again. Pulls break when it is deleted, but also in any outage.
-async fn mend(queue: &Queue) {
+async fn mend(queue: &Queue, suspects: Option<u64>) {
     let mut pause = MEND_PAUSE;
     loop {
         sleep(pause).await;
         match queue.ensure().await {
-            Ok(()) => return,
+            Ok(()) => break,
             Err(cause) => tracing::warn!("cannot take tasks for now: {cause}"),
         }
         pause = (pause * 2).min(MEND_PAUSE_MAX);
+    }
+    if let Some(span) = suspects
+        && let Err(cause) = queue.skip_undeliverable(span).await
+    {
+        tracing::warn!("cannot look for a record that breaks the connection: {cause}");
     }
 }
 

@@ -4,8 +4,10 @@ use fencepost_client::{Cause, ErrorKind, State};
 use fencepost_testkit::eventually;
 use futures::StreamExt;
 use rmpv::Value;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
 
-use crate::support::{Site, echo, ended, refused, result};
+use crate::support::{Site, WORK, echo, ended, refused, result};
 
 #[tokio::test]
 async fn foreign_records_are_skipped_once_and_block_no_id() {
@@ -86,4 +88,33 @@ async fn a_payload_that_does_not_decode_fails_once_and_the_worker_goes_on() {
     );
     assert!(task.error.unwrap().contains("expected u32"));
     assert_eq!(site.client.submit("job", 7).result::<u32>().await.unwrap(), 8);
+}
+
+#[tokio::test]
+async fn a_record_whose_headers_break_the_connection_is_skipped() {
+    let site = Site::single().await;
+    let before = site.client.submit("job", 1).await.unwrap();
+    let mut socket = TcpStream::connect(site.cluster.url(0).replace("nats://", "")).await.unwrap();
+    let mut raw = b"CONNECT {\"headers\":true}\r\n".to_vec();
+    for (key, line) in [("x", &b"Author: caf\xe9"[..]), ("y", b"no colon")] {
+        let headers = [b"NATS/1.0\r\n", line, b"\r\n\r\n"].concat();
+        raw.extend(
+            format!("HPUB $KV.fp_default_work0.task.job.{key} {0} {0}\r\n", headers.len()).bytes(),
+        );
+        raw.extend([&headers[..], b"\r\n"].concat());
+    }
+    socket.write_all(&raw).await.unwrap();
+    eventually("both to be stored", || async {
+        site.stream(WORK).await.cached_info().state.messages == 3
+    })
+    .await;
+    let after = site.client.submit("job", 2).await.unwrap();
+
+    let (_worker, starts) = echo(&site.connect().await, "job").await;
+    site.drained().await;
+    assert_eq!(
+        (result(&ended(&before).await), result(&ended(&after).await), starts.count()),
+        (1, 2, 2)
+    );
+    assert_eq!(site.client.list().stream().map(Result::unwrap).count().await, 2);
 }
