@@ -32,6 +32,7 @@ mod protocol;
 pub mod shared_log;
 mod store;
 mod task;
+pub mod topic;
 mod worker;
 
 pub use async_nats;

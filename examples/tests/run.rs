@@ -15,6 +15,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("postgres_counter", "lost updates: 6 without the guard, 0 with it"),
     ("progress", "5 words"),
     ("shared_notes", "complete with 3 arrivals"),
+    ("topics", "acknowledged by all 2: true"),
 ];
 
 #[tokio::test]

@@ -20,6 +20,7 @@ mod shared_log;
 mod signals;
 mod submit;
 mod task;
+mod topic;
 mod value;
 mod work;
 
@@ -91,6 +92,9 @@ enum Command {
     /// Arrive at, show or await a barrier with a deadline
     #[command(subcommand)]
     Barrier(barrier::Command),
+    /// Publish events, and handle them in subscriber groups
+    #[command(subcommand)]
+    Topic(topic::Command),
     #[command(name = demo::ACTOR_COMMAND, hide = true)]
     DemoActor(demo::Part),
 }
@@ -132,6 +136,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::SharedCall(args) => shared_call::run(args, &global).await,
             Command::SharedLog(command) => shared_log::run(command, &global).await,
             Command::Barrier(command) => barrier::run(command, &global).await,
+            Command::Topic(command) => topic::run(command, &global).await,
             Command::DemoActor(part) => demo::act(part).await,
         }
     });

@@ -13,5 +13,6 @@ mod stopping;
 mod submit;
 mod support;
 mod task;
+mod topic;
 mod usage;
 mod work;

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::id::TaskId;
 use super::limits::NAMESPACE_BYTES_MAX;
 use super::name::token;
-use super::subject::{Pattern, is_plain};
+use super::subject::{Pattern, is_plain, is_reserved};
 use super::task::record::{Nonce, StoredTask};
 use crate::error::{Error, Result, quote};
 
@@ -18,15 +18,27 @@ pub const PROBE_KEY: &str = "probe";
 pub const OBJECT_PROBE_KEY: &str = "C.probe";
 pub const TASK_PREFIX: &str = "task.";
 pub const STATE_PREFIX: &str = "state.";
+pub const EVENT_PREFIX: &str = "event.";
+pub const GROUP_PREFIX: &str = "group.";
 /// On a state record: `<state> <incarnation> <generation>`.
 pub const STATE_HEADER: &str = "Fencepost-State";
 
+/// What the task keys of a subject, pattern or id begin with. Subscriber groups' tasks have keys of
+/// their own, so that no wildcard reaches them.
+pub fn task_prefix(subject: &str) -> &'static str {
+    if is_reserved(subject) { "group-task." } else { TASK_PREFIX }
+}
+
+pub fn state_prefix(subject: &str) -> &'static str {
+    if is_reserved(subject) { "group-state." } else { STATE_PREFIX }
+}
+
 pub fn task_key(id: &TaskId) -> String {
-    [TASK_PREFIX, id.as_str()].concat()
+    [task_prefix(id.as_str()), id.as_str()].concat()
 }
 
 pub fn state_key(id: &TaskId) -> String {
-    [STATE_PREFIX, id.as_str()].concat()
+    [state_prefix(id.as_str()), id.as_str()].concat()
 }
 
 pub const LEASE_PREFIX: &str = "lease.";

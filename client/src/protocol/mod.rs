@@ -21,3 +21,4 @@ pub(crate) mod task;
 #[cfg(test)]
 mod testing;
 pub(crate) mod time;
+pub(crate) mod topic;

@@ -3,6 +3,25 @@
 use super::limits::{SUBJECT_BYTES_MAX, SUBJECT_TOKENS_MAX};
 use crate::error::{Error, Result, quote};
 
+/// The first token of the subjects of subscriber groups' tasks.
+pub const GROUP_TOKEN: &str = "_group";
+
+/// Whether a subject, pattern or id is that of a subscriber group's tasks.
+pub fn is_reserved(subject: &str) -> bool {
+    subject.strip_prefix(GROUP_TOKEN).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// Refuses a subject or pattern that users may neither write to nor serve.
+pub fn check_unreserved(subject: &str) -> Result<()> {
+    if !is_reserved(subject) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "invalid subject {}: the first word {GROUP_TOKEN} is reserved for subscriber groups",
+        quote(subject)
+    )))
+}
+
 /// Whether a name may hold this character. All of them are plain in keys, subjects and file names.
 pub fn is_plain(character: char) -> bool {
     character.is_ascii_alphanumeric() || character == '-' || character == '_'
@@ -20,6 +39,22 @@ pub struct Pattern(String);
 impl Pattern {
     pub fn parse(text: &str) -> Result<Self> {
         check(text, true).map(|()| Self(text.to_owned()))
+    }
+
+    pub fn parse_unreserved(text: &str) -> Result<Self> {
+        check_unreserved(text).and_then(|()| Self::parse(text))
+    }
+
+    pub fn matches(&self, subject: &str) -> bool {
+        let mut tokens = subject.split('.');
+        for wanted in self.0.split('.') {
+            match tokens.next() {
+                Some(_) if wanted == ">" => return true,
+                Some(token) if wanted == "*" || wanted == token => {}
+                _ => return false,
+            }
+        }
+        tokens.next().is_none()
     }
 
     pub fn as_str(&self) -> &str {
@@ -51,7 +86,9 @@ fn check(subject: &str, wildcards: bool) -> Result<()> {
     for (index, token) in subject.split(['.']).enumerate() {
         match token {
             "" => return refuse("it has an empty token; dots go only between words"),
-            "*" | ">" if !wildcards => return refuse("a task's subject cannot have a wildcard"),
+            "*" | ">" if !wildcards => {
+                return refuse("a task's subject or an event's topic cannot have a wildcard");
+            }
             ">" if index + 1 < count => return refuse("the wildcard '>' must come last"),
             "*" | ">" => {}
             _ => {

@@ -13,6 +13,7 @@ mod queue;
 mod scan;
 mod streams;
 mod tasks;
+mod topics;
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};

@@ -72,6 +72,11 @@ impl Store {
         Ok(Notices(Source::Subscription(self.api.link.subscribe(subject).await?)))
     }
 
+    /// Subscribes to the notices about all the tasks that name this listener, or will.
+    pub async fn listener_notices(&self, listener: Nonce) -> Result<Notices> {
+        self.notices_on(format!("{}>", self.namespace.notice_prefix(Some(listener)))).await
+    }
+
     /// Subscribes to the writes to a key of the lasting bucket. The key may have wildcards.
     pub async fn lasting_notices(&self, key: &str) -> Result<Notices> {
         let subscriber = self.api.link.subscribe(self.namespace.lasting_notices(key)).await?;

@@ -12,7 +12,7 @@ use super::api::CONSUMER_EXISTS;
 use super::bucket::{self, Bucket};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::Entry;
-use crate::protocol::layout::{TASK_PREFIX, queue_name};
+use crate::protocol::layout::{queue_name, task_prefix};
 use crate::protocol::subject::Pattern;
 use crate::protocol::time::Time;
 
@@ -27,6 +27,8 @@ pub struct Queue {
     pub bucket: Arc<Bucket>,
     name: String,
     filter: String,
+    /// The revision after which a new consumer starts, if not at the first.
+    after: Option<u64>,
     pull_subject: Subject,
     inbox: Subject,
 }
@@ -77,10 +79,21 @@ impl Queue {
         bucket: &Arc<Bucket>,
         pattern: &Pattern,
     ) -> Result<(Self, BoxStream<'static, Pulled>)> {
-        let (api, name) = (&bucket.api, queue_name(pattern));
+        let keys = format!("{}{}", task_prefix(pattern.as_str()), pattern.ids());
+        Self::on_keys(bucket, queue_name(pattern), &keys, None).await
+    }
+
+    pub(super) async fn on_keys(
+        bucket: &Arc<Bucket>,
+        name: String,
+        keys: &str,
+        after: Option<u64>,
+    ) -> Result<(Self, BoxStream<'static, Pulled>)> {
+        let api = &bucket.api;
         let queue = Self {
             bucket: bucket.clone(),
-            filter: format!("{}{TASK_PREFIX}{}", bucket.key_prefix, pattern.ids()),
+            filter: format!("{}{keys}", bucket.key_prefix),
+            after,
             pull_subject: api.subject(&format!("CONSUMER.MSG.NEXT.{}.{name}", bucket.stream)),
             inbox: api.link.nats.new_inbox().into(),
             name,
@@ -96,7 +109,8 @@ impl Queue {
         let (api, stream, name) = (&self.bucket.api, &self.bucket.stream, &self.name);
         let required = [
             ("filter_subject", json!(self.filter)),
-            ("deliver_policy", json!("all")),
+            ("deliver_policy", json!(self.after.map_or("all", |_| "by_start_sequence"))),
+            ("opt_start_seq", json!(self.after.map(|after| after.saturating_add(1)))),
             ("ack_policy", json!("explicit")),
             ("ack_wait", json!(ACK_WAIT.as_nanos() as u64)),
             ("max_deliver", json!(-1)),
@@ -180,9 +194,10 @@ impl Pulled {
 }
 
 impl Delivery {
-    /// What follows `task.` in the key: an id, unless the record is foreign.
+    /// What follows the key's first token: an id, unless the record is foreign.
     pub fn name(&self) -> &str {
-        self.subject.get(self.bucket.key_prefix.len() + TASK_PREFIX.len()..).unwrap_or_default()
+        let key = self.subject.get(self.bucket.key_prefix.len()..).unwrap_or_default();
+        key.split_once('.').unwrap_or_default().1
     }
 
     pub fn ack_subject(&self) -> &str {

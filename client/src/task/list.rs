@@ -6,7 +6,7 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use super::status::Task;
 use crate::client::Client;
 use crate::error::{ErrorKind, Result};
-use crate::protocol::layout::{STATE_PREFIX, TASK_PREFIX};
+use crate::protocol::layout::{state_prefix, task_prefix};
 use crate::protocol::subject::Pattern;
 use crate::protocol::task::state::State;
 
@@ -60,7 +60,7 @@ impl List {
         };
         // Only a state record can put a task into these states, so its header can pick the tasks.
         let by_header = state.filter(|state| state.is_final() && *state != State::Expired);
-        let prefix = if by_header.is_some() { STATE_PREFIX } else { TASK_PREFIX };
+        let prefix = if by_header.is_some() { state_prefix(&ids) } else { task_prefix(&ids) };
         let (reader, loader) = (client.store.clone(), client.store.clone());
         stream::iter(client.store.partitions.clone())
             .flat_map(move |bucket| bucket.scan(prefix, &ids))

@@ -10,6 +10,7 @@ use crate::protocol::id::TaskId;
 use crate::protocol::payload::{FromPayload, Payload};
 use crate::protocol::task::history::{Cause, Failed};
 use crate::protocol::task::state::State;
+use crate::protocol::topic::event::Origin;
 use crate::store::{Seen, Store};
 
 /// A task at one moment. Times are the broker's.
@@ -21,6 +22,8 @@ use crate::store::{Seen, Store};
 pub struct Task {
     /// Its id, which also gives its subject.
     pub id: TaskId,
+    /// For a subscriber group's task: the event that it handles.
+    pub event: Option<Origin>,
     /// Where it stands.
     pub state: State,
     /// The attempts charged since it was submitted or last retried, a running one included.
@@ -105,6 +108,7 @@ impl Task {
         let state = &current.record;
         Ok(Self {
             id: task.id().clone(),
+            event: task.submission.event.clone(),
             state: state.state,
             attempts: state.attempts,
             max_attempts: task.submission.policy.attempts,
@@ -198,6 +202,7 @@ impl Serialize for Task {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("id", &self.id)?;
         map.serialize_entry("subject", self.subject())?;
+        optional(&mut map, "event", self.event.as_ref())?;
         map.serialize_entry("state", &self.state)?;
         map.serialize_entry("attempts", &self.attempts)?;
         map.serialize_entry("max_attempts", &self.max_attempts)?;

@@ -265,6 +265,7 @@ impl Checked {
             incarnation,
             at: store.now(),
             digest: self.digest.clone(),
+            event: None,
             policy: self.policy.clone(),
         };
         Ok(StoredTask::new(submission, self.delay, listener))

@@ -13,6 +13,7 @@ use crate::protocol::payload::{Body, IntoPayload};
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{StopReason, Verdict};
 use crate::protocol::task::record::StoredTask;
+use crate::protocol::topic::event::Origin;
 
 const HELD_PAUSE: Duration = Duration::from_secs(1);
 
@@ -46,9 +47,14 @@ impl Attempt {
         self.0.task.id()
     }
 
-    /// The subject that the task was submitted to.
+    /// The subject that the task was submitted to. For a subscriber, the event's topic.
     pub fn subject(&self) -> &str {
-        self.id().subject()
+        self.event().map_or(self.id().subject(), |event| event.id.topic())
+    }
+
+    /// For a subscriber: the event that it is handling.
+    pub fn event(&self) -> Option<&Origin> {
+        self.0.task.submission.event.as_ref()
     }
 
     /// Which attempt this is, from 1. A postponed attempt's number is used again.

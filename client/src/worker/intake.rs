@@ -11,12 +11,24 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::credit::Credit;
 use super::{Shared, claim};
 use crate::protocol::time::Time;
-use crate::store::{Pulled, Queue};
+use crate::store::{Delivery, Pulled, Queue};
 
 const MEND_PAUSE: Duration = Duration::from_millis(100);
 const MEND_PAUSE_MAX: Duration = Duration::from_secs(2);
 
 pub(super) async fn serve(shared: Arc<Shared>, queues: Vec<(Queue, BoxStream<'static, Pulled>)>) {
+    let claim = |delivery| claim::handle(shared.clone(), delivery);
+    let slots = take(&shared, queues, shared.settings.concurrency, claim).await;
+    drain(&shared, slots).await;
+}
+
+/// Gives each delivery a slot until the worker drains, and returns the slots still in use.
+pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
+    shared: &Shared,
+    queues: Vec<(Queue, BoxStream<'static, Pulled>)>,
+    concurrency: usize,
+    handle: impl Fn(Delivery) -> F,
+) -> JoinSet<()> {
     let (queues, streams): (Vec<_>, Vec<_>) = queues.into_iter().unzip();
     let numbered = streams.into_iter().enumerate();
     let mut pulled = select_all(numbered.map(|(n, stream)| stream.map(move |pulled| (n, pulled))));
@@ -26,7 +38,6 @@ pub(super) async fn serve(shared: Arc<Shared>, queues: Vec<(Queue, BoxStream<'st
     // Whether the partition's pulls broke, and nothing has come from it since.
     let mut silent = vec![false; queues.len()];
     let mut drops = vec![Drops::new(shared.store.connects()); queues.len()];
-    let concurrency = shared.settings.concurrency;
 
     while !shared.draining.is_cancelled() {
         while slots.try_join_next().is_some() {}
@@ -55,7 +66,7 @@ pub(super) async fn serve(shared: Arc<Shared>, queues: Vec<(Queue, BoxStream<'st
             match what {
                 Pulled::Delivery(delivery) if slots.len() < concurrency => {
                     credit.settle(partition, 1, delivery.more);
-                    slots.spawn(Box::pin(claim::handle(shared.clone(), delivery)));
+                    slots.spawn(Box::pin(handle(delivery)));
                 }
                 Pulled::Delivery(surplus) => {
                     credit.settle(partition, 1, true);
@@ -79,7 +90,7 @@ pub(super) async fn serve(shared: Arc<Shared>, queues: Vec<(Queue, BoxStream<'st
     }
     // The broker drops the pulls of an inbox that nobody listens to.
     drop(pulled);
-    drain(&shared, slots).await;
+    slots
 }
 
 /// Notices a connection that keeps dropping, which one undeliverable record can cause.

@@ -6,6 +6,7 @@ mod gate;
 pub(crate) mod handler;
 mod holder;
 mod intake;
+mod relay;
 mod supervise;
 
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::gate::Limits;
 use self::handler::{Attempt, Failure};
+use self::relay::Relay;
 use crate::background::Background;
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -29,6 +31,7 @@ use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
 use crate::protocol::subject::Pattern;
 use crate::protocol::task::history::shorten;
 use crate::protocol::time::spell;
+use crate::protocol::topic::group::Request;
 use crate::store::{Queue, Store, nonce};
 
 type Handler =
@@ -42,6 +45,7 @@ impl Client {
         WorkerBuilder {
             client: self.clone(),
             subject: subject.into(),
+            group: None,
             settings: Settings {
                 name: format!("worker-{}-{:.6}", std::process::id(), nonce().to_string()),
                 concurrency: 1,
@@ -70,10 +74,16 @@ struct Settings {
 pub struct WorkerBuilder {
     client: Client,
     subject: String,
+    /// Makes the worker a subscriber, which serves this group's tasks in place of the subject.
+    group: Option<Request>,
     settings: Settings,
 }
 
 impl WorkerBuilder {
+    pub(crate) fn for_group(self, group: Request) -> Self {
+        Self { group: Some(group), ..self }
+    }
+
     /// How many tasks run at once. The worker takes no more than it can start. Default: 1.
     pub fn concurrency(mut self, concurrency: usize) -> Self {
         self.settings.concurrency = concurrency;
@@ -143,9 +153,14 @@ impl WorkerBuilder {
     }
 
     async fn start_untyped(self, handler: Box<Handler>) -> Result<Worker> {
-        let Self { client: Client { store }, subject, settings } = self;
-        let pattern = Pattern::parse(&subject)?;
+        let Self { client: Client { store }, subject, group, settings } = self;
+        let mut pattern = Pattern::parse_unreserved(&subject)?;
         settings.check()?;
+        let mut relay = None;
+        if let Some(group) = &group {
+            let relay = relay.insert(Relay::open(&store, group).await?);
+            pattern = Pattern::parse(&relay.group.subject())?;
+        }
         let opening = store.partitions.iter().map(|bucket| Queue::open(bucket, &pattern));
         let queues = try_join_all(opening).await?;
         let own_runtime = store.borrows_connection.then(Background::handlers).transpose()?;
@@ -162,8 +177,12 @@ impl WorkerBuilder {
         let done = CancellationToken::new();
         let (serving, report_done) =
             (intake::serve(shared.clone(), queues), done.clone().drop_guard());
+        let relay = relay.map(|relay| (relay, shared.clone()));
         shared.store.background.handle().spawn(async move {
-            serving.await;
+            match relay {
+                Some((relay, shared)) => relay.run(shared, serving).await,
+                None => serving.await,
+            }
             drop(report_done);
         });
         Ok(Worker {
@@ -226,6 +245,12 @@ impl Worker {
     /// Any that outlast the drain timeout are stopped and queued again, with no attempt charged.
     pub async fn shutdown(&self) {
         self.draining.cancel();
+        self.done.cancelled().await;
+    }
+
+    /// Resolves once the worker has shut down, as a subscriber does by itself when its group is
+    /// removed. Cancel safe.
+    pub async fn ended(&self) {
         self.done.cancelled().await;
     }
 

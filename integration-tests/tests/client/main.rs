@@ -18,4 +18,5 @@ mod records;
 mod shared_log;
 mod stopping;
 mod support;
+mod topics;
 mod workers;

@@ -94,7 +94,7 @@ impl Args {
     }
 }
 
-fn parse_backoff(text: &str) -> Result<(Duration, Duration), String> {
+pub fn parse_backoff(text: &str) -> Result<(Duration, Duration), String> {
     match text.split_once(',') {
         Some((first, longest)) => Ok((duration::parse(first)?, duration::parse(longest)?)),
         None => duration::parse(text).map(|first| (first, first.max(LONGEST_BACKOFF))),

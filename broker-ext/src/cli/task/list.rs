@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use fencepost_client::{ErrorKind, List, State, Task};
+use fencepost_client::{Client, ErrorKind, List, State, Task};
 use futures::StreamExt;
 
 use super::view;
@@ -28,6 +28,10 @@ pub struct Args {
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let client = global.connection.connect().await?;
     let list = client.list().with(args.state, List::state).with(args.subject, List::subject);
+    print_list(&client, list, global).await
+}
+
+pub async fn print_list(client: &Client, list: List, global: &Global) -> Result<ExitCode> {
     let mut tasks = if global.json { list } else { list.without_content() }.stream();
     let (mut pages, mut rows) = (Pages::new(), vec![HEADER.map(String::from)]);
     let mut matched = false;

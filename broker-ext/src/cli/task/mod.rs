@@ -10,7 +10,8 @@ use std::time::Duration;
 use anyhow::Result;
 use fencepost_client::{TaskHandle, TaskId};
 
-pub use self::view::{gist, print};
+pub use self::list::print_list;
+pub use self::view::{brief, gist, print};
 pub use self::wait::{follow, verdict};
 use super::{Global, duration};
 

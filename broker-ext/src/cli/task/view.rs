@@ -16,6 +16,8 @@ pub fn print(task: &Task, json: bool) -> Result<()> {
     }
     let fields = [
         ("id", Some(task.id.to_string())),
+        ("event", task.event.as_ref().map(|event| event.id.to_string())),
+        ("group", task.event.as_ref().map(|event| one_line(&event.group))),
         ("state", Some(task.state.to_string())),
         ("attempts", Some(format!("{} of {}", task.attempts, task.max_attempts))),
         ("generation", (task.generation > 1).then(|| task.generation.to_string())),
@@ -87,7 +89,7 @@ fn content(payload: &Payload) -> String {
 }
 
 /// An error's start and its last line, which is where a traceback has its point.
-fn brief(error: &str) -> String {
+pub fn brief(error: &str) -> String {
     let mut lines = error.lines().map(str::trim).filter(|line| !line.is_empty());
     let first = lines.next().unwrap_or_default();
     match lines.next_back() {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use fencepost::process::check_program;
-use fencepost_client::{Worker, WorkerBuilder};
+use fencepost_client::{Client, Worker, WorkerBuilder};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -49,16 +49,26 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
+/// Makes the worker for a subject.
+type Prepare<'a> = &'a dyn Fn(&Client, &str) -> WorkerBuilder;
+
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    serve(args, global, &|client, subject| client.worker(subject)).await
+}
+
+pub async fn serve(args: Args, global: &Global, prepare: Prepare<'_>) -> Result<ExitCode> {
     args.command.first().map(|program| check_program(program)).transpose()?;
     allow_files_for(args.concurrency)?;
     let mut signals = Signals::stop()?;
     let hurry = CancellationToken::new();
-    let Some(started) = signals.interrupt(start(&args, global, hurry.clone())).await else {
+    let Some(started) = signals.interrupt(start(&args, global, prepare, hurry.clone())).await
+    else {
         return Ok(ExitCode::SUCCESS);
     };
     let worker = started?;
-    signals.next().await;
+    if signals.interrupt(worker.ended()).await.is_some() {
+        bail!("stopped: there is nothing left to serve");
+    }
 
     output::note(format!(
         "draining: running commands have {} to finish; a second signal stops them now",
@@ -98,12 +108,16 @@ fn allow_files_for(concurrency: usize) -> Result<()> {
     Ok(())
 }
 
-async fn start(args: &Args, global: &Global, hurry: CancellationToken) -> Result<Worker> {
+async fn start(
+    args: &Args,
+    global: &Global,
+    prepare: Prepare<'_>,
+    hurry: CancellationToken,
+) -> Result<Worker> {
     let variables = global.connection.variables()?;
     let client = global.connection.connect().await?;
     let runner = Arc::new(Runner::new(client.clone(), &args.command, variables, hurry));
-    let worker = client
-        .worker(&args.subject)
+    let worker = prepare(&client, &args.subject)
         .concurrency(args.concurrency)
         .with(args.lease, WorkerBuilder::lease)
         .with(args.name.as_ref(), WorkerBuilder::name)

@@ -101,6 +101,12 @@ impl Runner {
             .env("FENCEPOST_FENCE", attempt.fence().to_string())
             .env("FENCEPOST_ATTEMPT", attempt.number().to_string())
             .stdin(payload.as_bytes());
+        let command = match attempt.event() {
+            Some(event) => command
+                .env("FENCEPOST_EVENT_ID", event.id.as_str())
+                .env("FENCEPOST_TOPIC", event.id.topic()),
+            None => command.env_remove("FENCEPOST_EVENT_ID").env_remove("FENCEPOST_TOPIC"),
+        };
         let out_of_patience = async {
             tokio::join!(attempt.cancelled(), self.hurry.cancelled());
             tokio::time::sleep(HURRIED_GRACE).await;

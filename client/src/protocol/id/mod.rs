@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use super::json;
 use super::limits::{KEY_BYTES_MAX, KEY_FIELDS_MAX};
 use super::payload::Payload;
-use super::subject::check_subject;
+use super::subject::{check_subject, check_unreserved};
 use crate::error::{Error, Result, quote};
 
 const HASH_BYTES: usize = 20;
@@ -99,6 +99,7 @@ impl TaskId {
         key: &Key,
     ) -> Result<(Self, Option<Bytes>)> {
         check_subject(subject)?;
+        check_unreserved(subject)?;
         key.check()?;
         let mut hash = Frames::default();
         hash.push("fencepost.task.1").push(subject).push(key.scope.as_deref().unwrap_or(""));
@@ -120,6 +121,16 @@ impl TaskId {
         }
         let hash = BASE32.encode(&hash.0.finalize()[..HASH_BYTES]);
         Ok((Self([subject, ".", &hash].concat().into()), digest))
+    }
+
+    /// The id of the task on a subscriber group's `subject` for one incarnation of an event.
+    pub(crate) fn for_event(subject: &str, event: &str, incarnation: u64) -> Self {
+        let mut hash = Frames::default();
+        hash.push("fencepost.group-task.1")
+            .push(subject)
+            .push(event)
+            .push(incarnation.to_be_bytes());
+        Self([subject, ".", &BASE32.encode(&hash.0.finalize()[..HASH_BYTES])].concat().into())
     }
 
     /// The id as text.

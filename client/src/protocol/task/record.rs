@@ -16,6 +16,7 @@ use crate::protocol::id::TaskId;
 use crate::protocol::layout::task_key;
 use crate::protocol::payload::Body;
 use crate::protocol::time::Time;
+use crate::protocol::topic::event::Origin;
 
 /// 64 random bits that tell one write, or one incarnation of an id, from another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +67,9 @@ pub struct Submission {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Bytes>,
     pub policy: Policy,
+    /// Present on a subscriber group's task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event: Option<Origin>,
 }
 
 /// A task record that was read, or is about to be written, with its submission decoded.

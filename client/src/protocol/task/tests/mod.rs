@@ -32,6 +32,7 @@ fn new_task(wishes: &Wishes, incarnation: u64, at: Time) -> StoredTask {
         at,
         payload: body(21),
         digest: None,
+        event: None,
         policy: wishes.settle(&Config::default()).unwrap(),
     };
     StoredTask::new(submission, wishes.delay, None)

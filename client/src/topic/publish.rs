@@ -1,0 +1,133 @@
+//! Publishing events.
+
+use std::future::IntoFuture;
+use std::ops::Deref;
+
+use futures::future::BoxFuture;
+
+use super::handle::EventHandle;
+use crate::client::Client;
+use crate::error::{Error, Result};
+use crate::protocol::codec::Entry;
+use crate::protocol::id::{Key, TaskId};
+use crate::protocol::payload::{IntoPayload, Payload};
+use crate::protocol::topic::event::{EventId, Publication, StoredEvent};
+use crate::store::{Swap, nonce};
+
+impl Client {
+    /// Prepares an event. Await the builder to publish it. A topic is spelled like a subject.
+    ///
+    /// The same content on the same topic is the same event, and no group handles it twice. So
+    /// after an error or a crash, just publish again.
+    pub fn publish(&self, topic: impl Into<String>, payload: impl IntoPayload) -> Publish {
+        let (topic, payload) = (topic.into(), payload.into_payload());
+        Publish { client: self.clone(), topic, payload, key: Key::new() }
+    }
+}
+
+/// An event that is yet to be published.
+///
+/// Dropping its future part-way leaves either the whole event stored or none of it.
+#[derive(Clone, Debug)]
+#[must_use = "an event is published only when this is awaited"]
+pub struct Publish {
+    client: Client,
+    topic: String,
+    payload: Result<Payload>,
+    key: Key,
+}
+
+impl Publish {
+    /// Keys the event by this text instead of by its content; see [`Key::explicit`].
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = self.key.explicit(key);
+        self
+    }
+
+    /// Keys the event by chosen fields, each a JSON pointer; see [`Key::field`].
+    pub fn key_field(mut self, pointer: impl Into<String>) -> Self {
+        self.key = self.key.field(pointer);
+        self
+    }
+
+    /// Says the same thing again as a new event; see [`Key::scope`].
+    pub fn scope(mut self, scope: impl Into<String>) -> Self {
+        self.key = self.key.scope(scope);
+        self
+    }
+
+    /// Replaces the key, its fields and its scope at once.
+    pub fn keyed_by(mut self, key: Key) -> Self {
+        self.key = key;
+        self
+    }
+
+    async fn publish(self) -> Result<Published> {
+        let Self { client, topic, payload, key } = self;
+        let (store, payload) = (&client.store, payload?);
+        payload.check_size("payload", store.config().max_payload_bytes)?;
+        let (id, digest) = TaskId::derive_with_digest(&topic, &payload, &key)?;
+        let (bucket, id) = (store.bucket(&id), EventId(id));
+        let reply = |duplicate| Published { handle: EventHandle::new(&client, &id), duplicate };
+
+        // Assume that the event is new, unless being wrong would waste an upload.
+        let mut found = Entry::default();
+        if store.needs_blob(&payload) {
+            found = bucket.get(&id.key()).await?;
+            if StoredEvent::is_repeated(&id, digest.as_ref(), &found)? {
+                return Ok(reply(true));
+            }
+        }
+        let payload = store.pack(&id.0, &payload).await?;
+        let said =
+            Publication { id: id.clone(), incarnation: nonce(), at: store.now(), payload, digest };
+        let store_it = async {
+            let record = said.encode();
+            while let Swap::Lost(entry) =
+                bucket.swap(&id.key(), found.revision, None, &record).await?
+            {
+                if StoredEvent::is_repeated(&id, said.digest.as_ref(), &entry)? {
+                    return Ok(true);
+                }
+                found = entry;
+            }
+            Ok(false)
+        };
+        let duplicate: Result<bool> = store_it.await;
+        if duplicate.as_ref().map_or_else(Error::is_refusal, |duplicate| *duplicate) {
+            store.discard_blob(&said.payload).await;
+        }
+        duplicate.map(reply)
+    }
+}
+
+impl IntoFuture for Publish {
+    type Output = Result<Published>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.publish())
+    }
+}
+
+/// The reply to a publication. It dereferences to the event's [`EventHandle`].
+#[derive(Clone, Debug)]
+pub struct Published {
+    handle: EventHandle,
+    duplicate: bool,
+}
+
+impl Published {
+    /// Whether the event was there already.
+    pub fn is_duplicate(&self) -> bool {
+        self.duplicate
+    }
+}
+
+impl Deref for Published {
+    type Target = EventHandle;
+
+    fn deref(&self) -> &EventHandle {
+        &self.handle
+    }
+}
