@@ -21,7 +21,7 @@ pub enum ErrorKind {
     InvalidInput,
     /// A payload or result is over its limit. Nothing was stored.
     TooLarge,
-    /// The explicit key already names a task with other content.
+    /// The explicit key already names a task with other content, or the step had other input.
     Conflict,
     /// No task has this id.
     NotFound,
@@ -39,6 +39,8 @@ pub enum ErrorKind {
     Held,
     /// The lease is no longer this fence's, so the write was refused.
     Stale,
+    /// A step that is unsafe to repeat may have taken effect. Its task has failed until it is settled.
+    OutcomeUnknown,
     /// The wait ended first. The task itself goes on.
     Timeout,
     /// The broker did not answer in time. A write may still take effect; repeating it is safe.

@@ -22,6 +22,7 @@
 
 mod background;
 pub mod barrier;
+pub mod checkpoint;
 mod client;
 mod contention;
 mod error;
@@ -30,6 +31,7 @@ pub mod lease;
 pub mod limit;
 mod protocol;
 pub mod shared_log;
+pub mod step;
 mod store;
 mod task;
 pub mod topic;

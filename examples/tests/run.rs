@@ -16,6 +16,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("progress", "5 words"),
     ("shared_notes", "complete with 3 arrivals"),
     ("topics", "acknowledged by all 2: true"),
+    ("steps", "1 charge, 1 email"),
 ];
 
 #[tokio::test]

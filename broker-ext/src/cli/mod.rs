@@ -1,6 +1,7 @@
 //! The command line: one module per command, over the client's public API.
 
 mod barrier;
+mod checkpoint;
 mod connection;
 mod demo;
 mod dev;
@@ -8,6 +9,7 @@ mod duration;
 mod guard;
 mod holding;
 mod init;
+mod inside;
 mod key;
 mod lease;
 mod optional;
@@ -18,6 +20,7 @@ mod semaphore;
 mod shared_call;
 mod shared_log;
 mod signals;
+mod step;
 mod submit;
 mod task;
 mod topic;
@@ -95,6 +98,12 @@ enum Command {
     /// Publish events, and handle them in subscriber groups
     #[command(subcommand)]
     Topic(topic::Command),
+    /// Run a task's effects once, list them, or settle one whose outcome is unknown
+    #[command(subcommand)]
+    Step(step::Command),
+    /// Save, show, export or import a task's checkpoint
+    #[command(subcommand)]
+    Checkpoint(checkpoint::Command),
     #[command(name = demo::ACTOR_COMMAND, hide = true)]
     DemoActor(demo::Part),
 }
@@ -137,6 +146,8 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::SharedLog(command) => shared_log::run(command, &global).await,
             Command::Barrier(command) => barrier::run(command, &global).await,
             Command::Topic(command) => topic::run(command, &global).await,
+            Command::Step(command) => step::run(command, &global).await,
+            Command::Checkpoint(command) => checkpoint::run(command, &global).await,
             Command::DemoActor(part) => demo::act(part).await,
         }
     });

@@ -1,6 +1,7 @@
 //! The `fencepost` binary, run as users run it, against real brokers.
 
 mod barrier;
+mod checkpoints;
 mod connection;
 mod demo;
 mod dev;
@@ -9,6 +10,7 @@ mod lease;
 mod limits;
 mod lines;
 mod shared_log;
+mod steps;
 mod stopping;
 mod submit;
 mod support;

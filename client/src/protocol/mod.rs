@@ -4,6 +4,7 @@
 //! any randomness. Every protocol decision is made in this module, once.
 
 pub(crate) mod barrier;
+pub(crate) mod checkpoint;
 pub(crate) mod codec;
 pub(crate) mod config;
 pub(crate) mod fence;
@@ -16,6 +17,7 @@ pub(crate) mod name;
 pub(crate) mod payload;
 pub(crate) mod rate;
 pub(crate) mod shared_log;
+pub(crate) mod step;
 pub(crate) mod subject;
 pub(crate) mod task;
 #[cfg(test)]

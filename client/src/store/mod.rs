@@ -1,6 +1,7 @@
 //! The only code that talks to JetStream. It carries out what `protocol` decides.
 
 mod api;
+mod beside;
 mod blobs;
 mod bucket;
 mod cell;

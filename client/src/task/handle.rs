@@ -32,7 +32,7 @@ impl Client {
 /// Names one task. Dropping it, or any of its futures, does nothing to the task.
 #[derive(Clone)]
 pub struct TaskHandle {
-    client: Client,
+    pub(crate) client: Client,
     id: TaskId,
     known: Option<Arc<StoredTask>>,
 }
@@ -133,6 +133,7 @@ impl TaskHandle {
         let store = &self.client.store;
         let Seen { task, current } = store.see(&self.id, None).await?;
         let next = task.retry(&current, &store.config(), store.now(), nonce())?;
+        store.keep_beside(&task).await?;
         store.keep_blob(&task.submission.payload).await?;
         let known = store.write_task(&next, task.revision).await?.ok();
         let known = known.map(|revision| Arc::new(StoredTask { revision, ..next }));

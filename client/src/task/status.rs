@@ -171,7 +171,7 @@ pub(crate) fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result
 #[derive(serde::Serialize)]
 pub(crate) struct Rfc3339(#[serde(serialize_with = "rfc3339")] pub SystemTime);
 
-fn optional<M: SerializeMap>(
+pub(crate) fn optional<M: SerializeMap>(
     map: &mut M,
     name: &str,
     value: Option<impl Serialize>,

@@ -1,7 +1,7 @@
 //! What a handler is given, and what it can return.
 
 use std::fmt::{self, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Notify, SetOnce};
@@ -14,6 +14,8 @@ use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{StopReason, Verdict};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::topic::event::Origin;
+use crate::step::Owner;
+use crate::store::Store;
 
 const HELD_PAUSE: Duration = Duration::from_secs(1);
 
@@ -28,12 +30,14 @@ pub(super) struct Inner {
     pub stop: SetOnce<StopReason>,
     pub reported: Notify,
     progress: Mutex<Option<Body>>,
+    store: Arc<Store>,
+    owner: OnceLock<Owner>,
 }
 
 impl Inner {
-    pub fn new(task: StoredTask, number: u32, fence: u64) -> Self {
-        let (stop, reported, progress) = Default::default();
-        Self { task, number, fence, stop, reported, progress }
+    pub fn new(store: Arc<Store>, task: StoredTask, number: u32, fence: u64) -> Self {
+        let (stop, reported, progress, owner) = Default::default();
+        Self { task, number, fence, stop, reported, progress, store, owner }
     }
 
     pub fn progress(&self) -> Option<Body> {
@@ -96,6 +100,13 @@ impl Attempt {
         self.0.reported.notify_one();
         Ok(())
     }
+
+    pub(crate) fn owner(&self) -> &Owner {
+        let Inner { store, task, fence, owner, .. } = &*self.0;
+        owner.get_or_init(|| {
+            Owner::new(store.clone(), task.id().clone(), *fence, Some(task.clone()))
+        })
+    }
 }
 
 impl fmt::Debug for Attempt {
@@ -129,7 +140,14 @@ impl Failure {
         Self(Verdict::Postponed(delay))
     }
 
-    pub(super) fn bad_content(what: &str, cause: &Error) -> Self {
+    pub(crate) fn reason(&self) -> &str {
+        match &self.0 {
+            Verdict::Failed(_, reason) => reason,
+            _ => "it was postponed",
+        }
+    }
+
+    pub(crate) fn bad_content(what: &str, cause: &Error) -> Self {
         Self(Verdict::Failed(Cause::BadContent, format!("bad {what}: {cause}")))
     }
 }

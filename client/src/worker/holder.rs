@@ -37,7 +37,7 @@ impl<'a> Holder<'a> {
     ) -> Self {
         let (number, fence) = (current.record.attempts, current.record.fence);
         shared.running.insert((task.id().clone(), fence));
-        let attempt = Attempt(Arc::new(Inner::new(task, number, fence)));
+        let attempt = Attempt(Arc::new(Inner::new(shared.store.clone(), task, number, fence)));
         let renew_at = Instant::now() + FIRST_RENEWAL.min(renewal_interval(shared.settings.lease));
         Self { shared, attempt, delivery, current, renew_at, notices: None }
     }

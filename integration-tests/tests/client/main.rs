@@ -2,6 +2,8 @@
 
 mod agent;
 mod barrier;
+mod checkpoint_format;
+mod checkpoints;
 mod cluster;
 mod connect;
 mod crashes;
@@ -16,6 +18,7 @@ mod listing;
 mod namespace;
 mod records;
 mod shared_log;
+mod steps;
 mod stopping;
 mod support;
 mod topics;

@@ -149,6 +149,7 @@ fn explain(reason: StopReason) -> &'static str {
         StopReason::Expired => "the task's deadline passed",
         StopReason::TimedOut => "the attempt timed out",
         StopReason::LeaseLost => "the lease was lost",
+        StopReason::Halted => "a step failed the task; `fencepost task show` says why",
         StopReason::Shutdown => "the worker is shutting down, so the task is queued again",
         _ => "the attempt no longer counts",
     }

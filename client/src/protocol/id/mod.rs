@@ -156,16 +156,20 @@ impl TaskId {
 
 /// SHA-256 over parts that each follow their length, so no two lists of parts hash alike.
 #[derive(Default)]
-struct Frames(Sha256);
+pub(super) struct Frames(Sha256);
 
 impl Frames {
-    fn push(&mut self, part: impl AsRef<[u8]>) -> &mut Self {
+    pub fn finish(self) -> Bytes {
+        Bytes::copy_from_slice(&self.0.finalize())
+    }
+
+    pub fn push(&mut self, part: impl AsRef<[u8]>) -> &mut Self {
         self.0.update((part.as_ref().len() as u64).to_be_bytes());
         self.0.update(part);
         self
     }
 
-    fn push_content(&mut self, payload: &Payload) -> Result<()> {
+    pub fn push_content(&mut self, payload: &Payload) -> Result<()> {
         match payload.as_json() {
             Some(text) => self.push("json").push(json::canonical(text)?),
             None => self.push("bytes").push(payload.as_bytes()),

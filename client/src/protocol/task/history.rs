@@ -30,6 +30,10 @@ pub enum Cause {
     Cancelled,
     /// The task's deadline passed during the attempt.
     Expired,
+    /// A step that is unsafe to repeat may have taken effect, and must be settled.
+    OutcomeUnknown,
+    /// A step was called again with other input.
+    StepMismatch,
     /// A cause that only a newer release knows.
     #[serde(other)]
     Unknown,
@@ -38,7 +42,12 @@ pub enum Cause {
 impl Cause {
     /// Whether another attempt could end differently.
     pub(crate) fn allows_retry(self) -> bool {
-        !matches!(self, Self::GaveUp | Self::BadContent)
+        !matches!(self, Self::GaveUp | Self::BadContent) && !self.is_halt()
+    }
+
+    /// Whether a step, and not the worker, ends the task for it.
+    pub(crate) fn is_halt(self) -> bool {
+        matches!(self, Self::OutcomeUnknown | Self::StepMismatch)
     }
 
     pub(crate) fn parse(name: &str) -> Self {

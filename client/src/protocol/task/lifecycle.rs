@@ -67,6 +67,8 @@ pub enum StopReason {
     LeaseLost,
     /// The worker is shutting down and has waited as long as it may.
     Shutdown,
+    /// A step has failed the task: its outcome is unknown, or its input changed.
+    Halted,
 }
 
 pub fn renewal_interval(lease: Duration) -> Duration {
@@ -177,10 +179,12 @@ pub fn cancel(task: &StoredTask, current: &Current, now: Time) -> Result<Option<
 /// An expired lease still counts: while nobody has taken over, its holder may carry on.
 pub fn held(current: &Current, fence: u64) -> Result<&Lease, StopReason> {
     let state = &current.record;
+    let halted = |last: &Failed| last.fence == fence && Cause::parse(&last.cause).is_halt();
     match (&state.lease, state.state) {
         (Some(lease), _) if state.fence == fence => Ok(lease),
         (_, State::Cancelled) => Err(StopReason::Cancelled),
         (_, State::Expired) => Err(StopReason::Expired),
+        (_, State::Failed) if state.history.0.last().is_some_and(halted) => Err(StopReason::Halted),
         _ => Err(StopReason::LeaseLost),
     }
 }

@@ -1,5 +1,6 @@
 //! A task's two records, and the state machine over them.
 
+pub(crate) mod beside;
 pub(crate) mod history;
 pub(crate) mod lifecycle;
 pub(crate) mod policy;

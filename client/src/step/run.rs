@@ -1,0 +1,109 @@
+//! Runs a step's effect between its two writes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::Step;
+use crate::error::{ErrorKind, Result};
+use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
+use crate::worker::handler::Failure;
+
+const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
+
+/// What a step's effect is given.
+#[derive(Clone, Debug)]
+pub struct Effect {
+    key: String,
+    did_nothing: Arc<AtomicBool>,
+}
+
+impl Effect {
+    /// 32 hex digits to pass to the outside service. They are the same in every attempt and retry
+    /// of this task, and differ for every other step and task.
+    pub fn idempotency_key(&self) -> &str {
+        &self.key
+    }
+
+    /// Vouches that the error about to be returned left the outside world unchanged, as a refused
+    /// connection does and a timeout does not. A step that is unsafe to repeat may then run again.
+    pub fn did_nothing(&self) {
+        self.did_nothing.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Step {
+    /// Returns the recorded result, or else runs `effect` and records what it returns. Of
+    /// concurrent calls, one runs the effect and the others wait for it.
+    ///
+    /// An error is not replayed: the next call runs the effect again. In a step that is unsafe to
+    /// repeat, an error leaves the outcome unknown, unless [`Effect::did_nothing`] was called.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future is like a crash at that point.
+    pub async fn run<T, F>(mut self, effect: impl FnOnce(Effect) -> F) -> Result<T, Failure>
+    where
+        T: IntoPayload + FromPayload,
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let calls = self.owner.0.calls.entry(self.name.clone()).or_default().clone();
+        let mut latest = calls.lock().await;
+        self.abandoned = latest.clone();
+        latest.push(self.nonce());
+        let begun = self.patiently(|| self.begin()).await?;
+        *latest = vec![self.nonce()];
+        let result = match begun.recorded {
+            Some(result) => result,
+            None => {
+                let given = Effect { key: begun.idempotency_key, did_nothing: Arc::default() };
+                let ended = effect(given.clone()).await.and_then(|value| Ok(value.into_payload()?));
+                self.record(ended, &given).await?
+            }
+        };
+        self.owner.0.calls.remove(&self.name);
+        // The first run reads the record too, so that it sees what a replay would.
+        T::from_payload(result).map_err(|cause| Failure::bad_content("step result", &cause))
+    }
+
+    async fn record(
+        &self,
+        ended: Result<Payload, Failure>,
+        effect: &Effect,
+    ) -> Result<Payload, Failure> {
+        let (failure, did_nothing) = match ended {
+            Ok(result) => match self.patiently(|| self.complete(result.clone())).await {
+                Err(cause) if cause.kind() == ErrorKind::TooLarge => {
+                    (Failure::bad_content("step result", &cause), false)
+                }
+                recorded => return Ok(recorded?),
+            },
+            Err(failure) => (failure, effect.did_nothing.load(Ordering::Relaxed)),
+        };
+        if did_nothing {
+            self.patiently(|| self.not_done(failure.reason())).await?;
+        } else {
+            self.patiently(|| self.fail(failure.reason())).await?;
+        }
+        Err(failure)
+    }
+
+    /// Repeats a write through an outage, which must not by itself leave an outcome unknown.
+    async fn patiently<T, F: Future<Output = Result<T>>>(
+        &self,
+        write: impl Fn() -> F,
+    ) -> Result<T> {
+        let deadline = self.owner.task().await?.record.deadline;
+        loop {
+            match Box::pin(write()).await {
+                Err(cause) if cause.is_passing() && self.owner.0.store.now() < deadline => {
+                    tracing::warn!("{cause}; trying again");
+                }
+                ended => return ended,
+            }
+            sleep(OUTAGE_PAUSE).await;
+        }
+    }
+}
