@@ -38,6 +38,13 @@ impl Client {
         ClientBuilder::default()
     }
 
+    /// Waits, for a few seconds at most, for what was dropped to be undone at the broker: a lease,
+    /// a place in a queue, half an upload. Call it before exiting, or those are left to run out.
+    pub async fn flush(&self) {
+        self.store.finish_cleanups().await;
+        self.store.flush().await;
+    }
+
     /// The namespace's settings, as last read.
     pub fn namespace(&self) -> NamespaceInfo {
         self.store.config().info(self.store.namespace.as_str())

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use fencepost::process::{Command, Ending, check_program};
-use fencepost_client::ErrorKind;
 use fencepost_client::lease::Loss;
+use fencepost_client::{Client, ErrorKind};
 use futures::FutureExt;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -29,9 +29,19 @@ pub fn prepare(argv: &[OsString], global: &Global) -> Result<Command> {
     }))
 }
 
-/// Waits for `taking`, unless a signal comes first.
-pub async fn take<T>(signals: &mut Signals, taking: impl Future<Output = Result<T>>) -> Result<T> {
-    signals.interrupt(taking).await.context("interrupted before the command was started")?
+/// Connects and waits for `taking`. If a signal comes first, its place in the queue is given up.
+pub async fn take<T>(
+    signals: &mut Signals,
+    global: &Global,
+    taking: impl AsyncFnOnce(&Client) -> fencepost_client::Result<T>,
+) -> Result<T> {
+    const INTERRUPTED: &str = "interrupted before the command was started";
+    let client = signals.interrupt(global.connection.connect()).await.context(INTERRUPTED)??;
+    let taken = signals.interrupt(taking(&client)).await;
+    if !matches!(taken, Some(Ok(_))) {
+        client.flush().await;
+    }
+    Ok(taken.context(INTERRUPTED)??)
 }
 
 /// How a run ended. The command's whole tree is gone by then.

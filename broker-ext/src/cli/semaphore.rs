@@ -57,16 +57,13 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
 async fn hold(args: Run, global: &Global) -> Result<ExitCode> {
     let command = holding::prepare(&args.command, global)?;
     let mut signals = Signals::stop()?;
-    let taking = async {
-        let semaphore = (global.connection.connect().await?.semaphore(&args.name, args.permits))
+    let taking = async |client: &fencepost_client::Client| {
+        let semaphore = (client.semaphore(&args.name, args.permits))
             .with(args.ttl, Semaphore::ttl)
             .with(args.holder.as_ref(), Semaphore::holder);
-        Ok(match args.wait {
-            Some(wait) => semaphore.acquire(wait).await?,
-            None => semaphore.try_acquire().await?,
-        })
+        semaphore.acquire(args.wait.unwrap_or_default()).await
     };
-    let permit = holding::take(&mut signals, taking).await?;
+    let permit = holding::take(&mut signals, global, taking).await?;
     let ran = holding::run(command, permit.lost(), &mut signals).await;
     ran.finish(&format!("the permit of {:?}", args.name), permit.release()).await
 }

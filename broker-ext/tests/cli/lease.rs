@@ -101,3 +101,13 @@ async fn values_are_written_under_the_current_fence_only() {
     lease(&["delete", NAME, "n", "--fence", &show(&site).await["fence"].to_string()]).await.ok();
     lease(&["get", NAME, "n"]).await.refused(1, &["no value"]);
 }
+
+#[tokio::test]
+async fn an_interrupted_waiter_leaves_the_queue() {
+    let site = Site::new().await;
+    let (_holder, _) = holding(&site, &[], "").await;
+    let mut waiter = Running::start(site.command(&arguments(&["--wait", "1h"], "true")));
+    eventually("it to queue", || async { show(&site).await["waiting"] == 1 }).await;
+    waiter.process.terminate().await;
+    assert_eq!(show(&site).await["waiting"], 0);
+}

@@ -14,7 +14,7 @@ use crate::store::{Cell, Haste, Notices, View, nonce};
 
 /// A notice can be lost, so a waiter also reads this often.
 const READ_AFTER: Duration = Duration::from_secs(10);
-const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
+pub(crate) const OUTAGE_PAUSE: Duration = Duration::from_millis(100);
 
 /// A ticket that may be in the record. If this is dropped, it is taken out again.
 struct Pending(Option<Cell>, Nonce);
@@ -22,7 +22,7 @@ struct Pending(Option<Cell>, Nonce);
 impl Drop for Pending {
     fn drop(&mut self) {
         let (Some(cell), token) = (self.0.take(), self.1) else { return };
-        cell.store.clone().background.handle().spawn(async move {
+        cell.store.clone().clean_up(async move {
             let mut view: View<LeaseRecord> = cell.read().await?;
             cell.update(&mut view, Haste::Patient, |record, now| record.leave(token, now)).await
         });
@@ -30,28 +30,35 @@ impl Drop for Pending {
 }
 
 impl Named {
-    /// Fails as `Held` once `wait` has passed. `parked` is a delivery to wake on the next release.
+    /// Fails as `Held` once `wait` has passed. `parked` is a task to wake on a release.
     pub async fn acquire(
         &self,
         terms: &Terms,
         wait: Duration,
-        parked: Option<&str>,
+        parked: Option<(u64, &str)>,
     ) -> Result<Hold> {
         let (cell, store, room) = (&self.cell, &self.cell.store, self.cell.store.lease_room());
         terms.check(room)?;
         let ticket = terms.ticket(nonce(), store.now() + wait);
         let mut notices = cell.notices().await?;
         let mut pending = Pending(None, ticket.token);
-        let mut view: View<LeaseRecord> = cell.read().await?;
+        let mut view: View<LeaseRecord> = loop {
+            match cell.read().await {
+                Err(cause)
+                    if cause.kind() == ErrorKind::Unavailable && store.now() < ticket.until =>
+                {
+                    sleep(OUTAGE_PAUSE).await
+                }
+                read => break read?,
+            }
+        };
         loop {
             let request = |record: &mut LeaseRecord, now| {
                 let mut changed = record.request(&ticket, terms.permits, room, now);
                 if changed && pending.0.is_none() {
                     pending.0 = Some(cell.clone());
                 }
-                if let Some(ack) = parked.filter(|_| record.granted(ticket.token).is_none()) {
-                    changed |= record.park(ack);
-                }
+                changed |= parked.is_some_and(|task| record.park(ticket.token, task));
                 changed
             };
             let requested = cell.update(&mut view, Haste::Patient, request).await;

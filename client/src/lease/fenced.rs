@@ -53,7 +53,7 @@ impl Grip {
     }
 
     pub async fn release(&mut self) -> Result<()> {
-        let (token, mut parked) = (self.grant()?.token, None);
+        let (token, mut parked) = (self.grant()?.token, Vec::new());
         let release = |record: &mut LeaseRecord, now| {
             parked = record.unpark();
             record.leave(token, now)
@@ -61,8 +61,10 @@ impl Grip {
         let cell = &self.named.cell;
         cell.update(&mut self.view, Haste::Urgent, release).await?;
         // A hint names its own stream, and only that one's bucket acts on it.
-        for (bucket, hint) in cell.store.partitions.iter().zip(parked.iter().cycle()) {
-            bucket.wake(hint).await;
+        for hint in &parked {
+            for bucket in &cell.store.partitions {
+                bucket.wake(hint).await;
+            }
         }
         Ok(())
     }

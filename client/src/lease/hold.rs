@@ -3,20 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Duration;
 
 use tokio::sync::{Mutex, SetOnce};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::acquire::OUTAGE_PAUSE;
 use super::fenced::Grip;
 use super::status::Named;
 use crate::error::{ErrorKind, Result};
 use crate::protocol::lease::{Grant, LeaseRecord};
 use crate::protocol::time::Time;
 use crate::store::{Notices, View};
-
-const OUTAGE_PAUSE: Duration = Duration::from_millis(100);
 
 /// Why a lease or a permit is no longer held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,7 +63,7 @@ impl Hold {
         notices: Option<Notices>,
     ) -> Self {
         let store = named.cell.store.clone();
-        let renew_at = grant.renew_at(store.now());
+        let renew_at = grant.first_renewal(store.now());
         let inner = Arc::new(Inner {
             fence: grant.fence,
             grip: Mutex::new(Grip::new(named.clone(), grant.fence, view, false)),
@@ -134,7 +132,7 @@ impl Hold {
         }
         // Spawned, so that it goes through even if this future is dropped.
         let store = inner.named.cell.store.clone();
-        let release = store.background.handle().spawn(inner.give_back());
+        let release = store.clean_up(inner.give_back());
         release.await.unwrap_or(Ok(()))
     }
 }
@@ -142,7 +140,7 @@ impl Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         if !self.inner.released.load(Ordering::Relaxed) {
-            self.inner.named.cell.store.background.handle().spawn(self.inner.clone().give_back());
+            self.inner.named.cell.store.clean_up(self.inner.clone().give_back());
         }
     }
 }

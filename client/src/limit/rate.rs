@@ -6,7 +6,7 @@ use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::layout::rate_key;
 use crate::protocol::rate::{Rate, RateRecord};
-use crate::protocol::time::spell;
+use crate::protocol::time::{Time, spell};
 use crate::store::{Cell, Haste};
 
 impl Client {
@@ -42,22 +42,40 @@ impl RateLimit {
     /// If that is more than `wait` away, this fails as `Held` at once and reserves nothing. A turn
     /// whose future is dropped goes unused.
     pub async fn acquire(&self, wait: Duration) -> Result<()> {
-        let (cell, store) = (self.check()?, &self.client.store);
+        self.take(wait).await.map(drop)
+    }
+
+    /// Returns when the turn lapses. One that has lapsed during the sleep is replaced.
+    pub(crate) async fn take(&self, wait: Duration) -> Result<Time> {
+        let store = &self.client.store;
         let until = store.now() + wait;
+        loop {
+            let turn = self.reserve(until).await?;
+            store.sleep_until(turn).await;
+            let lapses = self.rate.lapses(turn);
+            if store.now() < lapses || store.now() >= until {
+                return Ok(lapses);
+            }
+        }
+    }
+
+    async fn reserve(&self, until: Time) -> Result<Time> {
+        let (cell, store) = (self.check()?, &self.client.store);
         let mut turn = Err(until);
         let reserve = |record: &mut RateRecord, now| {
             turn = record.reserve(self.rate, now, until);
             turn.is_ok()
         };
         cell.update(&mut cell.read().await?, Haste::Patient, reserve).await?;
-        let turn = turn.map_err(|next| {
-            let (name, left) = (quote(&self.name), spell(next.since(store.now())));
+        turn.map_err(|next| {
+            let (name, left) = (
+                quote(&self.name),
+                spell(Duration::from_secs(next.since(store.now()).as_secs() + 1)),
+            );
             Error::new(
                 ErrorKind::Held,
                 format!("the rate limit {name} is used up for another {left}"),
             )
-        });
-        store.sleep_until(turn?).await;
-        Ok(())
+        })
     }
 }

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
+use crate::lease::acquire::OUTAGE_PAUSE;
 use crate::lease::hold::Hold;
 use crate::lease::status::Named;
 use crate::protocol::layout::call_keys;
 use crate::protocol::lease::value::ValueRecord;
 use crate::protocol::lease::{LeaseRecord, Terms};
 use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
-use crate::protocol::time::spell;
+use crate::protocol::time::{Time, spell};
 use crate::store::{Cell, View};
 
 const WAIT_DEFAULT: Duration = Duration::from_secs(300);
@@ -95,6 +96,22 @@ impl SharedCall {
 
     async fn turn(&self) -> Result<Turn> {
         let store = &self.client.store;
+        let asked = store.now();
+        loop {
+            match self.try_turn(asked).await {
+                Err(cause)
+                    if cause.kind() == ErrorKind::Unavailable
+                        && store.now() < asked + self.wait =>
+                {
+                    tokio::time::sleep(OUTAGE_PAUSE).await
+                }
+                turn => return turn,
+            }
+        }
+    }
+
+    async fn try_turn(&self, asked: Time) -> Result<Turn> {
+        let store = &self.client.store;
         let retention = store.config().retention_ms.get();
         if self.ttl.is_zero() || self.ttl > retention {
             let (most, given) = (spell(retention), spell(self.ttl));
@@ -108,7 +125,6 @@ impl SharedCall {
             kind: "shared call",
             name: self.name.clone(),
         };
-        let asked = store.now();
         let fresh = async || {
             let record =
                 ValueRecord::decode(&key, &named.cell.bucket.get(&key).await?).ok().flatten();

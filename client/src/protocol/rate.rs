@@ -29,6 +29,11 @@ impl Rate {
         Ok(())
     }
 
+    /// A turn that is used later than this, after a freeze or an outage, would crowd the next ones.
+    pub fn lapses(&self, turn: Time) -> Time {
+        turn + self.interval().max(Duration::from_secs(1))
+    }
+
     fn interval(&self) -> Duration {
         Duration::from_micros(self.per.as_micros().div_ceil(self.count.into()).max(1) as u64)
     }
@@ -42,14 +47,16 @@ pub struct RateRecord {
     pub writer: Nonce,
     /// When all the turns given out so far will have been paid for.
     paid_at: Time,
+    /// The interval that they were priced at.
+    interval_us: u64,
     #[serde(flatten)]
     unknown: Unknown,
 }
 
 impl Default for RateRecord {
     fn default() -> Self {
-        let (requires, writer, paid_at, unknown) = Default::default();
-        Self { v: FORMAT_VERSION, requires, writer, paid_at, unknown }
+        let (requires, writer, paid_at, interval_us, unknown) = Default::default();
+        Self { v: FORMAT_VERSION, requires, writer, paid_at, interval_us, unknown }
     }
 }
 
@@ -63,12 +70,20 @@ impl RateRecord {
     /// Reserves the next turn and returns its time. If that is after `until`, it reserves nothing
     /// and returns the time as the error.
     pub fn reserve(&mut self, rate: Rate, now: Time, until: Time) -> Result<Time, Time> {
+        // A higher rate reprices what is owed, so that a mistyped one doesn't block the name.
+        let interval_us = rate.interval().as_micros() as u64;
+        let mut owed = self.paid_at.since(now);
+        if interval_us < self.interval_us {
+            let repriced =
+                owed.as_micros() * u128::from(interval_us) / u128::from(self.interval_us);
+            owed = Duration::from_micros(repriced as u64);
+        }
         let ahead = rate.interval().saturating_mul(rate.burst.saturating_sub(1));
-        let turn = now + self.paid_at.since(now).saturating_sub(ahead);
+        let turn = now + owed.saturating_sub(ahead);
         if turn > until.max(now) {
             return Err(turn);
         }
-        self.paid_at = self.paid_at.max(now) + rate.interval();
+        (self.paid_at, self.interval_us) = (now + owed + rate.interval(), interval_us);
         Ok(turn)
     }
 }
@@ -76,6 +91,17 @@ impl RateRecord {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_higher_rate_is_not_blocked_by_a_mistyped_one() {
+        let rate = |per| Rate { count: 1, per, burst: 1 };
+        let mut record = RateRecord::default();
+        record.reserve(rate(PERIOD_MAX), Time(0), Time(0)).unwrap();
+        assert_eq!(
+            record.reserve(rate(Duration::from_millis(1)), Time(0), Time(5000)),
+            Ok(Time(1000))
+        );
+    }
 
     #[test]
     fn turns_are_evenly_spaced_after_the_burst_and_idle_time_saves_only_a_burst() {

@@ -42,7 +42,7 @@ impl Drop for Upload<'_> {
     fn drop(&mut self) {
         if let Some(key) = self.1.take() {
             let bucket = self.0.blobs.bucket.clone();
-            self.0.background.handle().spawn(async move { purge(&bucket, &key).await });
+            self.0.clean_up(async move { purge(&bucket, &key).await });
         }
     }
 }

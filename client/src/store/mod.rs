@@ -20,6 +20,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio_util::task::TaskTracker;
 
 use self::api::Api;
 use self::blobs::Blobs;
@@ -71,6 +73,7 @@ pub(crate) struct Store {
     api: Arc<Api>,
     blobs: Blobs,
     listener: Listener,
+    cleanups: TaskTracker,
     config: watch::Sender<Arc<Config>>,
 }
 
@@ -103,6 +106,7 @@ impl Store {
         let store = Arc::new(Self {
             blobs: Blobs::new(blobs),
             listener: Listener::default(),
+            cleanups: TaskTracker::new(),
             config: watch::Sender::new(Arc::new(config)),
             namespace,
             partitions,
@@ -154,6 +158,21 @@ impl Store {
         _ = self.api.link.connection.subscribe().changed().await;
     }
 
+    /// Runs work that must go on although its caller is gone.
+    pub fn clean_up<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.cleanups.spawn_on(work, self.background.handle())
+    }
+
+    /// Gives that work a few seconds to end.
+    pub async fn finish_cleanups(&self) {
+        // A closed tracker still takes new work.
+        self.cleanups.close();
+        _ = tokio::time::timeout(Duration::from_secs(3), self.cleanups.wait()).await;
+    }
+
     /// Gives queued acks and notices a moment to leave.
     pub async fn flush(&self) {
         _ = tokio::time::timeout(Duration::from_secs(1), self.api.link.nats.flush()).await;
@@ -186,7 +205,7 @@ fn decode_config(entry: &Entry) -> Result<Option<Config>> {
 async fn keep_current(store: Weak<Store>) {
     let mut refreshed = Instant::now();
     let mut connects = None;
-    let mut refresh: Option<tokio::task::JoinHandle<_>> = None;
+    let mut refresh: Option<JoinHandle<_>> = None;
     loop {
         if let Some(store) = store.upgrade() {
             let link = &store.api.link;
@@ -195,7 +214,7 @@ async fn keep_current(store: Weak<Store>) {
             let due = *connects.get_or_insert(count) != count
                 || age > REFRESH
                 || (link.clock.is_doubtful() && age > Duration::from_secs(1));
-            if due && refresh.as_ref().is_none_or(tokio::task::JoinHandle::is_finished) {
+            if due && refresh.as_ref().is_none_or(JoinHandle::is_finished) {
                 (refreshed, connects) = (Instant::now(), Some(count));
                 refresh = Some(tokio::spawn(async move { store.refresh().await }));
             }

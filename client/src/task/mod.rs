@@ -4,4 +4,4 @@ pub(crate) mod handle;
 pub(crate) mod list;
 pub(crate) mod status;
 pub(crate) mod submit;
-mod watch;
+pub(crate) mod watch;

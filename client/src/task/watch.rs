@@ -15,7 +15,7 @@ use crate::store::{Notices, Seen, Store};
 const READ_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
 const OVERDUE_PAUSE: Duration = Duration::from_millis(50);
 
-pub(super) struct Watch {
+pub(crate) struct Watch {
     store: Arc<Store>,
     notices: Notices,
     read_after: Duration,

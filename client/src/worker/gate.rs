@@ -1,5 +1,6 @@
 //! The limits that a task must pass before it is claimed, so that waiting costs it no attempt.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::{join_all, select_all};
@@ -12,7 +13,9 @@ use crate::limit::{Permit, RateLimit, Semaphore};
 use crate::protocol::layout::concurrency_key;
 use crate::protocol::lease::Terms;
 use crate::protocol::task::record::StoredTask;
+use crate::protocol::time::Time;
 use crate::store::{Cell, Delivery};
+use crate::task::watch::Watch;
 
 /// Bounds on how long a task whose key is busy is parked. A release usually wakes it sooner.
 const BUSY_PAUSE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(8));
@@ -22,14 +25,15 @@ const WAITING_PARK: Duration = Duration::from_secs(3);
 /// The limits on every task of one worker.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Limits {
-    pub semaphores: Vec<Semaphore>,
-    pub rates: Vec<RateLimit>,
+    /// Taken in the order of their names, so that no two workers hold what the other waits for.
+    pub semaphores: BTreeMap<String, Semaphore>,
+    pub rates: BTreeMap<String, RateLimit>,
 }
 
 impl Limits {
     pub fn check(&self) -> Result<()> {
-        self.semaphores.iter().try_for_each(Semaphore::check)?;
-        self.rates.iter().try_for_each(|rate| rate.check().map(drop))
+        self.semaphores.values().try_for_each(Semaphore::check)?;
+        self.rates.values().try_for_each(|rate| rate.check().map(drop))
     }
 
     pub fn apply_to(&self, task: &StoredTask) -> bool {
@@ -41,23 +45,28 @@ impl Limits {
 
 /// The permits that an attempt runs under.
 #[derive(Default)]
-pub(super) struct Permits(Vec<Permit>);
+pub(super) struct Permits {
+    held: Vec<Permit>,
+    /// When its turn under a rate limit lapses.
+    start_by: Option<Time>,
+}
 
 impl Permits {
-    pub fn any_lost(&self) -> bool {
-        self.0.iter().any(|permit| permit.0.loss().is_some())
+    pub fn allow_a_start(&self, now: Time) -> bool {
+        self.start_by.is_none_or(|time| now < time)
+            && self.held.iter().all(|permit| permit.0.loss().is_none())
     }
 
     pub async fn lost(&self) {
-        if self.0.is_empty() {
+        if self.held.is_empty() {
             return std::future::pending().await;
         }
-        select_all(self.0.iter().map(|permit| Box::pin(permit.lost()))).await;
+        select_all(self.held.iter().map(|permit| Box::pin(permit.lost()))).await;
     }
 
     pub async fn release(self) {
-        if !self.0.is_empty() {
-            Box::pin(join_all(self.0.into_iter().map(Permit::release))).await;
+        if !self.held.is_empty() {
+            Box::pin(join_all(self.held.into_iter().map(Permit::release))).await;
         }
     }
 }
@@ -72,7 +81,7 @@ pub(super) async fn pass(
     let mut permits = Permits::default();
     let passed = tokio::select! {
         passed = take(shared, task, delivery, &mut permits) => passed,
-        () = keep_parked(shared, delivery) => Ok(Some(Duration::ZERO)),
+        _ = shared.draining.run_until_cancelled(while_wanted(shared, task, delivery)) => Ok(Some(Duration::ZERO)),
     };
     let pause = match passed {
         Ok(None) => return Ok(Some(permits)),
@@ -100,40 +109,52 @@ async fn take(
         let named = Named { cell, kind: "concurrency key", name: name.clone() };
         let terms =
             Terms { holder: settings.name.clone(), ttl: settings.lease, ..Terms::new(*limit) };
-        match named.acquire(&terms, Duration::ZERO, Some(delivery.ack_subject())).await {
+        match named
+            .acquire(&terms, Duration::ZERO, Some((task.revision, delivery.ack_subject())))
+            .await
+        {
             Err(cause) if held(&cause) => {
                 let pause = (BUSY_PAUSE.0 * (1 << delivery.count.min(8))).min(BUSY_PAUSE.1);
                 return Ok(Some(pause.mul_f64(0.5 + rand::random::<f64>() / 2.0)));
             }
-            hold => permits.0.push(Permit(hold?)),
+            hold => permits.held.push(Permit(hold?)),
         }
     }
     // These hold back all of the worker's tasks alike, so waiting in the slot delays no other.
     let left = || task.record.deadline.since(store.now());
-    for semaphore in &settings.limits.semaphores {
+    for semaphore in settings.limits.semaphores.values() {
         let semaphore = semaphore.clone().holder(&settings.name).ttl(settings.lease);
         match semaphore.acquire(left()).await {
             Err(cause) if held(&cause) => return Ok(Some(left())),
-            permit => permits.0.push(permit?),
+            permit => permits.held.push(permit?),
         }
     }
-    for rate in &settings.limits.rates {
-        match rate.acquire(left()).await {
+    if settings.limits.rates.is_empty() {
+        return Ok(None);
+    }
+    // One reservation at a time, so that a worker which stops wastes one turn, not one for each slot.
+    let _alone = shared.reserving.lock().await;
+    for rate in settings.limits.rates.values() {
+        match rate.take(left()).await {
             Err(cause) if held(&cause) => return Ok(Some(left())),
-            taken => taken?,
+            lapses => permits.start_by = Some(lapses?),
         }
     }
     Ok(None)
 }
 
-/// Keeps the delivery from going to another worker. Returns when this one begins to drain.
-async fn keep_parked(shared: &Shared, delivery: &Delivery) {
+/// Keeps the delivery from going to another worker, until the task is cancelled or expires.
+async fn while_wanted(shared: &Shared, task: &StoredTask, delivery: &Delivery) {
+    sleep(WAITING_PARK / 10).await;
     let park = async {
-        sleep(WAITING_PARK / 10).await;
         loop {
             delivery.park(shared.store.now() + WAITING_PARK).await;
             sleep(WAITING_PARK / 3).await;
         }
     };
-    shared.draining.run_until_cancelled(park).await;
+    let ended = async { Watch::start(shared.store.clone(), task.id(), None).await?.end().await };
+    tokio::select! {
+        () = park => {}
+        _ = ended => {}
+    }
 }

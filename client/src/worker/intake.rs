@@ -148,5 +148,6 @@ async fn drain(shared: &Shared, mut slots: JoinSet<()>) {
     // If the broker is away, the leases of what is left run out instead.
     let limit = shared.settings.stop_grace.saturating_add(shared.store.request_timeout());
     _ = timeout(limit, all_done()).await;
+    shared.store.finish_cleanups().await;
     shared.store.flush().await;
 }

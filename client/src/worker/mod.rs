@@ -118,16 +118,16 @@ impl WorkerBuilder {
 
     /// Runs each task under a permit of this fleet-wide semaphore. A task that waits for one stays
     /// queued. If the permit is lost, the task is stopped and queued again. Neither costs an attempt.
-    ///
-    /// Workers that share several semaphores must name them in the same order.
     pub fn semaphore(mut self, name: impl Into<String>, permits: u32) -> Self {
-        self.settings.limits.semaphores.push(self.client.semaphore(name, permits));
+        let name = name.into();
+        self.settings.limits.semaphores.insert(name.clone(), self.client.semaphore(name, permits));
         self
     }
 
     /// Starts each task on a turn of this fleet-wide rate limit. Waiting costs no attempt.
     pub fn rate_limit(mut self, name: impl Into<String>, count: u32, per: Duration) -> Self {
-        self.settings.limits.rates.push(self.client.rate_limit(name, count, per));
+        let name = name.into();
+        self.settings.limits.rates.insert(name.clone(), self.client.rate_limit(name, count, per));
         self
     }
 
@@ -171,6 +171,7 @@ impl WorkerBuilder {
             settings,
             handler,
             running: DashSet::default(),
+            reserving: tokio::sync::Mutex::default(),
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
         });
@@ -221,6 +222,8 @@ struct Shared {
     _own_runtime: Option<Background>,
     /// The task and fence of each attempt whose lease this worker is keeping.
     running: DashSet<(TaskId, u64), foldhash::fast::RandomState>,
+    /// Held while a task waits for its turn under a rate limit.
+    reserving: tokio::sync::Mutex<()>,
     /// Take no more tasks.
     draining: CancellationToken,
     /// Stop the running handlers too.

@@ -39,7 +39,7 @@ pub(super) async fn run(mut holder: Holder<'_>, permits: &Permits) {
 async fn attempt(holder: &mut Holder<'_>, permits: &Permits) -> Result<(), StopReason> {
     let (shared, attempt) = (holder.shared, holder.attempt.clone());
     holder.confirm().await?;
-    if shared.draining.is_cancelled() || permits.any_lost() {
+    if shared.draining.is_cancelled() || !permits.allow_a_start(shared.store.now()) {
         return holder.finish(&HAND_BACK).await;
     }
 

@@ -255,3 +255,35 @@ async fn a_failed_or_dead_call_passes_to_a_waiter_and_a_late_answer_is_not_share
     assert_eq!(late.await.unwrap().value, 1);
     assert_eq!(shared.run(async || Ok::<_, Error>(3)).await.unwrap().value, 2);
 }
+
+#[tokio::test]
+async fn a_worker_with_many_slots_reserves_one_turn_at_a_time() {
+    let site = Site::single().await;
+    for n in 0..8 {
+        site.client.submit("job", n.to_string()).await.unwrap();
+    }
+    let (worker, starts) =
+        hang(site.client.worker("job").concurrency(8).rate_limit("api", 1, HOUR)).await;
+    starts.reach(1).await;
+    ended(&site.client.submit("timer", ()).deadline(ms(1000)).await.unwrap()).await;
+    worker.stop().await;
+    let next = site.client.rate_limit("api", 1, HOUR).acquire(ms(0)).await.unwrap_err().to_string();
+    assert!(next.contains("another 71"), "just under two hours: {next}");
+}
+
+#[tokio::test]
+async fn a_task_that_is_cancelled_while_it_waits_gives_up_its_place_and_its_key() {
+    let site = Site::single().await;
+    let semaphore = site.client.semaphore("api", 1);
+    let _permit = semaphore.try_acquire().await.unwrap();
+    let (_limited, _) = hang(site.client.worker("job").semaphore("api", 1)).await;
+    let task = site.client.submit("job", "quick").concurrency_key("k", 1).await.unwrap();
+    let waiting = async || semaphore.status().await.unwrap().waiting;
+    eventually("it to queue", || async { waiting().await == 1 }).await;
+    task.cancel().await.unwrap();
+    eventually("it to leave", || async { waiting().await == 0 }).await;
+
+    let (_free, _) = echo(&site.client, "other").await;
+    let other = site.client.submit("other", ()).concurrency_key("k", 1).await.unwrap();
+    assert_eq!(ended(&other).await.state, State::Succeeded);
+}

@@ -172,3 +172,26 @@ async fn removing_a_group_stops_its_subscribers_and_its_name_starts_afresh() {
     acknowledged(&event).await;
     assert_eq!(starts.count(), 1);
 }
+
+#[tokio::test]
+async fn a_subscribers_step_is_replayed_and_its_unfinished_task_guards_the_retention() {
+    let site = Site::single().await;
+    let group = site.client.group("mailer", "order.>").backoff(ms(1), ms(1));
+    let subscriber = group.subscriber().start(async |_: u32, attempt: Attempt| {
+        let first: u32 = attempt.step("send").run(async |_| Ok(attempt.number())).await?;
+        match attempt.number() {
+            1 => Err(Failure::retry("after the step")),
+            _ if attempt.subject() == "order.slow" => Err(Failure::postpone(crate::support::HOUR)),
+            _ => Ok(first),
+        }
+    });
+    let _subscriber = subscriber.await.unwrap();
+    site.client.publish("order.slow", 1).await.unwrap();
+    acknowledged(&site.client.publish("order.paid", 1).await.unwrap()).await;
+    let done = all(site.client.group_tasks("mailer").await.unwrap().state(State::Succeeded)).await;
+    assert_eq!((done[0].attempts, crate::support::result(&done[0])), (2, 1));
+
+    let shorter = NamespaceOptions::new().retention(crate::support::HOUR);
+    let init = fencepost_client::Client::builder().servers(site.urls()).init(shorter);
+    refused(init.await, ErrorKind::WrongState, "unfinished task _group");
+}

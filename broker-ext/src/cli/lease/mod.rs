@@ -104,17 +104,14 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
 async fn hold(args: Run, global: &Global) -> Result<ExitCode> {
     let command = holding::prepare(&args.command, global)?;
     let mut signals = Signals::stop()?;
-    let taking = async {
-        let name = (global.connection.connect().await?.lease(&args.name))
+    let taking = async |client: &fencepost_client::Client| {
+        let name = (client.lease(&args.name))
             .with(args.ttl, LeaseBuilder::ttl)
             .with(args.longest_hold, LeaseBuilder::longest_hold)
             .with(args.holder.as_ref(), LeaseBuilder::holder);
-        Ok(match args.wait {
-            Some(wait) => name.acquire(wait).await?,
-            None => name.try_acquire().await?,
-        })
+        name.acquire(args.wait.unwrap_or_default()).await
     };
-    let lease = holding::take(&mut signals, taking).await?;
+    let lease = holding::take(&mut signals, global, taking).await?;
     let command = command
         .env("FENCEPOST_LEASE", &args.name)
         .env("FENCEPOST_FENCE", lease.fence().to_string());

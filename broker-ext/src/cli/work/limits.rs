@@ -1,7 +1,5 @@
 //! The fleet-wide limits that a worker keeps to.
 
-use std::collections::BTreeMap;
-
 use fencepost_client::WorkerBuilder;
 
 use crate::cli::rate::{self, Rate};
@@ -19,11 +17,10 @@ pub struct Args {
 }
 
 pub fn apply(mut worker: WorkerBuilder, args: &Args) -> WorkerBuilder {
-    // Each once and in name order, so that no two workers hold what the other waits for.
-    for (name, permits) in BTreeMap::from_iter(args.semaphore.iter().cloned()) {
+    for (name, permits) in args.semaphore.iter().cloned() {
         worker = worker.semaphore(name, permits);
     }
-    for (name, rate) in BTreeMap::from_iter(args.rate.iter().cloned()) {
+    for (name, rate) in &args.rate {
         worker = worker.rate_limit(name, rate.count, rate.per);
     }
     worker

@@ -99,6 +99,7 @@ impl Runner {
             .env("FENCEPOST_TASK_ID", attempt.id().as_str())
             .env("FENCEPOST_SUBJECT", attempt.subject())
             .env("FENCEPOST_FENCE", attempt.fence().to_string())
+            .env_remove("FENCEPOST_LEASE")
             .env("FENCEPOST_ATTEMPT", attempt.number().to_string())
             .stdin(payload.as_bytes());
         let command = match attempt.event() {

@@ -22,7 +22,10 @@ use crate::error::{Error, Result};
 const PICKUP: Duration = Duration::from_secs(3);
 /// How much later each waiter acts on an expiry than the one before it, so that they don't collide.
 const STAGGER: Duration = Duration::from_millis(25);
-const PARKED_MAX: usize = 16;
+const PARKED_MAX: usize = 128;
+const ACK_BYTES_MAX: usize = 200;
+/// More than one, so that a hint which is out of date doesn't leave the permit idle.
+const WOKEN_AT_ONCE: usize = 2;
 /// A bound on one holder or waiter, encoded.
 const ENTRY_BYTES: usize = 192;
 const PERMITS_MAX: usize = 500;
@@ -87,9 +90,9 @@ pub struct LeaseRecord {
     /// First come, first served.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub queue: Vec<Ticket>,
-    /// The ack subjects of some deliveries that this limit holds back. Only hints.
+    /// The revisions and ack subjects of some tasks that this limit holds back. Only hints.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    parked: Vec<String>,
+    parked: Vec<(u64, String)>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -135,6 +138,12 @@ impl Grant {
     /// `None` once only the longest hold limits it.
     pub fn renew_at(&self, now: Time) -> Option<Time> {
         (self.ends_at != Some(self.expires_at)).then(|| now + self.expires_at.since(now) / 3)
+    }
+
+    /// A lease that was handed over is renewed at once, to get its whole ttl.
+    pub fn first_renewal(&self, now: Time) -> Option<Time> {
+        let short = self.expires_at < self.since + self.ttl_ms.get();
+        self.renew_at(now).map(|due| if short { now } else { due })
     }
 
     fn extend(&mut self, until: Time) {
@@ -222,14 +231,24 @@ impl LeaseRecord {
         left
     }
 
-    /// Notes a delivery to wake when a permit comes back. Says whether that changed anything.
-    pub fn park(&mut self, ack: &str) -> bool {
-        let room = self.parked.len() < PARKED_MAX && !self.parked.iter().any(|other| other == ack);
-        room.then(|| self.parked.push(ack.to_owned())).is_some()
+    /// Notes a task to wake when a permit comes back, or forgets it if `token` has got one. Says
+    /// whether that changed anything.
+    pub fn park(&mut self, token: Nonce, (revision, ack): (u64, &str)) -> bool {
+        let before = self.parked.len();
+        if self.granted(token).is_some() {
+            self.parked.retain(|(other, _)| *other != revision);
+        } else if before < PARKED_MAX
+            && ack.len() <= ACK_BYTES_MAX
+            && self.parked.iter().all(|(other, _)| *other != revision)
+        {
+            self.parked.push((revision, ack.to_owned()));
+        }
+        self.parked.len() != before
     }
 
-    pub fn unpark(&mut self) -> Option<String> {
-        (!self.parked.is_empty()).then(|| self.parked.remove(0))
+    /// The ack subjects to wake on a release.
+    pub fn unpark(&mut self) -> Vec<String> {
+        self.parked.drain(..self.parked.len().min(WOKEN_AT_ONCE)).map(|(_, ack)| ack).collect()
     }
 
     /// When this token's waiter should next act, if no notice comes: as a holder's time runs out.
