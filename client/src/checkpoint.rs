@@ -28,9 +28,11 @@ impl Attempt {
         self.owner().checkpoint().await
     }
 
-    /// Replaces the task's checkpoint. Fails as [`ErrorKind::Stale`] once the task has moved on.
+    /// Replaces the task's checkpoint, waiting out any outage. Fails as [`ErrorKind::Stale`] once
+    /// the task has moved on.
     pub async fn save_checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
-        self.owner().save_checkpoint(checkpoint).await
+        let owner = self.owner();
+        owner.patiently(|| owner.save_checkpoint(checkpoint)).await
     }
 }
 

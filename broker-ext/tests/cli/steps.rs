@@ -79,7 +79,8 @@ async fn a_failed_unsafe_command_runs_again_only_if_it_is_known_not_to_have_acte
     let task = site.finish(&["1"]).await;
     assert_has(task["error"].as_str().unwrap(), &["outcome unknown", "exit status 28"]);
     let id = task["id"].as_str().unwrap();
-    site.run(&["step", "settle", id, "pay", "--not-done"]).await.ok();
+    site.run(&["step", "settle", id, "pay", "--not-done"]).await.refused(1, &["--run 2"]);
+    site.run(&["step", "settle", id, "pay", "--not-done", "--run", "2"]).await.ok();
     assert_eq!((&site.wait(id).await["result"], calls(&site).len()), (&json!(1), 3));
 }
 

@@ -2,10 +2,13 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use dashmap::DashMap;
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::{Mutex, MutexGuard, OnceCell};
+use tokio::time::{sleep, timeout};
 
 use super::Step;
 use crate::error::Result;
@@ -14,6 +17,9 @@ use crate::protocol::id::TaskId;
 use crate::protocol::task::record::{Nonce, StoredTask};
 use crate::store::Store;
 use crate::{Attempt, TaskHandle};
+
+const STALLED_AFTER: Duration = Duration::from_millis(250);
+const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 
 /// A task's id and a fence: all that any process needs to run steps and save checkpoints for the
 /// attempt that holds the task. Under an old fence, writes fail as `Stale`. Clones are cheap.
@@ -27,6 +33,7 @@ pub(crate) struct Inner {
     task: OnceCell<Arc<StoredTask>>,
     /// Writers would otherwise keep taking each other's turns.
     writing: Mutex<()>,
+    written: AtomicU64,
     /// For each unfinished step, a lock that its running call holds, over the calls whose
     /// intent may be the recorded one.
     pub calls: DashMap<String, Arc<Mutex<Vec<Nonce>>>>,
@@ -48,8 +55,9 @@ impl Attempt {
 
 impl Owner {
     pub(crate) fn new(store: Arc<Store>, id: TaskId, fence: u64, task: Option<StoredTask>) -> Self {
-        let (task, (writing, calls)) = (OnceCell::new_with(task.map(Arc::new)), Default::default());
-        Self(Arc::new(Inner { store, id, fence, task, writing, calls }))
+        let (task, (writing, written, calls)) =
+            (OnceCell::new_with(task.map(Arc::new)), Default::default());
+        Self(Arc::new(Inner { store, id, fence, task, writing, written, calls }))
     }
 
     /// A step of this task. Any name of 1 to 512 bytes will do.
@@ -67,8 +75,42 @@ impl Owner {
         change: impl FnMut(&Entry) -> Result<(Option<Bytes>, T)>,
     ) -> Result<T> {
         let task = self.task().await?;
-        let _writing = self.0.writing.lock().await;
-        Box::pin(self.0.store.amend(task, Some(self.0.fence), key, change)).await
+        let _writing = self.take_turn().await;
+        let amended = Box::pin(self.0.store.amend(task, Some(self.0.fence), key, change)).await;
+        self.0.written.fetch_add(1, Ordering::Relaxed);
+        amended
+    }
+
+    /// Waits for the lock while its queue moves. Its holder may be a future that nobody is polling,
+    /// such as a sibling in a buffered stream, and the write is correct without it.
+    async fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        let mut lock = std::pin::pin!(self.0.writing.lock());
+        loop {
+            let written = self.0.written.load(Ordering::Relaxed);
+            match timeout(STALLED_AFTER, &mut lock).await {
+                Ok(guard) => return Some(guard),
+                Err(_) if self.0.written.load(Ordering::Relaxed) == written => return None,
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Repeats a write through an outage, which must not by itself cost an attempt or leave an
+    /// outcome unknown.
+    pub(crate) async fn patiently<T, F: Future<Output = Result<T>>>(
+        &self,
+        write: impl Fn() -> F,
+    ) -> Result<T> {
+        let deadline = self.task().await?.record.deadline;
+        loop {
+            match Box::pin(write()).await {
+                Err(cause) if cause.is_passing() && self.0.store.now() < deadline => {
+                    tracing::warn!("{cause}; trying again");
+                }
+                ended => return ended,
+            }
+            sleep(OUTAGE_PAUSE).await;
+        }
     }
 }
 

@@ -2,16 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
-use tokio::time::sleep;
 
 use super::Step;
 use crate::error::{ErrorKind, Result};
 use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
 use crate::worker::handler::Failure;
-
-const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 
 /// What a step's effect is given.
 #[derive(Clone, Debug)]
@@ -53,7 +48,7 @@ impl Step {
         let mut latest = calls.lock().await;
         self.abandoned = latest.clone();
         latest.push(self.nonce());
-        let begun = self.patiently(|| self.begin()).await?;
+        let begun = self.owner.patiently(|| self.begin()).await?;
         *latest = vec![self.nonce()];
         let result = match begun.recorded {
             Some(result) => result,
@@ -74,7 +69,7 @@ impl Step {
         effect: &Effect,
     ) -> Result<Payload, Failure> {
         let (failure, did_nothing) = match ended {
-            Ok(result) => match self.patiently(|| self.complete(result.clone())).await {
+            Ok(result) => match self.owner.patiently(|| self.complete(result.clone())).await {
                 Err(cause) if cause.kind() == ErrorKind::TooLarge => {
                     (Failure::bad_content("step result", &cause), false)
                 }
@@ -83,27 +78,10 @@ impl Step {
             Err(failure) => (failure, effect.did_nothing.load(Ordering::Relaxed)),
         };
         if did_nothing {
-            self.patiently(|| self.not_done(failure.reason())).await?;
+            self.owner.patiently(|| self.not_done(failure.reason())).await?;
         } else {
-            self.patiently(|| self.fail(failure.reason())).await?;
+            self.owner.patiently(|| self.fail(failure.reason())).await?;
         }
         Err(failure)
-    }
-
-    /// Repeats a write through an outage, which must not by itself leave an outcome unknown.
-    async fn patiently<T, F: Future<Output = Result<T>>>(
-        &self,
-        write: impl Fn() -> F,
-    ) -> Result<T> {
-        let deadline = self.owner.task().await?.record.deadline;
-        loop {
-            match Box::pin(write()).await {
-                Err(cause) if cause.is_passing() && self.owner.0.store.now() < deadline => {
-                    tracing::warn!("{cause}; trying again");
-                }
-                ended => return ended,
-            }
-            sleep(OUTAGE_PAUSE).await;
-        }
     }
 }

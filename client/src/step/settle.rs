@@ -13,7 +13,11 @@ pub enum Settlement {
     /// It happened. The step replays this result.
     Done(Payload),
     /// It did not happen, and never will. The step runs again.
-    NotDone,
+    NotDone {
+        /// Which run of the step was looked into, from 1. Any other is refused, so that repeating
+        /// this cannot vouch for a later run too.
+        run: u32,
+    },
 }
 
 impl TaskHandle {
@@ -30,13 +34,16 @@ impl TaskHandle {
                 result.check_size("step's result", store.config().max_payload_bytes)?;
                 Some(store.pack(self.id(), result).await?)
             }
-            Settlement::NotDone => None,
+            Settlement::NotDone { .. } => None,
         };
         let settle = |found: Option<StepRecord>| {
             let found = found.ok_or_else(|| {
                 let message = format!("the task {} has no step {}", self.id(), quote(name));
                 Error::new(ErrorKind::NotFound, message)
             })?;
+            if let Settlement::NotDone { run } = settlement {
+                found.check_run(run)?;
+            }
             let next = found.settle(result.as_ref(), store.now())?;
             Ok::<_, Error>((next != found).then(|| codec::encode(&next)))
         };

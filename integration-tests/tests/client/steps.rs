@@ -141,7 +141,11 @@ async fn a_dropped_call_runs_again_unless_it_is_unsafe_to_repeat() {
     }
     let elsewhere = task.under(attempt.fence()).step("safe").wait(ms(0));
     refused(elsewhere.begin().await, ErrorKind::Held, "another call");
-    refused(task.settle_step("risky", Settlement::NotDone).await, ErrorKind::Held, "holds");
+    refused(
+        task.settle_step("risky", Settlement::NotDone { run: 1 }).await,
+        ErrorKind::Held,
+        "holds",
+    );
 
     assert_eq!(safe().run(async |_| Ok(1)).await.unwrap(), 1);
     risky().run(async |_| Ok(2)).await.unwrap_err();
@@ -174,15 +178,21 @@ async fn an_unknown_outcome_stops_a_handler_that_swallows_it_until_it_is_settled
     stops(2).await;
     task.retry().await.unwrap();
     stops(2).await;
-    task.settle_step("pay", Settlement::NotDone).await.unwrap();
+    task.settle_step("pay", Settlement::NotDone { run: 2 }).await.unwrap();
     stops(3).await;
 
+    let again = task.settle_step("pay", Settlement::NotDone { run: 2 }).await;
+    refused(again, ErrorKind::WrongState, "at run 3");
     let paid = Settlement::Done(7.into_payload().unwrap());
     refused(task.settle_step("typo", paid.clone()).await, ErrorKind::NotFound, "typo");
     task.settle_step("pay", paid.clone()).await.unwrap();
     assert_eq!((result::<usize>(&ended(&task).await), calls.keys().len()), (7, 3));
     assert_eq!(task.settle_step("pay", paid).await.unwrap().state, State::Succeeded);
-    refused(task.settle_step("pay", Settlement::NotDone).await, ErrorKind::WrongState, "as done");
+    refused(
+        task.settle_step("pay", Settlement::NotDone { run: 3 }).await,
+        ErrorKind::WrongState,
+        "as done",
+    );
 }
 
 #[tokio::test]
@@ -232,4 +242,24 @@ async fn a_retry_keeps_steps_and_the_checkpoint_when_their_first_copies_age_out(
     }
     assert_eq!(steps(&task).await[0].result, Some(big.into_payload().unwrap()));
     assert_eq!(task.checkpoint().await, Ok(Some(saved)));
+}
+
+#[tokio::test]
+async fn a_sibling_step_that_is_not_being_polled_blocks_no_other_write() {
+    let site = Site::single().await;
+    let worker = site.client.worker("job").start(async |pages: u32, attempt: Attempt| {
+        let steps: Vec<_> = (0..pages)
+            .map(|page| attempt.step(format!("page {page}")).run(move |_| async move { Ok(page) }))
+            .collect();
+        let mut steps = futures::StreamExt::buffered(futures::stream::iter(steps), 4);
+        let mut sum = 0;
+        while let Some(page) = steps.try_next().await? {
+            sum += page;
+            attempt.save_checkpoint(&Checkpoint::new("reading").output("sum", sum)?).await?;
+        }
+        Ok(sum)
+    });
+    let _worker = worker.await.unwrap();
+    let task = ended(&site.client.submit("job", 8).await.unwrap()).await;
+    assert_eq!((task.attempts, result::<u32>(&task)), (1, 28));
 }

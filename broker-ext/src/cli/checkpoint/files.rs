@@ -21,7 +21,9 @@ fn folder(file: &Path) -> &Path {
 pub async fn read(path: &Path) -> Result<Checkpoint> {
     let name = path.display().to_string();
     let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
-    let size = file.metadata().with_context(|| format!("cannot read {name}"))?.len();
+    let metadata = file.metadata().with_context(|| format!("cannot read {name}"))?;
+    ensure!(metadata.is_file(), "{name} is not a regular file, so it has no folder of outputs");
+    let size = metadata.len();
     ensure!(size > 0, "{name} is empty");
     ensure!(size <= FILE_BYTES_MAX as u64, "{name} is too large for a checkpoint: {size} bytes");
     let text = read_payload(Source::from_reader(&name, file, Some(size))?, FILE_BYTES_MAX).await?;
@@ -32,6 +34,16 @@ pub async fn read(path: &Path) -> Result<Checkpoint> {
 
 /// A reader finds the old file or the new one, never a part, even after a crash.
 pub fn write(path: &Path, checkpoint: &Checkpoint) -> Result<()> {
+    ensure!(
+        path != Path::new("-"),
+        "give a file's name; `checkpoint show --json` prints to stdout"
+    );
+    let target = path.canonicalize().ok();
+    for (name, output) in &checkpoint.outputs {
+        let Output::File { path: listed, .. } = output else { continue };
+        let same = target.is_some() && folder(path).join(listed).canonicalize().ok() == target;
+        ensure!(!same, "{} is the checkpoint's output {name:?}; pick another file", path.display());
+    }
     let text = serde_json::to_string_pretty(checkpoint)? + "\n";
     let replace = || {
         let mode = path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());

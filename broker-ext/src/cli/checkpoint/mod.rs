@@ -68,7 +68,8 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Save(args) => {
             let (id, fence, checkpoint) = (inside::task_id()?, inside::fence()?, args.build()?);
             // Nothing is printed, since the caller's stdout is its task's result.
-            open(id, global).await?.under(fence).save_checkpoint(&checkpoint).await?;
+            let owner = open(id, global).await?.under(fence);
+            inside::patiently(|| owner.save_checkpoint(&checkpoint)).await?;
         }
         Command::Show { id } => {
             let id = id.map_or_else(inside::task_id, |id| Ok(id.trim().parse()?))?;

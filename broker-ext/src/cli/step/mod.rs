@@ -37,6 +37,9 @@ pub enum Command {
         /// It did not happen, so run it again
         #[arg(long, group = "outcome")]
         not_done: bool,
+        /// Which run of the step did not happen, as `step list` counts them
+        #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "result")]
+        run: u32,
     },
 }
 
@@ -44,12 +47,12 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     match command {
         Command::Run(args) => run::run(args, global).await?,
         Command::List { id } => list(id.trim().parse()?, global).await?,
-        Command::Settle { id, name, result, .. } => {
+        Command::Settle { id, name, result, run, .. } => {
             let id: TaskId = id.trim().parse()?;
             let client = global.connection.connect().await?;
             let settlement = match result {
                 Some(result) => Settlement::Done(read_json("--result", &result, &client).await?),
-                None => Settlement::NotDone,
+                None => Settlement::NotDone { run },
             };
             task::print(&client.task(id)?.settle_step(&name, settlement).await?, global.json)?;
         }

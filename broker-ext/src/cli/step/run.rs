@@ -10,20 +10,19 @@ use fencepost_client::step::Step;
 use fencepost_client::{ErrorKind, IntoPayload, Payload};
 use serde_json::json;
 
+use crate::cli::inside::patiently;
 use crate::cli::optional::With;
 use crate::cli::signals::Signals;
 use crate::cli::{Global, duration, inside, output};
 
 /// Less than `work` allows this process, so that the step's end can still be recorded.
 const GRACE: Duration = Duration::from_secs(3);
-/// Each try waits out a whole request timeout.
-const OUTAGE_TRIES: u32 = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Any name that no other step of this task has
     name: String,
-    /// What the effect depends on, also given on its stdin: JSON text, @FILE, or -
+    /// What the effect depends on, and all that it gets on stdin: JSON text, @FILE, or -
     #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
     input: Option<String>,
     /// If the command fails or is interrupted, stop the task until the step is settled
@@ -91,9 +90,13 @@ async fn record(args: &Args, step: &Step, ran: Result<Output>) -> Result<Payload
                 recorded => return Ok(recorded?),
             }
         }
-        Ok(Output { ending: Ending::Exited(status), .. }) => {
+        Ok(Output { ending: Ending::Exited(status), stderr_tail, .. }) => {
             let listed = status.code().is_some_and(|code| args.not_done_status.contains(&code));
-            (status.to_string().replacen(':', "", 1), listed)
+            let status = status.to_string().replacen(':', "", 1);
+            match stderr_tail.trim() {
+                "" => (status, listed),
+                stderr => (format!("{status}: {stderr}"), listed),
+            }
         }
         Ok(Output { ending: Ending::OverLimit, .. }) => {
             ("its stdout passed the namespace's limit on payloads".to_owned(), false)
@@ -107,22 +110,6 @@ async fn record(args: &Args, step: &Step, ran: Result<Output>) -> Result<Payload
         patiently(|| step.fail(&why)).await?;
     }
     bail!("the step {:?} failed: {why}", args.name)
-}
-
-/// Repeats a write through an outage, which should not by itself leave an outcome unknown.
-async fn patiently<T, F>(write: impl Fn() -> F) -> fencepost_client::Result<T>
-where
-    F: Future<Output = fencepost_client::Result<T>>,
-{
-    for _ in 1..OUTAGE_TRIES {
-        match write().await {
-            Err(cause) if cause.kind() == ErrorKind::Unavailable => {
-                output::note(format!("{cause}; trying again"));
-            }
-            ended => return ended,
-        }
-    }
-    write().await
 }
 
 /// A recorded stdout exactly. Other JSON, from a settlement or from Rust, takes one line.

@@ -49,5 +49,9 @@ pub fn verdict(task: &Task) -> Result<ExitCode> {
     if task.state == State::Succeeded {
         return Ok(ExitCode::SUCCESS);
     }
+    let last = task.history.last().filter(|failed| failed.generation == task.generation);
+    if last.is_some_and(|failed| failed.cause == fencepost_client::Cause::OutcomeUnknown) {
+        bail!("a step's outcome is unknown; see which with: fencepost step list {}", task.id);
+    }
     bail!("the task ended as {}; to run it again: fencepost task retry {}", task.state, task.id)
 }

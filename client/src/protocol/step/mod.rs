@@ -222,6 +222,19 @@ impl StepRecord {
         Err(Error::new(ErrorKind::WrongState, message))
     }
 
+    /// Refuses a settlement that is about another run than the latest.
+    pub fn check_run(&self, run: u32) -> Result<()> {
+        if run == self.runs {
+            return Ok(());
+        }
+        let (name, runs) = (quote(&self.name), self.runs);
+        let message = format!(
+            "the step {name} is at run {runs}, not {run}; find out whether run {runs} took \
+             effect, then settle that one with --run {runs}"
+        );
+        Err(Error::new(ErrorKind::WrongState, message))
+    }
+
     fn outcome_unknown(&self, id: &TaskId) -> Error {
         let what = match &self.error {
             Some(error) => format!("failed ({error})"),
@@ -229,8 +242,10 @@ impl StepRecord {
         };
         let message = format!(
             "outcome unknown: the step {} is unsafe to repeat, and it {what}; find out whether it \
-             took effect, then run `fencepost step settle {id} NAME` with --result or --not-done",
-            quote(&self.name)
+             took effect, then run `fencepost step settle {id} NAME` with --result, or with \
+             --not-done --run {}",
+            quote(&self.name),
+            self.runs
         );
         Error::new(ErrorKind::OutcomeUnknown, message)
     }
