@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use fencepost::process::Command;
 use fencepost_client::{Client, ClientBuilder};
 
 use super::optional::With;
@@ -82,8 +83,17 @@ impl Connection {
         given.unwrap_or_else(|| "default".to_owned())
     }
 
-    /// The variables that lead a child process to the same namespace. `None` means unset.
-    pub fn variables(&self) -> Result<Vec<(&'static str, Option<OsString>)>> {
+    /// A command whose environment leads it to the same namespace.
+    pub fn command(&self, argv: &[OsString]) -> Result<Command> {
+        let variables = self.variables()?.into_iter();
+        Ok(variables.fold(Command::new(argv), |command, (name, value)| match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        }))
+    }
+
+    /// `None` means unset.
+    fn variables(&self) -> Result<Vec<(&'static str, Option<OsString>)>> {
         let all = self.resolve()?;
         let server = all.server.unwrap_or_else(|| format!("nats://127.0.0.1:{DEFAULT_PORT}"));
         let texts = [

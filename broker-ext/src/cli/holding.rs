@@ -22,11 +22,7 @@ const RELEASE_WAIT: Duration = Duration::from_secs(5);
 /// Checks the command, and leads it to the same namespace.
 pub fn prepare(argv: &[OsString], global: &Global) -> Result<Command> {
     argv.first().map(|program| check_program(program)).transpose()?;
-    let variables = global.connection.variables()?.into_iter();
-    Ok(variables.fold(Command::new(argv), |command, (name, value)| match value {
-        Some(value) => command.env(name, value),
-        None => command.env_remove(name),
-    }))
+    global.connection.command(argv)
 }
 
 /// Connects and waits for `taking`. If a signal comes first, its place in the queue is given up.

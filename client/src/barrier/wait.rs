@@ -8,9 +8,8 @@ use super::{Barrier, BarrierState, BarrierStatus};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::barrier::{Place, Wish};
 use crate::protocol::time::{Time, spell};
+use crate::store::READ_AFTER;
 
-/// A notice can be lost, so the record is also read: soon at first, then less and less often.
-const READ_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
 const OVERDUE_PAUSE: Duration = Duration::from_millis(50);
 
 impl Barrier {

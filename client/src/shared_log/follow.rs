@@ -9,9 +9,8 @@ use tokio::time::sleep;
 use super::{Absence, LogEntry, READS_IN_FLIGHT, SharedLog, check_version};
 use crate::error::Result;
 use crate::protocol::codec::Entry;
+use crate::store::READ_AFTER;
 
-/// A notice can be lost, so the key is also read: soon at first, then less and less often.
-const READ_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
 const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 
 struct Follower {

@@ -30,7 +30,7 @@ pub(crate) use self::cell::{Cell, Haste, View};
 pub(crate) use self::dial::Dial;
 use self::link::Link;
 use self::notices::Listener;
-pub(crate) use self::notices::Notices;
+pub(crate) use self::notices::{Notices, READ_AFTER};
 pub(crate) use self::queue::{Delivery, Pulled, Queue};
 pub(crate) use self::tasks::{Seen, Written};
 use crate::background::Background;

@@ -5,6 +5,7 @@
 //! Any notice can be lost, so those who wait for one also read on a timer.
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use async_nats::{Message, Subscriber};
 use bytes::{Buf, Bytes};
@@ -17,6 +18,10 @@ use crate::error::Result;
 use crate::protocol::barrier::Place;
 use crate::protocol::codec::Entry;
 use crate::protocol::task::record::{Nonce, StoredTask};
+
+/// A notice can be lost, so a waiter also reads: after the first span, then at doubling intervals
+/// up to the second.
+pub const READ_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
 
 /// The waiting submitters, by their tasks' incarnations.
 type Routes = DashMap<u64, Arc<Mailbox>, foldhash::fast::RandomState>;

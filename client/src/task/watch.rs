@@ -9,10 +9,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, State};
-use crate::store::{Notices, Seen, Store};
+use crate::store::{Notices, READ_AFTER, Seen, Store};
 
-/// A notice can be lost, so the state is also read: soon at first, then less and less often.
-const READ_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
 const OVERDUE_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Watch {

@@ -11,9 +11,8 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::protocol::payload::FromPayload;
 use crate::protocol::topic::event::EventId;
+use crate::store::READ_AFTER;
 
-/// A notice can be lost, so the status is also read: soon at first, then less and less often.
-const READ_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(10));
 /// How long the broker gets for the reading at the end of a wait.
 const LAST_READ: Duration = Duration::from_secs(1);
 

@@ -114,9 +114,9 @@ async fn start(
     prepare: Prepare<'_>,
     hurry: CancellationToken,
 ) -> Result<Worker> {
-    let variables = global.connection.variables()?;
+    let command = global.connection.command(&args.command)?;
     let client = global.connection.connect().await?;
-    let runner = Arc::new(Runner::new(client.clone(), &args.command, variables, hurry));
+    let runner = Arc::new(Runner::new(client.clone(), command, hurry));
     let worker = prepare(&client, &args.subject)
         .concurrency(args.concurrency)
         .with(args.lease, WorkerBuilder::lease)

@@ -1,6 +1,5 @@
 //! Runs the command for one attempt.
 
-use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
@@ -29,20 +28,8 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(
-        client: Client,
-        argv: &[OsString],
-        variables: Vec<(&str, Option<OsString>)>,
-        hurry: CancellationToken,
-    ) -> Self {
-        let mut command = Command::new(argv).grace(GRACE);
-        for (name, value) in variables {
-            command = match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        Self { client, command, hurry }
+    pub fn new(client: Client, command: Command, hurry: CancellationToken) -> Self {
+        Self { client, command: command.grace(GRACE), hurry }
     }
 
     pub async fn run(

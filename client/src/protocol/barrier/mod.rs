@@ -9,12 +9,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use self::terms::{Parties, Room, Terms, check_party};
 use super::codec::{FORMAT_VERSION, Record, Unknown};
 use super::id::{Key, TaskId};
-use super::layout::Namespace;
+use super::layout::{Namespace, partition_of_key};
 use super::name::token;
 use super::payload::{Body, Payload};
 use super::task::record::Nonce;
@@ -32,8 +31,7 @@ impl Place {
     }
 
     pub fn partition(&self, partitions: usize) -> usize {
-        let [a, b, c, d, ..]: [u8; 32] = Sha256::digest(&self.key).into();
-        u32::from_be_bytes([a, b, c, d]) as usize % partitions
+        partition_of_key(&self.key, partitions)
     }
 
     pub fn notices(&self, namespace: &Namespace) -> String {
