@@ -11,6 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
+    field: Option<&'static str>,
 }
 
 /// The kinds of [`Error`].
@@ -67,7 +68,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into().into() }
+        Self { kind, message: message.into().into(), field: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -77,6 +78,15 @@ impl Error {
     /// The kind, for matching.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// The option or argument that was refused, such as `deadline`, if it was one in particular.
+    pub fn field(&self) -> Option<&'static str> {
+        self.field
+    }
+
+    pub(crate) fn about(self, field: &'static str) -> Self {
+        Self { field: Some(field), ..self }
     }
 
     /// Whether a write that ended this way is sure never to land.

@@ -28,6 +28,15 @@ impl Grip {
         Self { named, fence, view, unsettled }
     }
 
+    pub async fn read(named: Named, fence: u64) -> Result<Self> {
+        let view = named.cell.view(&named.cell.bucket.get_surely(&named.cell.key).await?)?;
+        Ok(Self::new(named, fence, view, true))
+    }
+
+    pub fn into_view(self) -> View<LeaseRecord> {
+        self.view
+    }
+
     fn grant(&self) -> Result<&Grant> {
         let grant = self.view.record.held(self.fence, self.named.cell.store.now());
         grant.ok_or_else(|| self.named.stale(self.fence, &self.view.record))
@@ -140,9 +149,7 @@ pub struct Fenced {
 
 impl Fenced {
     async fn grip(&self) -> Result<Grip> {
-        let named = self.named.clone()?;
-        let view = named.cell.view(&named.cell.bucket.get_surely(&named.cell.key).await?)?;
-        Ok(Grip::new(named, self.fence, view, true))
+        Grip::read(self.named.clone()?, self.fence).await
     }
 
     /// Extends the lease by its ttl.

@@ -77,6 +77,22 @@ impl Hold {
         Self { inner, _keeper: AbortOnDropHandle::new(keeper) }
     }
 
+    /// Takes over the renewals of a grant that another process got.
+    pub async fn resume(named: Named, fence: u64) -> Result<Self> {
+        let notices = named.cell.notices().await?;
+        let mut grip = Grip::read(named.clone(), fence).await?;
+        let grant = grip.renew().await?;
+        let view = grip.into_view();
+        let notices = (view.record.permits == 1).then_some(notices);
+        Ok(Self::start(named, grant, view, notices))
+    }
+
+    /// Stops renewing it without giving it back, and returns its fence.
+    pub fn detach(self) -> u64 {
+        self.inner.released.store(true, Ordering::Relaxed);
+        self.inner.fence
+    }
+
     pub fn named(&self) -> &Named {
         &self.inner.named
     }

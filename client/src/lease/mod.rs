@@ -5,7 +5,7 @@
 
 pub(crate) mod acquire;
 mod election;
-mod fenced;
+pub(crate) mod fenced;
 pub(crate) mod hold;
 mod named;
 pub(crate) mod status;

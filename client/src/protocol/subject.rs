@@ -19,7 +19,8 @@ pub fn check_unreserved(subject: &str) -> Result<()> {
     Err(Error::invalid(format!(
         "invalid subject {}: the first word {GROUP_TOKEN} is reserved for subscriber groups",
         quote(subject)
-    )))
+    ))
+    .about("subject"))
 }
 
 /// Whether a name may hold this character. All of them are plain in keys, subjects and file names.
@@ -71,8 +72,9 @@ impl Pattern {
 }
 
 fn check(subject: &str, wildcards: bool) -> Result<()> {
-    let refuse =
-        |why: &str| Err(Error::invalid(format!("invalid subject {}: {why}", quote(subject))));
+    let refuse = |why: &str| {
+        Err(Error::invalid(format!("invalid subject {}: {why}", quote(subject))).about("subject"))
+    };
     if subject.is_empty() {
         return refuse("it is empty; use words joined by dots, such as research.summarize");
     }

@@ -1,6 +1,7 @@
 //! Submitting tasks.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::future::IntoFuture;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::handle::TaskHandle;
@@ -24,7 +26,7 @@ use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
 use crate::protocol::task::policy::{Policy, Wishes};
 use crate::protocol::task::record::{Admission, Nonce, StoredTask, Submission};
 use crate::protocol::task::state::{Current, State};
-use crate::store::{Seen, Store, nonce};
+use crate::store::{Notices, Seen, Store, nonce};
 
 const BULK_IN_FLIGHT: usize = 256;
 
@@ -152,6 +154,12 @@ impl Submit {
         self
     }
 
+    /// Submits the task and waits until it has ended, but no longer than `limit`. Running out of
+    /// time is not an error: [`Submitted::state`] says where the task then stood.
+    pub async fn wait_up_to(self, limit: Duration) -> Result<Submitted> {
+        self.check()?.submit_and_wait(limit).await
+    }
+
     /// Submits the task and waits until it has ended, however it ends.
     pub async fn wait(self) -> Result<Task> {
         let checked = self.check()?;
@@ -168,12 +176,16 @@ impl Submit {
     fn check(self) -> Result<Checked> {
         let Self { client, subject, payload, key, wishes } = self;
         let (payload, config) = (payload?, client.store.config());
-        payload.check_size("payload", config.max_payload_bytes)?;
+        payload
+            .check_size("payload", config.max_payload_bytes)
+            .map_err(|cause| cause.about("payload"))?;
         let (id, digest) = TaskId::derive_with_digest(&subject, &payload, &key)?;
         let policy = wishes.settle(&config)?;
         if let Some((key, limit)) = &policy.concurrency {
-            concurrency_key(key)?;
-            Terms::new(*limit).check(client.store.lease_room())?;
+            concurrency_key(key).map_err(|cause| cause.about("concurrency_key"))?;
+            Terms::new(*limit)
+                .check(client.store.lease_room())
+                .map_err(|cause| cause.about("concurrency_limit"))?;
         }
         Ok(Checked { client, id, digest, payload, policy, delay: wishes.delay })
     }
@@ -200,25 +212,57 @@ struct Checked {
 
 impl Checked {
     async fn submit(self) -> Result<Submitted> {
-        let (Seen { task, current }, duplicate) = self.store(nonce(), None).await?;
-        let handle = TaskHandle::new(self.client, self.id, Some(task));
-        Ok(Submitted { handle, duplicate, state: current.record.state })
+        let (seen, duplicate) = self.store(nonce(), None).await?;
+        Ok(self.reply(seen, duplicate))
+    }
+
+    async fn submit_and_wait(self, limit: Duration) -> Result<Submitted> {
+        let (mut seen, duplicate, notices) = self.listen_and_store().await?;
+        if let Ok(ended) = timeout(limit, self.follow(&mut seen, notices)).await {
+            ended?;
+        }
+        Ok(self.reply(seen, duplicate))
+    }
+
+    fn reply(self, seen: Seen, duplicate: bool) -> Submitted {
+        let state = seen.current.record.state;
+        let handle = TaskHandle::new(self.client, self.id, Some(seen.task.clone()));
+        Submitted {
+            handle,
+            duplicate,
+            state,
+            succeeded: (state == State::Succeeded).then(|| Arc::new(seen)),
+        }
+    }
+
+    async fn run(&self) -> Result<Seen> {
+        let (mut seen, _, notices) = self.listen_and_store().await?;
+        self.follow(&mut seen, notices).await?;
+        Ok(seen)
     }
 
     /// Listening before the write means that a new task's end cannot be missed, with no read.
-    async fn run(&self) -> Result<Seen> {
-        let store = &self.client.store;
+    async fn listen_and_store(&self) -> Result<(Seen, bool, Option<Notices>)> {
         let incarnation = nonce();
-        let (listener, notices) = store.expect_notices(incarnation).await?;
+        let (listener, notices) = self.client.store.expect_notices(incarnation).await?;
         let (seen, duplicate) = self.store(incarnation, Some(listener)).await?;
-        let watch = if seen.current.record.state.is_final() {
-            return Ok(seen);
-        } else if duplicate {
-            Box::pin(Watch::start(store.clone(), &self.id, Some(seen.task))).await?
-        } else {
-            Watch::resume(store.clone(), notices, seen)
+        Ok((seen, duplicate, (!duplicate).then_some(notices)))
+    }
+
+    /// Keeps `seen` current until the task has ended.
+    async fn follow(&self, seen: &mut Seen, notices: Option<Notices>) -> Result<()> {
+        let store = self.client.store.clone();
+        let mut watch = match notices {
+            _ if seen.current.record.state.is_final() => return Ok(()),
+            Some(notices) => Watch::resume(store, notices, seen.clone()),
+            None => Box::pin(Watch::start(store, &self.id, Some(seen.task.clone()))).await?,
         };
-        watch.end().await
+        while !watch.has_ended() {
+            *seen = watch.seen.clone();
+            watch.advance().await?;
+        }
+        *seen = watch.seen;
+        Ok(())
     }
 
     /// Stores the task or joins the one that is there. Also says whether it was there.
@@ -287,11 +331,12 @@ impl Checked {
 }
 
 /// The reply to a submission. It dereferences to the task's [`TaskHandle`].
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Submitted {
     handle: TaskHandle,
     duplicate: bool,
     state: State,
+    succeeded: Option<Arc<Seen>>,
 }
 
 impl Submitted {
@@ -300,9 +345,28 @@ impl Submitted {
         self.duplicate
     }
 
-    /// The task's state at the time of the submission.
+    /// The task's state at the time of the submission, or at the end of [`Submit::wait_up_to`].
     pub fn state(&self) -> State {
         self.state
+    }
+
+    /// Like [`TaskHandle::result`], but with no read if the task is known to have succeeded.
+    pub async fn result<R: FromPayload>(&self) -> Result<R> {
+        match &self.succeeded {
+            Some(seen) => result_of(&self.handle.client.store, seen).await,
+            None => self.handle.result().await,
+        }
+    }
+}
+
+impl fmt::Debug for Submitted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Submitted");
+        fields
+            .field("id", self.id())
+            .field("duplicate", &self.duplicate)
+            .field("state", &self.state);
+        fields.finish()
     }
 }
 

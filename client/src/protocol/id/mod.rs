@@ -63,20 +63,25 @@ impl Key {
     }
 
     fn check(&self) -> Result<()> {
-        let fields = self.fields.iter().map(|field| ("key field", field));
-        let texts = self.explicit.iter().map(|key| ("key", key)).chain(fields);
-        for (what, text) in texts.chain(self.scope.iter().map(|scope| ("scope", scope))) {
+        let fields = self.fields.iter().map(|field| ("key field", "key_fields", field));
+        let texts = self.explicit.iter().map(|key| ("key", "key", key)).chain(fields);
+        for (what, field, text) in
+            texts.chain(self.scope.iter().map(|scope| ("scope", "scope", scope)))
+        {
             if text.is_empty() || text.len() > KEY_BYTES_MAX {
                 let size = text.len();
                 let message = format!("a {what} must be 1 to {KEY_BYTES_MAX} bytes, not {size}");
-                return Err(Error::invalid(message));
+                return Err(Error::invalid(message).about(field));
             }
         }
         if self.fields.len() > KEY_FIELDS_MAX {
-            return Err(Error::invalid(format!("at most {KEY_FIELDS_MAX} key fields are allowed")));
+            return Err(Error::invalid(format!("at most {KEY_FIELDS_MAX} key fields are allowed"))
+                .about("key_fields"));
         }
         if self.explicit.is_some() && !self.fields.is_empty() {
-            return Err(Error::invalid("give an explicit key or key fields, not both"));
+            return Err(
+                Error::invalid("give an explicit key or key fields, not both").about("key_fields")
+            );
         }
         Ok(())
     }
@@ -112,11 +117,14 @@ impl TaskId {
         } else if key.fields.is_empty() {
             hash.push_content(payload)?;
         } else {
-            let raw = || Error::invalid("key fields need a JSON payload, not raw bytes");
+            let raw = || {
+                Error::invalid("key fields need a JSON payload, not raw bytes").about("key_fields")
+            };
             let text = json::canonical(payload.as_json().ok_or_else(raw)?)?;
             hash.push("fields");
             for pointer in &key.fields {
-                hash.push(pointer).push(json::select(&text, pointer)?);
+                hash.push(pointer)
+                    .push(json::select(&text, pointer).map_err(|cause| cause.about("key_fields"))?);
             }
         }
         let hash = BASE32.encode(&hash.0.finalize()[..HASH_BYTES]);
@@ -194,7 +202,7 @@ impl FromStr for TaskId {
                 "invalid task id {}: an id is a subject, a dot and {HASH_CHARS} characters of hash, \
                  as submit returns it",
                 quote(text)
-            ))
+            )).about("id")
         })
     }
 }

@@ -45,27 +45,30 @@ impl Wishes {
         let attempts = self.attempts.unwrap_or(ATTEMPTS_DEFAULT);
         let (first, most) =
             self.backoff.unwrap_or((BACKOFF_FIRST_DEFAULT, BACKOFF_LONGEST_DEFAULT));
-        let why = if deadline > longest {
-            format!(
+        let (field, why) = if deadline > longest {
+            let why = format!(
                 "the deadline {} is beyond the limit of {}, half the namespace's retention; \
                  shorten it, or raise the retention with `fencepost init --retention`",
                 spell(deadline),
                 spell(longest)
-            )
+            );
+            ("deadline", why)
         } else if deadline.is_zero() {
-            "the deadline must be longer than zero".to_owned()
+            ("deadline", "the deadline must be longer than zero".to_owned())
         } else if self.delay >= deadline {
-            format!(
+            let why = format!(
                 "the delay {} is not shorter than the deadline {}, so the task could never run",
                 spell(self.delay),
                 spell(deadline)
-            )
+            );
+            ("delay", why)
         } else if !(1..=ATTEMPTS_MAX).contains(&attempts) {
-            format!("attempts must be 1 to {ATTEMPTS_MAX}, not {attempts}")
+            ("attempts", format!("attempts must be 1 to {ATTEMPTS_MAX}, not {attempts}"))
         } else if self.attempt_timeout.is_some_and(|timeout| timeout.is_zero()) {
-            "the attempt timeout must be longer than zero".to_owned()
+            ("attempt_timeout", "the attempt timeout must be longer than zero".to_owned())
         } else if first > most {
-            format!("the first backoff {} is over the longest, {}", spell(first), spell(most))
+            let [first, most] = [first, most].map(spell);
+            ("backoff", format!("the first backoff {first} is over the longest, {most}"))
         } else {
             return Ok(Policy {
                 deadline_ms: deadline.into(),
@@ -75,7 +78,7 @@ impl Wishes {
                 concurrency: self.concurrency.clone(),
             });
         };
-        Err(Error::invalid(why))
+        Err(Error::invalid(why).about(field))
     }
 }
 
