@@ -1,6 +1,10 @@
 //! The `fencepost` binary.
 
 mod cli;
+mod duration;
+mod optional;
+mod sidecar;
+mod suggest;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -5,20 +5,19 @@ mod checkpoint;
 mod connection;
 mod demo;
 mod dev;
-mod duration;
 mod guard;
 mod holding;
 mod init;
 mod inside;
 mod key;
 mod lease;
-mod optional;
 mod output;
 mod payloads;
 mod rate;
 mod semaphore;
 mod shared_call;
 mod shared_log;
+mod sidecar;
 mod signals;
 mod step;
 mod submit;
@@ -34,6 +33,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use self::connection::Connection;
+use crate::{duration, optional};
 
 const WRONG_USAGE: u8 = 2;
 
@@ -64,6 +64,8 @@ enum Command {
     Demo,
     /// Run a local broker with a namespace; the data outlives it
     Dev(dev::Args),
+    /// Serve agents in any language over HTTP
+    Sidecar(sidecar::Args),
     /// Create the namespace, or apply the flags given to it; safe to repeat
     Init(init::Args),
     /// Print the id that a submission would get, with no broker
@@ -133,6 +135,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
         match command {
             Command::Demo => demo::run(&global).await,
             Command::Dev(args) => dev::run(args, &global).await,
+            Command::Sidecar(args) => sidecar::run(args, &global).await,
             Command::Init(args) => init::run(args, &global).await,
             Command::Key(args) => key::run(args, &global).await,
             Command::Guard(command) => guard::run(command, &global).await,

@@ -1,0 +1,56 @@
+//! What the OpenAPI document says beyond what each handler declares.
+
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+
+use super::problem::{self, Problem};
+use super::wire::{Span, Wait};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Fencepost sidecar", description = "Durable tasks, leases and limits for agents."),
+    components(schemas(Problem, Span, Wait)),
+    security((), ("token" = [])),
+)]
+struct Base;
+
+pub fn base() -> openapi::OpenApi {
+    let mut document = Base::openapi();
+    let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", token);
+    document
+}
+
+/// Adds the refusals that any request can meet, and gives every refusal its body.
+pub fn add_problems(document: &mut openapi::OpenApi) {
+    let common = [
+        ("400", "The request is not valid. `field` names the part at fault."),
+        ("401", "The token is missing or unknown."),
+        ("403", "The token does not allow this, or the Host or Origin is foreign."),
+        ("404", "There is no such thing."),
+        ("408", "The body came too slowly."),
+        ("413", "The body or its content is over the limit."),
+        ("429", "The sidecar is overloaded. Ask again after Retry-After."),
+        ("502", "The broker refused, or a stored record cannot be read."),
+        ("503", "The broker is away or full, or the sidecar is stopping. Ask again."),
+    ];
+    let body = Content::new(Some(Ref::from_schema_name("Problem")));
+    for item in document.paths.paths.values_mut() {
+        for operation in
+            [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten()
+        {
+            let responses = &mut operation.responses.responses;
+            for (status, about) in common {
+                responses
+                    .entry(status.to_owned())
+                    .or_insert_with(|| ResponseBuilder::new().description(about).into());
+            }
+            for (_, response) in responses.range_mut("400".to_owned()..) {
+                if let openapi::RefOr::T(response) = response {
+                    response.content.insert(problem::MEDIA_TYPE.to_owned(), body.clone().into());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The handlers, one module for each resource. The OpenAPI document is generated from them.
+
+mod shapes;
+mod submit;
+mod tasks;
+
+use axum::Router;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{Method, Uri};
+use axum::routing::get;
+use bytes::Bytes;
+use utoipa_axum::router::OpenApiRouter;
+
+use super::problem::{Code, Problem};
+use super::{App, openapi};
+
+type Routes = OpenApiRouter<App>;
+
+pub fn router(app: App) -> Router {
+    let resources = [submit::routes(), tasks::routes()];
+    let all = resources.into_iter().fold(Routes::with_openapi(openapi::base()), Routes::merge);
+    let (router, mut document) = all.split_for_parts();
+    openapi::add_problems(&mut document);
+    let document = Bytes::from(document.to_json().unwrap_or_default());
+    router
+        .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
+        .fallback(async |uri: Uri| {
+            let detail =
+                format!("no route has the path {:?}; /openapi.json lists them", uri.path());
+            Problem::new(Code::NotFound, detail)
+        })
+        .method_not_allowed_fallback(async |method: Method| {
+            Problem::new(Code::MethodNotAllowed, format!("this path does not take {method}"))
+        })
+        .with_state(app)
+}

@@ -1,0 +1,71 @@
+//! The schemas of the task as the client serializes it. Nothing constructs them.
+#![expect(dead_code)]
+
+use utoipa::ToSchema;
+
+use crate::sidecar::wire::{Raw, Time};
+
+/// Where a task stands. The last four are final.
+#[derive(ToSchema)]
+#[schema(rename_all = "lowercase")]
+pub enum State {
+    Queued,
+    Running,
+    Waiting,
+    Succeeded,
+    Failed,
+    Cancelled,
+    Expired,
+}
+
+/// The event that a subscriber group's task handles.
+#[derive(ToSchema)]
+pub struct Origin {
+    id: String,
+    group: String,
+}
+
+/// A task at one moment.
+#[derive(ToSchema)]
+pub struct Task {
+    id: String,
+    subject: String,
+    event: Option<Origin>,
+    state: State,
+    /// The attempts charged since it was submitted or last retried.
+    attempts: u32,
+    max_attempts: u32,
+    /// 1, and one more for each explicit retry.
+    generation: u32,
+    submitted_at: Time,
+    updated_at: Time,
+    deadline: Time,
+    not_before: Option<Time>,
+    holder: Option<String>,
+    lease_expires_at: Option<Time>,
+    /// The fence of its latest attempt.
+    fence: Option<u64>,
+    progress: Option<Raw>,
+    progress_base64: Option<String>,
+    payload: Option<Raw>,
+    payload_base64: Option<String>,
+    result: Option<Raw>,
+    result_base64: Option<String>,
+    /// Why it failed, was cancelled or expired.
+    error: Option<String>,
+    history: Vec<FailedAttempt>,
+}
+
+/// An attempt that did not succeed.
+#[derive(ToSchema)]
+pub struct FailedAttempt {
+    generation: u32,
+    attempt: u32,
+    fence: u64,
+    holder: String,
+    started_at: Time,
+    ended_at: Time,
+    #[schema(examples("error", "gave_up", "timed_out", "lease_lost"))]
+    cause: String,
+    reason: String,
+}

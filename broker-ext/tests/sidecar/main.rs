@@ -1,0 +1,7 @@
+//! The sidecar, as agents reach it: the real binary, over HTTP, on a real broker.
+
+#[expect(dead_code, reason = "shared with the command line's tests")]
+#[path = "../cli/support.rs"]
+mod cli;
+mod support;
+mod tasks;
