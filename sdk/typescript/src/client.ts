@@ -1,0 +1,193 @@
+import process from "node:process";
+import { Barrier, type BarrierOptions } from "./barrier.js";
+import { type Duration, millis } from "./duration.js";
+import { NotFound } from "./errors.js";
+import { EventHandle, type Published } from "./event.js";
+import { authorization, endpoints } from "./http/endpoint.js";
+import { list } from "./http/streams.js";
+import { Transport } from "./http/transport.js";
+import { Lease, type LeaseOptions, Semaphore, type SemaphoreOptions } from "./lease/lease.js";
+import { type Rate, RateLimit } from "./lease/rate-limit.js";
+import { SharedCall, type SharedCallOptions } from "./lease/shared-call.js";
+import type { Abortable, KeyOptions, TimeoutOptions } from "./options.js";
+import { SharedLog, type SharedLogOptions } from "./shared-log.js";
+import { TaskHandle } from "./task/handle.js";
+import { type SubmitOptions, type Submitted, submit, submitAndWait } from "./task/submit.js";
+import type { Group, LeaseStatus, Namespace, State, Task } from "./types.js";
+import { body, query, segment } from "./wire.js";
+import type { Handler } from "./worker/attempt.js";
+import { type Claim, type ClaimOptions, claim } from "./worker/claim.js";
+import { type GroupOptions, source } from "./worker/source.js";
+import { Worker, type WorkerOptions } from "./worker/worker.js";
+
+export interface ClientOptions {
+  /** `http://…`, `https://…` or `unix:PATH`. Several are tried in turn. Default: `FENCEPOST_URL`. */
+  url?: string | readonly string[] | undefined;
+  /** Default: `FENCEPOST_TOKEN`. */
+  token?: string | undefined;
+  /** A PEM file of the authorities to trust for `https`. Default: `FENCEPOST_CA`. */
+  ca?: string | undefined;
+  /** How long a call keeps trying through an outage. Default: a minute. */
+  retryFor?: Duration | undefined;
+  /** The same, until a sidecar has first answered. Default: 3 s. */
+  connectTimeout?: Duration | undefined;
+}
+
+export interface ListOptions extends Abortable {
+  state?: State | undefined;
+  /** `false` leaves out payloads and results. */
+  content?: boolean | undefined;
+}
+
+const DEFAULT_URL = "http://127.0.0.1:7411";
+
+/** The way to a sidecar. It connects when first used, and needs no closing. */
+export class Client {
+  readonly #transport: Transport;
+
+  constructor(options: ClientOptions | string = {}) {
+    const {
+      url = process.env.FENCEPOST_URL || DEFAULT_URL,
+      token = process.env.FENCEPOST_TOKEN,
+      ca = process.env.FENCEPOST_CA,
+      retryFor = "1m",
+      connectTimeout = "3s",
+    }: ClientOptions = typeof options === "string" ? { url: options } : options;
+    const headers = authorization(token);
+    this.#transport = new Transport(
+      endpoints(url, ca),
+      () => headers,
+      millis("retryFor", retryFor),
+      millis("connectTimeout", connectTimeout),
+    );
+  }
+
+  /** Stores a task, or joins the one that has the same content. */
+  submit<R = unknown>(
+    subject: string,
+    payload: unknown,
+    options: SubmitOptions = {},
+  ): Promise<Submitted<R>> {
+    return submit(this.#transport, subject, payload, options);
+  }
+
+  /** `submit` and the task's `result`, in one request. */
+  submitAndWait<R = unknown>(
+    subject: string,
+    payload: unknown,
+    options: SubmitOptions & TimeoutOptions = {},
+  ): Promise<R> {
+    return submitAndWait(this.#transport, subject, payload, options);
+  }
+
+  task<R = unknown>(id: string): TaskHandle<R> {
+    return new TaskHandle(this.#transport, id);
+  }
+
+  /** Lists tasks. The subject may have wildcards. */
+  tasks({
+    signal,
+    ...filter
+  }: ListOptions & { subject?: string | undefined } = {}): AsyncGenerator<Task, void> {
+    return list(this.#transport, `/v1/tasks${query(filter)}`, signal);
+  }
+
+  /** Runs `handler` on the subject's tasks. The subject may have wildcards. */
+  async serve<P = unknown>(
+    subject: string,
+    handler: Handler<P>,
+    { onError, ...options }: WorkerOptions = {},
+  ): Promise<Worker> {
+    return Worker.start(this.#transport, source(subject, options), handler, onError);
+  }
+
+  /** Claims one task, if any comes within the wait. Unlike `serve`, it leaves renewal to you. */
+  claim<P = unknown>(subject: string, options: ClaimOptions = {}): Promise<Claim<P> | undefined> {
+    return claim(this.#transport, subject, options);
+  }
+
+  lease(name: string, options: LeaseOptions = {}): Lease {
+    return new Lease(this.#transport, "lease", name, options);
+  }
+
+  leases({ signal }: Abortable = {}): AsyncGenerator<LeaseStatus, void> {
+    return list(this.#transport, "/v1/leases", signal);
+  }
+
+  semaphore(name: string, permits: number, options: SemaphoreOptions = {}): Semaphore {
+    const terms = { ...options, permits };
+    return new Semaphore(this.#transport, "semaphore", name, terms);
+  }
+
+  rateLimit(name: string, rate: Rate): RateLimit {
+    return new RateLimit(this.#transport, name, rate);
+  }
+
+  sharedCall(name: string, options: SharedCallOptions): SharedCall {
+    return new SharedCall(this.#transport, name, options);
+  }
+
+  /** Stores an event once, for every group whose pattern matches. */
+  async publish(
+    topic: string,
+    payload: unknown,
+    { signal, ...options }: KeyOptions & Abortable = {},
+  ): Promise<Published> {
+    const text = body({ ...options, topic, payload });
+    const request = { method: "POST", path: "/v1/events", body: text, signal } as const;
+    const { id, duplicate } = await this.#transport.call<Published>(request);
+    return Object.assign(this.event(id), { duplicate });
+  }
+
+  event(id: string): EventHandle {
+    return new EventHandle(this.#transport, id);
+  }
+
+  /** Runs `handler` on a group's share of the events. It creates the group if need be. */
+  async subscribe<P = unknown>(
+    pattern: string,
+    group: string,
+    handler: Handler<P>,
+    options: WorkerOptions & GroupOptions = {},
+  ): Promise<Worker> {
+    const { onError, onlyNew, attempts, attemptTimeout, backoff, ...working } = options;
+    const terms = { name: group, onlyNew, attempts, attemptTimeout, backoff };
+    return Worker.start(this.#transport, source(pattern, working, terms), handler, onError);
+  }
+
+  /** Creates a group with no subscriber, so that it collects events and publishers can await it. */
+  async createGroup(pattern: string, group: string, options: GroupOptions = {}): Promise<Group> {
+    const text = body({ ...options, pattern });
+    return this.#transport.call({ method: "PUT", path: groupPath(group), body: text });
+  }
+
+  async removeGroup(group: string): Promise<void> {
+    await this.#transport.remove({ method: "DELETE", path: groupPath(group) }, NotFound);
+  }
+
+  groups({ signal }: Abortable = {}): AsyncGenerator<Group, void> {
+    return list(this.#transport, "/v1/groups", signal);
+  }
+
+  /** Lists a group's tasks. Those in the state `failed` are its dead letters. */
+  groupTasks(group: string, { signal, ...filter }: ListOptions = {}): AsyncGenerator<Task, void> {
+    return list(this.#transport, `${groupPath(group)}/tasks${query(filter)}`, signal);
+  }
+
+  sharedLog<T = unknown>(name: string, options: SharedLogOptions = {}): SharedLog<T> {
+    return new SharedLog(this.#transport, name, options);
+  }
+
+  barrier(name: string, options: BarrierOptions = {}): Barrier {
+    return new Barrier(this.#transport, name, options);
+  }
+
+  /** The namespace that the sidecar serves. */
+  namespace(): Promise<Namespace> {
+    return this.#transport.call({ method: "GET", path: "/v1/namespace" });
+  }
+}
+
+function groupPath(group: string): string {
+  return `/v1/groups/${segment("a group's name", group)}`;
+}

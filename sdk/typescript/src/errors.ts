@@ -1,0 +1,168 @@
+/** Every error of this package. Match on its class or its `code`, and show its message. */
+export class FencepostError extends Error {
+  /** The sidecar's stable code. A newer sidecar may have codes with no class here. */
+  readonly code: string;
+  /** The HTTP status, if the sidecar gave the error. */
+  readonly status: number | undefined;
+  /** The field at fault, as the HTTP API spells it. */
+  readonly field: string | undefined;
+
+  constructor(message: string, details: ErrorDetails = {}) {
+    super(message, "cause" in details ? { cause: details.cause } : undefined);
+    this.name = new.target.name;
+    this.code = details.code ?? new.target.code;
+    this.status = details.status;
+    this.field = details.field;
+  }
+
+  static readonly code: string = "other";
+}
+
+export interface ErrorDetails {
+  code?: string | undefined;
+  status?: number | undefined;
+  field?: string | undefined;
+  cause?: unknown;
+}
+
+/** The input is not valid. Nothing changed. */
+export class InvalidInput extends FencepostError {
+  static override readonly code = "invalid_input";
+}
+
+/** The token is missing or wrong. */
+export class Unauthorized extends FencepostError {
+  static override readonly code = "unauthorized";
+}
+
+/** The token may not do this. */
+export class Forbidden extends FencepostError {
+  static override readonly code = "forbidden";
+}
+
+export class NotFound extends FencepostError {
+  static override readonly code = "not_found";
+}
+
+/** The state of the task or barrier forbids this. */
+export class WrongState extends FencepostError {
+  static override readonly code = "wrong_state";
+}
+
+/** Someone else has the lease, permit, turn or lock. Thrown by a handler, it postpones the task. */
+export class Held extends FencepostError {
+  static override readonly code = "held";
+}
+
+/** The fence no longer holds. Stop. */
+export class Stale extends FencepostError {
+  static override readonly code = "stale";
+}
+
+/** Why an attempt or a lease ended early: the `reason` of its `signal`. */
+export class Stopped extends Stale {
+  constructor(
+    what: string,
+    readonly reason: StopReason,
+  ) {
+    super(`${what}: ${reason}`);
+  }
+}
+
+export type StopReason =
+  | "cancelled"
+  | "expired"
+  | "timed_out"
+  | "lease_lost"
+  | "halted"
+  | "shutdown"
+  | "longest_hold"
+  | "broken"
+  | (string & {});
+
+/** A step that is unsafe to repeat may have happened. The task has failed. */
+export class OutcomeUnknown extends FencepostError {
+  static override readonly code = "outcome_unknown";
+}
+
+/** The shared log is not at the version that was asked for. */
+export class WrongVersion extends FencepostError {
+  static override readonly code = "wrong_version";
+  /** The version that it is at. */
+  readonly current: number;
+
+  constructor(message: string, details: ErrorDetails & { current?: number } = {}) {
+    super(message, details);
+    this.current = details.current ?? 0;
+  }
+}
+
+export class TooLarge extends FencepostError {
+  static override readonly code = "too_large";
+}
+
+/** The key or name is in use for other content. */
+export class Conflict extends FencepostError {
+  static override readonly code = "conflict";
+}
+
+/** A stored record is damaged. */
+export class Corrupt extends FencepostError {
+  static override readonly code = "corrupt";
+}
+
+/** A stored record needs a newer sidecar. */
+export class Unsupported extends FencepostError {
+  static override readonly code = "unsupported";
+}
+
+export class BrokerRefused extends FencepostError {
+  static override readonly code = "broker_refused";
+}
+
+/** No sidecar, or no broker, served the request in time. It may still have taken effect. */
+export class Unavailable extends FencepostError {
+  static override readonly code: string = "unavailable";
+}
+
+export class Overloaded extends Unavailable {
+  static override readonly code = "overloaded";
+}
+
+export class Draining extends Unavailable {
+  static override readonly code = "draining";
+}
+
+/** The broker has no room. */
+export class Full extends Unavailable {
+  static override readonly code = "full";
+}
+
+/** A wait reached its `timeout`. The task goes on. */
+export class Timeout extends FencepostError {
+  static override readonly code = "timeout";
+}
+
+/** An awaited task ended without a result. */
+export class TaskError extends FencepostError {
+  constructor(
+    readonly taskId: string,
+    state: string,
+    /** The task's own `error`. */
+    readonly reason: string,
+  ) {
+    super(`task ${taskId} ${state === "cancelled" ? "was cancelled" : state}: ${reason}`);
+  }
+}
+
+export class TaskFailed extends TaskError {
+  static override readonly code = "task_failed";
+}
+
+export class TaskCancelled extends TaskError {
+  static override readonly code = "task_cancelled";
+}
+
+export class TaskExpired extends TaskError {
+  static override readonly code = "task_expired";
+}

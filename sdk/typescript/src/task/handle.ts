@@ -1,0 +1,91 @@
+import { follow, list } from "../http/streams.js";
+import type { Transport } from "../http/transport.js";
+import { poll } from "../http/waits.js";
+import type { Abortable, TimeoutOptions } from "../options.js";
+import type { Checkpoint, StepStatus, Task } from "../types.js";
+import { body, segment } from "../wire.js";
+import { readCheckpoint, writeCheckpoint } from "./checkpoint.js";
+import { FencedTask } from "./fenced.js";
+import { isFinal, resultOf } from "./outcome.js";
+
+/** What happened to a step whose outcome is unknown. Runs count from 1. */
+export type Settlement = { result: unknown } | { notDoneRun: number };
+
+/** A task, by its id. It works in any process. */
+export class TaskHandle<R = unknown> {
+  readonly #transport: Transport;
+  readonly #path: string;
+  readonly id: string;
+
+  /** @internal */
+  constructor(transport: Transport, id: string) {
+    this.#transport = transport;
+    this.#path = `/v1/tasks/${segment("a task's id", id)}`;
+    this.id = id;
+  }
+
+  /** The task as it stands. */
+  status(): Promise<Task<R>> {
+    return this.#transport.call({ method: "GET", path: this.#path });
+  }
+
+  /** The task once it has ended, however it ended, or as it stands at the timeout. */
+  async wait(options: TimeoutOptions = {}): Promise<Task<R>> {
+    const request = () => ({ method: "GET", path: this.#path }) as const;
+    return poll<Task<R>>(this.#transport, options, request, isFinal);
+  }
+
+  /** Its result, or a `TaskFailed`, `TaskCancelled`, `TaskExpired` or `Timeout` error. */
+  async result(options?: TimeoutOptions): Promise<R> {
+    return resultOf(await this.wait(options));
+  }
+
+  /** The task, without its payload, now and at each change until it has ended. */
+  follow({ signal }: Abortable = {}): AsyncGenerator<Task<R>, void> {
+    return follow<Task<R>>(this.#transport, `${this.#path}/events`, "task", signal, isFinal);
+  }
+
+  /** Ends it, and stops its handler. */
+  cancel(): Promise<Task<R>> {
+    return this.#change("cancel", (task) => task.state === "cancelled");
+  }
+
+  /** Queues a failed, cancelled or expired task again. */
+  async retry(): Promise<Task<R>> {
+    const { generation } = await this.status();
+    return this.#change("retry", (task) => task.generation > generation);
+  }
+
+  steps({ signal }: Abortable = {}): AsyncGenerator<StepStatus, void> {
+    return list(this.#transport, `${this.#path}/steps`, signal);
+  }
+
+  /** Says what became of a step whose outcome is unknown, and retries the task if it has failed. */
+  async settleStep(name: string, settlement: Settlement): Promise<Task<R>> {
+    const path = `${this.#path}/steps/${segment("a step's name", name)}/settle`;
+    return this.#transport.call({ method: "POST", path, body: body(settlement) });
+  }
+
+  checkpoint(): Promise<Checkpoint | undefined> {
+    return readCheckpoint(this.#transport, { path: this.#path });
+  }
+
+  /** Replaces the checkpoint while no worker holds the task. */
+  saveCheckpoint(checkpoint: Checkpoint): Promise<void> {
+    return writeCheckpoint(this.#transport, { path: this.#path }, checkpoint);
+  }
+
+  /** Acts for the attempt that has this fence. */
+  under(fence: number): FencedTask {
+    return new FencedTask(this.#transport, this.id, fence);
+  }
+
+  #change(verb: string, landed: (task: Task<R>) => boolean): Promise<Task<R>> {
+    const inDoubt = async (): Promise<Task<R> | undefined> => {
+      const task = await this.status();
+      return landed(task) ? task : undefined;
+    };
+    const path = `${this.#path}/${verb}`;
+    return this.#transport.call({ method: "POST", path, body: "{}", inDoubt });
+  }
+}

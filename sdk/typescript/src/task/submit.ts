@@ -1,0 +1,51 @@
+import type { Duration } from "../duration.js";
+import type { Request, Transport } from "../http/transport.js";
+import { poll } from "../http/waits.js";
+import type { Abortable, KeyOptions, RetryOptions, TimeoutOptions } from "../options.js";
+import type { State } from "../types.js";
+import { body } from "../wire.js";
+import { TaskHandle } from "./handle.js";
+import { isFinal, type Outcome, resultOf } from "./outcome.js";
+
+export interface SubmitOptions extends KeyOptions, RetryOptions, Abortable {
+  /** How long after its submission the task expires. */
+  deadline?: Duration | undefined;
+  delay?: Duration | undefined;
+  /** Tasks with the same key run at most `concurrencyLimit` at once, by default one. */
+  concurrencyKey?: string | undefined;
+  concurrencyLimit?: number | undefined;
+}
+
+export interface Submitted<R = unknown> extends TaskHandle<R> {
+  /** Whether the task was there already, perhaps from a try of this call whose reply was lost. */
+  readonly duplicate: boolean;
+  /** Its state when it was submitted. */
+  readonly state: State;
+}
+
+function submission(subject: string, payload: unknown, options: object): Request {
+  return { method: "POST", path: "/v1/tasks", body: body({ ...options, subject, payload }) };
+}
+
+export async function submit<R>(
+  transport: Transport,
+  subject: string,
+  payload: unknown,
+  { signal, ...options }: SubmitOptions,
+): Promise<Submitted<R>> {
+  const request = { ...submission(subject, payload, options), signal };
+  const { id, duplicate, state } = await transport.call<Submitted>(request);
+  return Object.assign(new TaskHandle<R>(transport, id), { duplicate, state });
+}
+
+export async function submitAndWait<R>(
+  transport: Transport,
+  subject: string,
+  payload: unknown,
+  { signal, timeout, ...options }: SubmitOptions & TimeoutOptions,
+): Promise<R> {
+  const first = submission(subject, payload, options);
+  const request = (last: Outcome<R> | undefined): Request =>
+    last ? { method: "GET", path: `/v1/tasks/${last.id}` } : first;
+  return resultOf(await poll<Outcome<R>>(transport, { signal, timeout }, request, isFinal));
+}

@@ -1,0 +1,133 @@
+// What the sidecar reports. Times are the broker's.
+
+export type State =
+  | "queued"
+  | "running"
+  | "waiting"
+  | "succeeded"
+  | "failed"
+  | "cancelled"
+  | "expired";
+
+export interface Task<R = unknown> {
+  id: string;
+  subject: string;
+  /** For a subscriber group's task: the event that it handles. */
+  event?: Origin;
+  state: State;
+  /** The attempts charged since it was submitted or last retried, a running one included. */
+  attempts: number;
+  maxAttempts: number;
+  /** 1, and one more for each explicit retry. */
+  generation: number;
+  submittedAt: Date;
+  updatedAt: Date;
+  deadline: Date;
+  notBefore?: Date;
+  holder?: string;
+  leaseExpiresAt?: Date;
+  fence?: number;
+  progress?: unknown;
+  payload?: unknown;
+  result?: R;
+  error?: string;
+  history: FailedAttempt[];
+}
+
+export interface Origin {
+  id: string;
+  group: string;
+}
+
+export interface FailedAttempt {
+  generation: number;
+  attempt: number;
+  fence: number;
+  holder: string;
+  startedAt: Date;
+  endedAt: Date;
+  cause: string;
+  reason: string;
+}
+
+export interface StepStatus {
+  name: string;
+  state: "running" | "done" | "unfinished" | "not_done" | "unknown";
+  unsafeToRepeat: boolean;
+  idempotencyKey: string;
+  runs: number;
+  fence: number;
+  settled: boolean;
+  startedAt: Date;
+  updatedAt: Date;
+  result?: unknown;
+  error?: string;
+}
+
+/** Where a task's work stands: enough for another owner to carry on. */
+export interface Checkpoint {
+  phase: string;
+  nextAction?: string | undefined;
+  outputs?: Record<string, { value: unknown } | { path: string; sha256: string }> | undefined;
+}
+
+export interface Holding {
+  holder: string;
+  fence: number;
+  since: Date;
+  expiresAt: Date;
+}
+
+export interface LeaseStatus {
+  name: string;
+  /** The highest fence issued. */
+  fence: number;
+  holders: Holding[];
+  waiting: number;
+}
+
+export interface Group {
+  name: string;
+  pattern: string;
+  onlyNew: boolean;
+  createdAt: Date;
+  attempts: number;
+  attemptTimeout?: string;
+  backoff: [first: string, longest: string];
+  taskSubject: string;
+}
+
+export interface EventStatus {
+  id: string;
+  topic: string;
+  publishedAt: Date;
+  /** Whether every group has handled it. False if no group takes it. */
+  acknowledged: boolean;
+  groups: { group: string; state: State; attempts: number; task?: string; error?: string }[];
+  missing?: string[];
+}
+
+export interface LogEntry<T = unknown> {
+  version: number;
+  author: string;
+  at: Date;
+  value: T;
+}
+
+export interface BarrierStatus {
+  name: string;
+  state: "open" | "complete" | "expired";
+  parties: number;
+  openedAt: Date;
+  deadline: Date;
+  arrivals: { party: string; at: Date; value?: unknown }[];
+  missing: string[];
+}
+
+export interface Namespace {
+  name: string;
+  replicas: number;
+  partitions: number;
+  retention: string;
+  maxPayloadBytes: number;
+}

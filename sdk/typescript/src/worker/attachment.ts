@@ -1,0 +1,72 @@
+import { Unavailable } from "../errors.js";
+import type { Endpoint } from "../http/endpoint.js";
+import type { Reply, ServerEvent } from "../http/reply.js";
+import type { Request, Transport } from "../http/transport.js";
+import { sharedController } from "../time.js";
+import { Batcher } from "./batcher.js";
+import type { Grip } from "./reports.js";
+
+const TAKE_MAX = 1000;
+
+/** A worker's open stream to one sidecar, which renews its leases until the stream is closed. */
+export class Attachment {
+  readonly #left = sharedController();
+  readonly #takes = new Batcher(TAKE_MAX, async (tasks: Grip[]) => {
+    return (await this.#post<{ taken: boolean[] }>("take", JSON.stringify({ tasks }))).taken;
+  });
+
+  private constructor(
+    private readonly transport: Transport,
+    private readonly reply: Reply,
+    private readonly worker: string,
+    readonly events: AsyncIterable<ServerEvent>,
+  ) {}
+
+  static open(
+    transport: Transport,
+    request: Pick<Request, "body" | "signal" | "patienceMs">,
+  ): Promise<Attachment> {
+    const attach = { ...request, method: "POST", path: "/v1/workers", lasting: true } as const;
+    return transport.open(attach, async (reply) => {
+      const events = reply.events();
+      const first = await events.next();
+      if (first.done) throw new Unavailable("the sidecar ended the stream before it had begun");
+      return new Attachment(
+        transport,
+        reply,
+        (first.value.data as { worker: string }).worker,
+        events,
+      );
+    });
+  }
+
+  get endpoint(): Endpoint {
+    return this.reply.endpoint;
+  }
+
+  /** Whether the offer is ours to start, or `undefined` if the sidecar cannot say. */
+  take({ id, fence }: Grip): Promise<boolean | undefined> {
+    return this.#takes.add({ id, fence }).catch(() => undefined);
+  }
+
+  /** Asks for no more offers. If that fails the stream ends too, and the next one is drained. */
+  drain(): void {
+    this.#post("drain", "{}").catch(() => {});
+  }
+
+  /** Stops asking this sidecar anything, but keeps the stream open. */
+  leave(): void {
+    this.#left.abort();
+  }
+
+  close(): void {
+    this.leave();
+    this.reply.close();
+  }
+
+  #post<T>(verb: string, body: string): Promise<T> {
+    const path = `/v1/workers/${encodeURIComponent(this.worker)}/${verb}`;
+    const here = { prefer: this.endpoint, pinned: true, signal: this.#left.signal };
+    return this.transport.call({ ...here, method: "POST", path, body });
+  }
+}

@@ -1,0 +1,55 @@
+import type { Transport } from "../http/transport.js";
+import { Owner } from "../task/owner.js";
+import type { Origin } from "../types.js";
+import type { Progress } from "./progress.js";
+import type { Delivery } from "./source.js";
+
+/**
+ * Its return value is the task's result. What it throws fails the attempt, except `GiveUp`,
+ * `Postpone` and `Held`.
+ */
+export type Handler<P = unknown> = (payload: P, attempt: Attempt) => unknown;
+
+/** One run of a handler on one task. */
+export class Attempt extends Owner {
+  /** What the task was submitted to. For a subscriber, the event's topic. */
+  readonly subject: string;
+  /** Which attempt this is, from 1. A postponed attempt's number is used again. */
+  readonly number: number;
+  /** When the task expires, by the broker's clock. */
+  readonly deadline: Date;
+  /** For a subscriber: the event that it is handling. */
+  readonly event: Origin | undefined;
+  readonly #stop: AbortController;
+  readonly #progress: Progress;
+
+  /** @internal */
+  constructor(
+    transport: Transport,
+    delivery: Delivery,
+    sending: { signal: AbortSignal; patienceMs: number },
+    stop: AbortController,
+    progress: Progress,
+  ) {
+    super(transport, delivery.id, delivery.fence, sending);
+    this.subject = delivery.subject;
+    this.number = delivery.attempt;
+    this.deadline = delivery.deadline;
+    this.event = delivery.event;
+    this.#stop = stop;
+    this.#progress = progress;
+  }
+
+  /** Aborts with a `Stopped` error when the handler should stop. Its result then doesn't count. */
+  get signal(): AbortSignal {
+    return this.#stop.signal;
+  }
+
+  /**
+   * Reports progress, of up to 8 KiB. A bad value throws at once, and the promise never rejects.
+   * Await it only before blocking the event loop, which would hold the report back.
+   */
+  progress(report: unknown): Promise<void> {
+    return this.#progress.report(report);
+  }
+}

@@ -1,0 +1,73 @@
+import { Stopped, type StopReason } from "../errors.js";
+import type { Transport } from "../http/transport.js";
+import { type Verdict, verdictOn } from "../task/verdict.js";
+import { Attempt, type Handler } from "./attempt.js";
+import { Progress } from "./progress.js";
+import type { Reports } from "./reports.js";
+import type { Delivery } from "./source.js";
+
+/** What all of a worker's jobs share. */
+export interface Crew {
+  transport: Transport;
+  reports: Reports;
+  handler: Handler;
+  /** Aborts when the worker has ended. */
+  signal: AbortSignal;
+}
+
+/** A task from its offer until its report is stored. */
+export class Job {
+  /** Whether the lease is ours to keep: the offer was confirmed, and no stop has come. */
+  holding = false;
+  #stopped = false;
+  #abandon = (): void => {};
+  readonly #stop = new AbortController();
+
+  constructor(
+    private readonly crew: Crew,
+    readonly delivery: Delivery,
+  ) {}
+
+  /** `taken` is the sidecar's answer to taking the offer, or `undefined` if there was none. */
+  async run(taken: boolean | undefined): Promise<void> {
+    if (taken === false) return;
+    const { transport, reports } = this.crew;
+    const patienceMs = Math.max(transport.retryForMs, Number(this.delivery.deadline) - Date.now());
+    let verdict: Verdict | undefined;
+    if (taken && !this.#stopped) {
+      this.holding = true;
+      verdict = await new Promise((resolve) => {
+        this.#abandon = () => resolve(undefined);
+        void this.#handle(patienceMs).then(resolve);
+      });
+    }
+    // After a shutdown this gives the task back. After any other stop it only frees the slot.
+    if (this.#stopped) verdict = undefined;
+    await reports.store(this.delivery, verdict ?? { postpone: 0 }, patienceMs);
+  }
+
+  stop(reason: StopReason): void {
+    this.#stopped = true;
+    if (reason !== "shutdown") this.holding = false;
+    this.#stop.abort(new Stopped(`the attempt on ${this.delivery.id} was stopped`, reason));
+  }
+
+  /** Stops waiting for a handler that ignores its signal. */
+  abandon(): void {
+    this.#abandon();
+  }
+
+  async #handle(patienceMs: number): Promise<Verdict> {
+    const { transport, handler, signal } = this.crew;
+    const { delivery } = this;
+    const progress = new Progress(transport, delivery, signal);
+    const attempt = new Attempt(transport, delivery, { signal, patienceMs }, this.#stop, progress);
+    try {
+      return { result: await handler(delivery.payload, attempt) };
+    } catch (thrown) {
+      return verdictOn(thrown);
+    } finally {
+      await progress.sent;
+    }
+  }
+}
