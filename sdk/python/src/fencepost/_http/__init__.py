@@ -1,0 +1,1 @@
+"""Requests to the sidecar. Its coroutines run on the SDK's own loop."""

@@ -1,0 +1,102 @@
+"""Options that several methods share, and their form on the wire."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+from ._content import members, strings
+from ._duration import Duration, spell, spell_backoff
+from ._errors import invalid
+
+
+class KeyOptions(TypedDict, total=False):
+    """What makes two submissions or publications the same. By default, their content."""
+
+    key: str | None
+    key_fields: Iterable[str] | None
+    scope: str | None
+
+
+class RetryOptions(TypedDict, total=False):
+    """How often and how soon a task is tried."""
+
+    attempts: int | None
+    attempt_timeout: Duration | None
+    backoff: tuple[Duration, Duration] | None
+
+
+class SubmitOptions(KeyOptions, RetryOptions, total=False):
+    """The options of `submit`."""
+
+    deadline: Duration | None
+    delay: Duration | None
+    concurrency_key: str | None
+    concurrency_limit: int | None
+
+
+class GroupOptions(RetryOptions, total=False):
+    """The options of a subscriber group."""
+
+    only_new: bool
+
+
+class ClaimOptions(TypedDict, total=False):
+    """The terms on which tasks are taken."""
+
+    lease: Duration | None
+    name: str | None
+    semaphores: Mapping[str, int]
+    rate_limits: Mapping[str, tuple[int, Duration]]
+
+
+class WorkerOptions(ClaimOptions, total=False):
+    """The options of a worker."""
+
+    concurrency: int
+    progress_timeout: Duration | None
+    drain_timeout: Duration
+
+
+class SubscribeOptions(WorkerOptions, GroupOptions, total=False):
+    """The options of a subscriber and its group."""
+
+
+_DURATIONS = ("attempt_timeout", "deadline", "delay")
+
+
+def known(options: Mapping[str, Any], kind: Any) -> None:
+    for name in options:
+        if name not in kind.__annotations__:
+            choices = ", ".join(sorted(kind.__annotations__))
+            raise TypeError(f"there is no option {name!r}; the options are {choices}")
+
+
+def only(options: Mapping[str, Any], kind: Any) -> Any:
+    return {name: value for name, value in options.items() if name in kind.__annotations__}
+
+
+def wire(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
+    known(options, kind)
+    fields = {name: value for name, value in options.items() if value is not None}
+    for name, value in fields.items():
+        if name in _DURATIONS:
+            fields[name] = spell(name, value)
+        elif name == "backoff":
+            fields[name] = spell_backoff(value)
+        elif name == "key_fields":
+            fields[name] = strings(name, value)
+    return fields
+
+
+def source(subject: str, options: ClaimOptions) -> str:
+    rates = {}
+    for name, rate in options.get("rate_limits", {}).items():
+        if not isinstance(rate, tuple | list) or len(rate) != 2:
+            raise invalid("rate_limits", f"must give {name!r} a count and a period, not {rate!r}")
+        rates[name] = {"count": rate[0], "per": spell("rate_limits", rate[1])}
+    return members(
+        subject=subject,
+        lease=spell("lease", options.get("lease")),
+        name=options.get("name"),
+        semaphores=dict(options.get("semaphores", {})) or None,
+        rate_limits=rates or None,
+    )

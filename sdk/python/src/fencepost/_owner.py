@@ -1,0 +1,162 @@
+"""What the holder of a task's fence can do, in any process."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import asdict
+from datetime import datetime
+from functools import cached_property
+from time import time
+from typing import Any, TypeAlias, TypeVar, overload
+
+from ._content import NOTHING, checked, content, members, read, segment, sendable
+from ._duration import Duration, spell
+from ._http.transport import Request, Transport
+from ._models import Checkpoint, File, Origin, parse, parse_time
+from ._modes import Async, Handle, M, Sync, drive, operation
+from ._steps import Effect, Steps
+
+T = TypeVar("T")
+StepFunction: TypeAlias = Callable[[], T] | Callable[[Effect], T]
+
+
+class Checkpoints(Handle[M]):
+    """A task's checkpoint."""
+
+    def __init__(self, transport: Transport, mode: type[M], id: str, fence: int | None) -> None:
+        super().__init__(transport, mode)
+        self.id = id
+        self._fence = fence
+
+    @cached_property
+    def _path(self) -> str:
+        return f"/v1/tasks/{segment('id', self.id)}"
+
+    def _patience(self) -> float:
+        return self._transport.retry_for
+
+    @operation
+    async def checkpoint(self) -> Checkpoint | None:
+        """The latest checkpoint, if one was saved."""
+        request = Request("GET", f"{self._path}/checkpoint", retry_for=self._patience())
+        if (saved := (await self._send(request))["checkpoint"]) is None:
+            return None
+        outputs = {
+            name: output["value"] if "value" in output else parse(File, output)
+            for name, output in (saved.get("outputs") or {}).items()
+        }
+        return Checkpoint(saved["phase"], outputs, saved.get("next_action"))
+
+    @operation
+    async def save_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """Replaces the checkpoint. While a worker holds the task, only that worker can."""
+        outputs = {
+            name: asdict(output) if isinstance(output, File) else {"value": output}
+            for name, output in checkpoint.outputs.items()
+        }
+        saved = {**vars(checkpoint), "version": 1, "outputs": outputs}
+        body = members(checkpoint=saved, fence=self._fence)
+        path = f"{self._path}/checkpoint"
+        await self._send(Request("PUT", path, body, retry_for=self._patience()))
+
+
+class Owner(Checkpoints[M]):
+    """A task under one attempt's fence."""
+
+    def __init__(self, transport: Transport, mode: type[M], id: str, fence: int) -> None:
+        super().__init__(transport, mode, id, fence)
+        self.fence: int = checked("fence", fence)
+        self._steps = Steps(self, self._path, fence, self._patience)
+
+    @overload
+    def step(
+        self: "Owner[Sync]",
+        name: str,
+        function: StepFunction[T],
+        *,
+        input: Any = None,
+        unsafe_to_repeat: bool = False,
+    ) -> T: ...
+    @overload
+    async def step(
+        self: "Owner[Async]",
+        name: str,
+        function: StepFunction[Awaitable[T]],
+        *,
+        input: Any = None,
+        unsafe_to_repeat: bool = False,
+    ) -> T: ...
+    @overload
+    async def step(
+        self: "Owner[Async]",
+        name: str,
+        function: StepFunction[T],
+        *,
+        input: Any = None,
+        unsafe_to_repeat: bool = False,
+    ) -> T: ...
+    def step(
+        self,
+        name: str,
+        function: StepFunction[Any],
+        *,
+        input: Any = None,
+        unsafe_to_repeat: bool = False,
+    ) -> Any:
+        """Returns the step's recorded result, or else calls `function` and records what it returns.
+
+        The function may take an `Effect`. A step with other `input` than before fails the task. One
+        that is `unsafe_to_repeat` fails it, instead of running again, when its outcome is unknown.
+        """
+        work = self._steps.run(name, function, input, unsafe_to_repeat)
+        return drive(work) if self._mode is Sync else work
+
+    def _about(self, verb: str, *encoded: str, **options: Any) -> Request:
+        body = members(*encoded, fence=self.fence, **options)
+        return Request("POST", f"{self._path}/{verb}", body, urgent=True)
+
+
+class Claimed(Owner[M]):
+    """An attempt, with what the sidecar said of it when it was claimed."""
+
+    def __init__(self, transport: Transport, mode: type[M], claim: Mapping[str, Any]) -> None:
+        super().__init__(transport, mode, claim["id"], claim["fence"])
+        self.subject: str = claim["subject"]
+        """The task's subject, or the event's topic."""
+        self.number: int = claim["attempt"]
+        """Which attempt this is, from 1."""
+        self.deadline: datetime = parse_time(claim["deadline"])
+        self.event = parse(Origin, claim["event"]) if claim.get("event") else None
+
+    def _patience(self) -> float:
+        return max(self.deadline.timestamp() - time(), self._transport.retry_for)
+
+
+class Reporter(Owner[M]):
+    """An attempt that is renewed and ended by hand. Each call is `Stale` once it has moved on."""
+
+    @operation
+    async def heartbeat(self, progress: Any = NOTHING) -> None:
+        """Renews the lease."""
+        await self._send(self._about("heartbeat", content("progress", progress)))
+
+    @operation
+    async def complete(self, result: Any = None) -> None:
+        """Stores the task's result."""
+        await self._send(self._about("complete", content("result", result)))
+
+    @operation
+    async def fail(self, error: str, *, retry: bool = True) -> None:
+        """Fails the attempt, or without `retry`, the task."""
+        await self._send(self._about("fail", error=sendable(error), retry=retry))
+
+    @operation
+    async def postpone(self, delay: Duration = 0) -> None:
+        """Queues the task again, with no attempt charged."""
+        await self._send(self._about("postpone", delay=spell("delay", delay)))
+
+
+class Claim(Claimed[M], Reporter[M]):
+    """A task taken with no worker. It lasts only while you call `heartbeat`."""
+
+    def __init__(self, transport: Transport, mode: type[M], claim: Mapping[str, Any]) -> None:
+        super().__init__(transport, mode, claim)
+        self.payload: Any = read(claim, "payload")

@@ -1,0 +1,50 @@
+"""A log that many agents write and read in one order."""
+
+import secrets
+from collections.abc import AsyncGenerator
+from functools import partial
+from typing import Any
+
+from ._content import content, members, segment
+from ._http.streams import follow, listing
+from ._http.transport import Request, Transport
+from ._models import LogEntry, parse
+from ._modes import Handle, M, operation, streaming
+
+
+class SharedLog(Handle[M]):
+    """A shared log. Its versions are 1, 2, 3 and so on."""
+
+    def __init__(self, transport: Transport, mode: type[M], name: str, author: str | None) -> None:
+        super().__init__(transport, mode)
+        self.name, self._author = name, author
+        self._path = f"/v1/logs/{segment('name', name)}"
+
+    @operation
+    async def append(self, value: Any, *, if_version: int | None = None) -> int:
+        """Adds an entry, and returns its version. With `if_version`, may raise `WrongVersion`."""
+        entry = members(content("value", value), author=self._author, if_version=if_version)
+        # A repeat looks for its first try among the entries after this version.
+        after = await self._head() if if_version is None else if_version
+        body = members(entry, call=secrets.token_hex(16), after=after)
+        return int((await self._send(Request("POST", f"{self._path}/entries", body)))["version"])
+
+    @operation
+    async def head(self) -> int:
+        """The latest version; 0 for an empty log."""
+        return await self._head()
+
+    @streaming
+    def entries(self, first: int = 1, last: int | None = None) -> AsyncGenerator[LogEntry, None]:
+        """The entries from `first` to `last` or the head, both included."""
+        request = Request("GET", f"{self._path}/entries", query=[("from", first), ("to", last)])
+        return self._items(listing(self._transport, request), partial(parse, LogEntry))
+
+    @streaming
+    def follow(self, first: int = 1) -> AsyncGenerator[LogEntry, None]:
+        """Every entry from `first` on, once and in order, as it comes."""
+        request = Request("GET", f"{self._path}/events", query=[("from", first)])
+        return self._items(follow(self._transport, request, "entry"), partial(parse, LogEntry))
+
+    async def _head(self) -> int:
+        return int((await self._send(Request("GET", self._path)))["version"])

@@ -1,0 +1,119 @@
+"""Runs a step's effect between its two requests."""
+
+import asyncio
+import secrets
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from ._arity import takes
+from ._content import content, describe, members, read, segment
+from ._errors import Conflict, InvalidInput, NotFound, Stale, TooLarge, WrongState
+from ._http.transport import Request
+from ._http.waits import await_turn, until
+from ._modes import Handle
+from ._verdicts import GiveUp
+
+Turn = Future[Request | None]
+"""Ends with a call of a step. Holds its closing request, if the sidecar has yet to get that."""
+
+
+class Effect:
+    """What a step's function is given."""
+
+    def __init__(self, idempotency_key: str) -> None:
+        self.idempotency_key = idempotency_key
+        """For the outside service. It is the same in every attempt of this step of this task."""
+        self._did_nothing = False
+
+    def did_nothing(self) -> None:
+        """Vouches that the error about to be raised left the outside world unchanged."""
+        self._did_nothing = True
+
+
+class Steps:
+    """The steps of one attempt. Calls of one name take turns, across threads and loops."""
+
+    def __init__(
+        self, handle: Handle[Any], path: str, fence: int, patience: Callable[[], float]
+    ) -> None:
+        self._handle, self._path, self._fence, self._patience = handle, path, fence, patience
+        self._lock = threading.Lock()
+        self._latest: dict[str, Turn] = {}
+
+    async def run(self, name: str, function: Callable[..., Any], input: Any, unsafe: bool) -> Any:
+        path = f"{self._path}/steps/{segment('name', name)}"
+        terms = members(content("input", input), unsafe_to_repeat=unsafe)
+        wants_effect = takes(function, 0, "effect")
+        call = _Call(self._handle, path, self._fence, self._patience())
+        mine = Turn()
+        with self._lock:
+            before, self._latest[name] = self._latest.get(name), mine
+        if before:
+            try:
+                call.owed = await self._handle._io(_end_of(before))
+            except BaseException:
+                before.add_done_callback(lambda ended: mine.set_result(ended.result()))
+                raise
+        try:
+            return await call.run(terms, function if wants_effect else lambda _: function())
+        finally:
+            with self._lock:
+                if self._latest[name] is mine and not call.owed:
+                    del self._latest[name]
+            mine.set_result(call.owed)
+
+
+async def _end_of(turn: Turn) -> Request | None:
+    return await asyncio.shield(asyncio.wrap_future(turn))
+
+
+class _Call:
+    """One call of a step. If it is interrupted, the next call sends what it still owes."""
+
+    def __init__(self, handle: Handle[Any], path: str, fence: int, patience: float) -> None:
+        self._handle, self._path, self._patience = handle, path, patience
+        self._caller = members(fence=fence, call=secrets.token_hex(16))
+        self.owed: Request | None = None
+
+    async def run(self, terms: str, function: Callable[[Effect], Any]) -> Any:
+        # The earlier call may never have begun. If it matters why not, `begin` says so too.
+        with suppress(NotFound, WrongState, Conflict, Stale, InvalidInput, TooLarge):
+            await self._pay()
+        self._owe_failure("the call was interrupted before its effect", did_nothing=True)
+        begin, send = self._request("begin", terms), self._handle._transport.send
+        begun = await self._handle._io(await_turn(begin, until("wait", self._patience), send))
+        if begun["recorded"]:
+            self.owed = None
+            return read(begun, "result")
+
+        effect = Effect(begun["idempotency_key"])
+        self._owe_failure("the call was interrupted")
+        try:
+            value = await self._handle._mode._resolve(function(effect))
+        except Exception as error:
+            self._owe_failure(describe(error), did_nothing=effect._did_nothing)
+            await self._pay()
+            raise
+        try:
+            self.owed = self._request("complete", content("result", value))
+            # The first run returns the record too, so that it sees what a replay would.
+            return read(await self._pay(), "result")
+        except (InvalidInput, TooLarge) as error:
+            self._owe_failure(reason := f"bad step result: {error}")
+            await self._pay()
+            raise GiveUp(reason) from error
+
+    def _request(self, verb: str, body: str) -> Request:
+        body = f"{self._caller},{body}"
+        return Request("POST", f"{self._path}/{verb}", body, retry_for=self._patience)
+
+    def _owe_failure(self, reason: str, *, did_nothing: bool = False) -> None:
+        self.owed = self._request("fail", members(error=reason, did_nothing=did_nothing))
+
+    async def _pay(self) -> Any:
+        reply = self.owed and await self._handle._send(self.owed)
+        self.owed = None
+        return reply

@@ -1,0 +1,220 @@
+"""A worker's life on the SDK's loop: it attaches, takes, reports and drains."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from .._content import members, segment
+from .._errors import FencepostError, Unavailable
+from .._http.endpoint import Endpoint
+from .._http.streams import Events, Silent
+from .._http.transport import Request, Transport
+from .._runtime import log, runtime
+from .._signal import Signal
+from .._verdicts import Postpone, Retry, verdict
+from .attempt import BaseAttempt
+from .offers import Offers
+from .plan import Plan
+from .reports import Reports
+from .runners import Coroutines, Job, Runner, Threads
+
+_GRACE = 5.0
+_HAND_BACK = verdict(Postpone())
+
+
+class Agent:
+    def __init__(self, transport: Transport, plan: Plan) -> None:
+        self._transport, self._plan = transport, plan
+        self.runtime = runtime()
+        kind = Coroutines if plan.handler.is_async else Threads
+        self._runner: Runner = kind(plan.handler, plan.concurrency, self._handler_ended)
+        self._reports = Reports(transport, self._forget)
+        # An attempt is known from its offer until its report is stored.
+        self._known: dict[tuple[str, int], BaseAttempt[Any]] = {}
+        self._unstarted: set[BaseAttempt[Any]] = set()
+        self._running: set[BaseAttempt[Any]] = set()
+        self._changed = asyncio.Event()
+        self._offers: Offers | None = None
+        self._attachment: asyncio.Task[None] | None = None
+        self._stopping: asyncio.Task[None] | None = None
+        self._patient = True
+        self.ended = Signal()
+        self.error: Exception | None = None
+
+    async def start(self) -> None:
+        response, endpoint = await self._transport.open(self._request(None))
+        if self._stopping:
+            return response.close()
+        self._attachment = self.runtime.spawn(self._stay_attached(Events(response), endpoint))
+
+    def stop(self, timeout: float | None = None) -> None:
+        """Drains. A later call can only shorten the wait."""
+        limit = self._plan.drain_timeout if timeout is None else timeout
+        self.runtime.loop.call_later(limit, self._lose_patience)
+        self._stopping = self._stopping or self.runtime.spawn(self._drain())
+
+    def _request(self, retry_for: float | None) -> Request:
+        held = [{"id": of.id, "fence": of.fence} for of in self._known.values() if self._holds(of)]
+        body = members(self._plan.terms, holding=held)
+        # To give up on an attachment that holds tasks would be to die, so it has no time limit.
+        return Request("POST", "/v1/workers", body, retry_for=retry_for, patient=bool(held))
+
+    def _holds(self, attempt: BaseAttempt[Any]) -> bool:
+        return not attempt.cancelled and attempt not in self._unstarted
+
+    async def _stay_attached(self, events: Events, endpoint: Endpoint) -> None:
+        try:
+            while await self._listen(events, endpoint):
+                await asyncio.sleep(0.05)
+                response, endpoint = await self._transport.open(self._request(math.inf))
+                events = Events(response)
+            self.stop()
+        except Exception as error:
+            log.error("a worker has to stop: %s", error)
+            self.error = error
+            self.stop(0)
+
+    async def _listen(self, events: Events, endpoint: Endpoint) -> bool:
+        """Serves one attachment, and says whether to attach again."""
+        taker: asyncio.Task[None] | None = None
+        silent = False
+        try:
+            while True:
+                event, data = await events.next()
+                if event == "task":
+                    self._offered(self._plan.handler.job(self._transport, data))
+                elif event == "stop" and (attempt := self._known.get((data["id"], data["fence"]))):
+                    self._interrupt(attempt, data["reason"])
+                elif event == "attached":
+                    path = f"/v1/workers/{segment('worker', data['worker'])}"
+                    self._offers = Offers(self._transport, endpoint, path)
+                    taker = self.runtime.spawn(self._take(self._offers))
+                elif event == "draining":
+                    self._transport.avoid(endpoint)
+                elif event == "end" and (self._stopping or data["reason"] != "drained"):
+                    return False
+        except Unavailable as error:
+            log.warning("a worker lost its sidecar, and will attach again: %s", error)
+            self._transport.avoid(endpoint)
+            silent = isinstance(error, Silent)
+            return True
+        finally:
+            if taker:
+                taker.cancel()
+            self._refuse_offers()
+            self._offers = None
+            if silent:
+                self.runtime.spawn(self._close_when_idle(events, set(self._known)))
+            else:
+                events.close()
+
+    async def _close_when_idle(self, events: Events, held: set[tuple[str, int]]) -> None:
+        """A frozen sidecar that woke to a closed stream would give the running tasks away."""
+        try:
+            await self._until(lambda: held.isdisjoint(self._known))
+        finally:
+            events.close()
+
+    def _offered(self, job: Job) -> None:
+        attempt = job[0]
+        self._known[attempt.id, attempt.fence] = attempt
+        self._unstarted.add(attempt)
+        if self._offers and not self._stopping:
+            self._offers.add(job)
+        else:
+            self._reports.add(attempt, _HAND_BACK)
+
+    async def _take(self, offers: Offers) -> None:
+        if self._stopping:
+            return await self._ask_to_drain(offers)
+        try:
+            await offers.take(self._runner, self._taken)
+        except FencepostError as error:
+            log.error("a worker has to stop: %s", error)
+            self.error = error
+            self.stop(_GRACE)
+
+    def _taken(self, jobs: list[Job], taken: list[bool]) -> None:
+        starting = []
+        for job, ours in zip(jobs, taken, strict=True):
+            attempt = job[0]
+            if not ours:
+                self._forget(attempt)
+            elif attempt.cancelled or self._stopping:
+                self._reports.add(attempt, _HAND_BACK)
+            else:
+                self._unstarted.remove(attempt)
+                self._running.add(attempt)
+                starting.append(job)
+        self._runner.start(starting)
+
+    def _refuse_offers(self) -> None:
+        if self._offers:
+            unanswered, self._offers.open = self._offers.open, []
+            for attempt, _ in unanswered:
+                self._reports.add(attempt, _HAND_BACK)
+
+    def _interrupt(self, attempt: BaseAttempt[Any], reason: str) -> None:
+        if not attempt.cancelled:
+            attempt._stop.give(reason)
+            self._runner.interrupt(attempt)
+            self._changed.set()
+
+    def _handler_ended(self, attempt: BaseAttempt[Any], report: str) -> None:
+        if attempt not in self._running:
+            return
+        self._running.remove(attempt)
+        self._changed.set()
+        if attempt.stop_reason in ("shutdown", "lease_lost"):
+            report = _HAND_BACK
+        elif attempt.cancelled:
+            report = verdict(Retry(f"the handler was stopped: {attempt.stop_reason}"))
+        self._reports.add(attempt, report)
+
+    def _forget(self, attempt: BaseAttempt[Any]) -> None:
+        self._known.pop((attempt.id, attempt.fence), None)
+        self._unstarted.discard(attempt)
+        self._changed.set()
+
+    def _lose_patience(self) -> None:
+        self._patient = False
+        self._changed.set()
+
+    async def _ask_to_drain(self, offers: Offers) -> None:
+        with suppress(FencepostError, asyncio.TimeoutError):
+            await asyncio.wait_for(self._transport.send(offers.request("drain")), _GRACE)
+
+    async def _drain(self) -> None:
+        try:
+            if self._offers:
+                await self._ask_to_drain(self._offers)
+            await self._until(
+                lambda: not self._patient or not any(map(self._holds, self._known.values()))
+            )
+            for attempt in self._running:
+                self._interrupt(attempt, "shutdown")
+            await self._until(lambda: not self._running, _GRACE)
+            for attempt in list(self._running):
+                self._handler_ended(attempt, _HAND_BACK)
+            self._refuse_offers()
+            await self._until(lambda: not self._known, _GRACE)
+        finally:
+            if self._attachment:
+                self._attachment.cancel()
+                await asyncio.wait([self._attachment])
+            self._reports.close()
+            self._runner.close()
+            self._known.clear()
+            self._changed.set()
+            self.ended.give("ended")
+
+    async def _until(self, condition: Callable[[], bool], limit: float | None = None) -> None:
+        async def watch() -> None:
+            while not condition():
+                self._changed.clear()
+                await self._changed.wait()
+
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(watch(), limit)

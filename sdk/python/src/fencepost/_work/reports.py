@@ -1,0 +1,110 @@
+"""Sends reports, in batches of whatever piled up while the last batch was out."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine
+from time import time
+from typing import Any
+
+from .._content import members
+from .._errors import FencepostError, InvalidInput, Stale, TooLarge, Unavailable, from_problem
+from .._http.transport import Request, Transport
+from .._runtime import log, runtime
+from .._verdicts import GiveUp, verdict
+from .attempt import BaseAttempt
+
+Report = tuple[BaseAttempt[Any], str]
+
+_BATCH_COUNT = 1000
+_BATCH_CHARACTERS = 64 * 1024
+_MOST_BATCHES = 4
+
+
+class Reports:
+    def __init__(self, transport: Transport, settled: Callable[[BaseAttempt[Any]], None]) -> None:
+        self._transport, self._settled = transport, settled
+        self._queue: deque[Report] = deque()
+        self._senders = 0
+        self._gathering = False
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def add(self, attempt: BaseAttempt[Any], report: str) -> None:
+        if attempt._reporting:
+            self._spawn(self._after_progress(attempt, report))
+        elif len(report) > _BATCH_CHARACTERS:
+            self._spawn(self._send_alone(attempt, report))
+        else:
+            self._queue.append((attempt, report))
+            if self._senders < _MOST_BATCHES and not self._gathering:
+                self._senders, self._gathering = self._senders + 1, True
+                self._spawn(self._send_queued())
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = runtime().spawn(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _after_progress(self, attempt: BaseAttempt[Any], report: str) -> None:
+        if attempt._reporting:
+            await asyncio.wait([attempt._reporting])
+        self.add(attempt, report)
+
+    async def _send_queued(self) -> None:
+        self._gathering = False
+        while self._queue:
+            batch: list[Report] = []
+            size = 0
+            while self._queue and len(batch) < _BATCH_COUNT and size < _BATCH_CHARACTERS:
+                batch.append(self._queue.popleft())
+                size += len(batch[-1][1])
+            await self._send_batch(batch)
+        self._senders -= 1
+
+    async def _send_batch(self, batch: list[Report]) -> None:
+        items = (f"{{{members(report, id=of.id, fence=of.fence)}}}" for of, report in batch)
+        request = Request("POST", "/v1/reports", f'"reports":[{",".join(items)}]', urgent=True)
+        try:
+            problems = (await self._transport.send(request))["problems"]
+            errors = [problem and from_problem(problem) for problem in problems]
+        except FencepostError as error:
+            if len(batch) > 1 and isinstance(error, InvalidInput | TooLarge):
+                for report in batch:  # Find the one that is at fault.
+                    await self._send_batch([report])
+                return
+            errors = [error] * len(batch)
+        for (attempt, text), refusal in zip(batch, errors, strict=True):
+            self._answered(attempt, text, refusal)
+
+    async def _send_alone(self, attempt: BaseAttempt[Any], report: str) -> None:
+        if not _is_result(report):
+            return await self._send_batch([(attempt, report)])
+        try:
+            await self._transport.send(attempt._about("complete", report))
+        except FencepostError as error:
+            return self._answered(attempt, report, error)
+        self._settled(attempt)
+
+    def _answered(
+        self, attempt: BaseAttempt[Any], report: str, error: FencepostError | None
+    ) -> None:
+        if isinstance(error, Unavailable) and time() < attempt.deadline.timestamp():
+            log.warning("cannot report on %s yet: %s", attempt.id, error)
+            self._spawn(self._send_later(attempt, report))
+        elif isinstance(error, InvalidInput | TooLarge) and _is_result(report):
+            self.add(attempt, verdict(GiveUp(f"bad result: {error}")))
+        else:
+            if error and not isinstance(error, Stale):
+                log.error("cannot report on %s: %s", attempt.id, error)
+            self._settled(attempt)
+
+    async def _send_later(self, attempt: BaseAttempt[Any], report: str) -> None:
+        await asyncio.sleep(1)
+        self.add(attempt, report)
+
+
+def _is_result(report: str) -> bool:
+    return report.startswith('"result')

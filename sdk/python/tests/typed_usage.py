@@ -1,0 +1,42 @@
+"""Checked by mypy, never run: each mode's methods have the types that its users need."""
+
+from typing_extensions import assert_type
+
+from fencepost import (
+    Async,
+    AsyncAttempt,
+    AsyncClient,
+    Attempt,
+    Client,
+    HeldLease,
+    Permit,
+    Sync,
+    Task,
+    TaskHandle,
+)
+
+
+def blocking(client: Client, attempt: Attempt) -> None:
+    task = assert_type(client.submit("a", 1, key="k", deadline="1h"), TaskHandle[Sync])
+    assert_type(task.wait(5), Task)
+    assert_type(next(task.follow()), Task)
+    assert_type(attempt.step("s", lambda: 1), int)
+    assert_type(attempt.step("s", lambda effect: effect.idempotency_key), str)
+    with client.lease("a") as lease:
+        assert_type(lease, HeldLease[Sync])
+    client.submit("a", 1, dedline="1h")  # type: ignore[call-arg]
+
+
+async def awaiting(client: AsyncClient, attempt: AsyncAttempt) -> None:
+    async def effect() -> int:
+        return 1
+
+    task = assert_type(await client.submit("a", 1), TaskHandle[Async])
+    assert_type(await task.wait(5), Task)
+    assert_type(await anext(task.follow()), Task)
+    assert_type(await attempt.step("s", effect), int)
+    assert_type(await attempt.step("s", lambda: "plain"), str)
+    async with client.semaphore("a", 2) as permit:
+        assert_type(permit, Permit[Async])
+    with client.lease("a"):  # type: ignore[misc]
+        pass
