@@ -45,6 +45,14 @@ impl Client {
         self.store.flush().await;
     }
 
+    /// Asks the broker whether the namespace is there and answers, as a readiness check does.
+    ///
+    /// Unlike other calls, it fails as `Unavailable` at once while the connection is down. It fails
+    /// as `Timeout` if the broker is connected but a bucket stays silent for `limit`.
+    pub async fn check(&self, limit: Duration) -> Result<()> {
+        self.store.check(limit).await
+    }
+
     /// The namespace's settings, as last read.
     pub fn namespace(&self) -> NamespaceInfo {
         self.store.config().info(self.store.namespace.as_str())

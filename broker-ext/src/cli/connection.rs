@@ -78,6 +78,15 @@ impl Connection {
             .with(all.js_domain, ClientBuilder::jetstream_domain))
     }
 
+    /// Takes a server and a namespace that neither a flag nor a variable gives.
+    pub fn or(&self, server: Option<String>, namespace: Option<String>) -> Self {
+        Self {
+            server: self.server.clone().or_else(|| text("NATS_URL")).or(server),
+            namespace: self.namespace.clone().or_else(|| text("FENCEPOST_NAMESPACE")).or(namespace),
+            ..self.clone()
+        }
+    }
+
     pub fn namespace(&self) -> String {
         let given = self.namespace.clone().or_else(|| text("FENCEPOST_NAMESPACE"));
         given.unwrap_or_else(|| "default".to_owned())

@@ -11,53 +11,76 @@ use serde_json::json;
 use super::connection::DEFAULT_PORT;
 use super::signals::Signals;
 use super::{Global, output};
+use crate::sidecar::{Address, Flags, Settings, Sidecar};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to keep the data
     #[arg(long, value_name = "DIR", default_value = ".fencepost")]
     data: PathBuf,
-    /// The port on 127.0.0.1; 0 picks a free one
+    /// The broker's port on 127.0.0.1; 0 picks a free one
     #[arg(long, value_name = "N", default_value_t = DEFAULT_PORT)]
     port: u16,
+    #[command(flatten)]
+    sidecar: Flags,
 }
 
-pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+pub async fn run(Args { data, port, sidecar }: Args, global: &Global) -> Result<ExitCode> {
     let mut signals = Signals::stop_or_hangup()?;
-    let namespace = global.connection.namespace();
-    let Some(started) = signals.interrupt(start(&args, &namespace)).await else {
+    let mut settings = Settings::load(sidecar)?;
+    let namespace = global.connection.or(None, settings.namespace.take()).namespace();
+    // Another port is the way to run a second `dev`, so it must not need the first one's sidecar port.
+    settings.address.get_or_insert(match port {
+        0 => Address::FREE,
+        DEFAULT_PORT => Address::Tcp(Address::DEFAULT),
+        _ => Address::DefaultOrFree,
+    });
+    let options = Options::new().data_dir(&data).port(port).sync_always(true);
+    let Some(started) = signals.interrupt(start(options, &namespace, settings)).await else {
         return Ok(ExitCode::SUCCESS);
     };
-    let mut broker = started?;
-    announce(&broker, &namespace, global.json)?;
-    if let Some(death) = signals.interrupt(broker.exited()).await {
-        return Err(death);
+    let (mut broker, mut sidecar) = started?;
+    announce(&broker, sidecar.url(), &namespace, global.json)?;
+    tokio::select! {
+        biased;
+        () = signals.next() => {}
+        death = broker.exited() => return Err(death),
+        failure = sidecar.failed() => return Err(failure),
     }
-    // After a second signal, dropping the broker kills it.
+    super::sidecar::stop(sidecar, &mut signals).await;
+    // After another signal, dropping the broker kills it.
     signals.interrupt(broker.stop()).await.transpose()?;
-    output::note(format!("Stopped. The data stays in {}.", args.data.display()));
+    output::note(format!("Stopped. The data stays in {}.", data.display()));
     Ok(ExitCode::SUCCESS)
 }
 
-async fn start(args: &Args, namespace: &str) -> Result<Broker> {
-    let options = Options::new().data_dir(&args.data).port(args.port).sync_always(true);
+async fn start(options: Options, namespace: &str, settings: Settings) -> Result<(Broker, Sidecar)> {
     let broker = options.start().await?;
     let builder = Client::builder().servers(broker.url()).namespace(namespace);
-    builder.init(NamespaceOptions::new()).await?;
-    Ok(broker)
+    builder.clone().init(NamespaceOptions::new()).await?;
+    Ok((broker, Sidecar::start(settings, builder).await?))
 }
 
-fn announce(broker: &Broker, namespace: &str, json: bool) -> Result<()> {
+fn announce(broker: &Broker, sidecar: &str, namespace: &str, json: bool) -> Result<()> {
     let url = broker.url();
     let data = std::path::absolute(broker.data_dir())?.display().to_string();
     if json {
-        let pid = broker.pid();
-        let ready = json!({"url": url, "namespace": namespace, "data": data, "broker_pid": pid});
-        return output::print_json(&ready);
+        return output::print_json(&json!({
+            "url": url,
+            "sidecar": sidecar,
+            "namespace": namespace,
+            "data": data,
+            "broker_pid": broker.pid(),
+        }));
     }
     output::print(url)?;
     output::note(format!("The namespace {namespace} is ready, with its data in {data}."));
-    output::note_lines("Ctrl-C stops the broker. In another terminal, try:\n");
+    output::note(format!("The sidecar serves Python, TypeScript and curl at {sidecar}."));
+    output::note_lines("Ctrl-C stops both. In another terminal, try:\n");
+    let is_default = sidecar == format!("http://{}", Address::DEFAULT);
+    if !is_default || std::env::var_os("FENCEPOST_URL").is_some() {
+        output::note(format!("  export FENCEPOST_URL={sidecar}"));
+    }
     if broker.port() != DEFAULT_PORT || std::env::var_os("NATS_URL").is_some() {
         output::note(format!("  export NATS_URL={url}"));
     }
@@ -67,5 +90,9 @@ fn announce(broker: &Broker, namespace: &str, json: bool) -> Result<()> {
     output::note("  fencepost work shout -- tr a-z A-Z &");
     output::note(r#"  fencepost submit shout '"hello"' --wait"#);
     output::note("  fencepost task list");
+    if sidecar.starts_with("http") {
+        let task = r#"{"subject": "shout", "payload": "hi", "wait": "10s"}"#;
+        output::note(format!("  curl {sidecar}/v1/tasks -d '{task}'"));
+    }
     Ok(())
 }

@@ -62,10 +62,10 @@ struct Global {
 enum Command {
     /// Show three failures, on a bare JetStream queue and on Fencepost
     Demo,
-    /// Run a local broker with a namespace; the data outlives it
+    /// Run a local broker with a namespace and a sidecar; the data outlives it
     Dev(dev::Args),
     /// Serve agents in any language over HTTP
-    Sidecar(sidecar::Args),
+    Sidecar(crate::sidecar::Flags),
     /// Create the namespace, or apply the flags given to it; safe to repeat
     Init(init::Args),
     /// Print the id that a submission would get, with no broker

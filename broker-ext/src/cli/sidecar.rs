@@ -1,27 +1,38 @@
 //! `fencepost sidecar`
 
-use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
+use serde_json::json;
 
+use super::signals::Signals;
 use super::{Global, output};
-use crate::sidecar::{App, router};
+use crate::sidecar::{Flags, Settings, Sidecar};
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The address to listen on
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7411")]
-    listen: SocketAddr,
+pub async fn run(flags: Flags, global: &Global) -> Result<ExitCode> {
+    let mut signals = Signals::stop()?;
+    let mut settings = Settings::load(flags)?;
+    let broker = global.connection.or(settings.server.take(), settings.namespace.take());
+    let start = Sidecar::start(settings, broker.builder()?);
+    let Some(started) = signals.interrupt(start).await else { return Ok(ExitCode::SUCCESS) };
+    let mut sidecar = started?;
+    if global.json {
+        output::print_json(&json!({"url": sidecar.url()}))?;
+    } else {
+        output::print(sidecar.url())?;
+    }
+    if let Some(failure) = signals.interrupt(sidecar.failed()).await {
+        return Err(failure);
+    }
+    stop(sidecar, &mut signals).await;
+    Ok(ExitCode::SUCCESS)
 }
 
-pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let app = App::default();
-    _ = app.client.set(global.connection.connect().await?);
-    let listener = TcpListener::bind(args.listen).await?;
-    output::print(format!("http://{}", listener.local_addr()?))?;
-    axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), router(app)).await?;
-    Ok(ExitCode::SUCCESS)
+/// Drains, unless another signal comes, and then closes.
+pub async fn stop(sidecar: Sidecar, signals: &mut Signals) {
+    if sidecar.has_work() {
+        output::note("Draining: running tasks may finish. Signal again to stop now.");
+    }
+    signals.interrupt(sidecar.drain()).await;
+    sidecar.close().await;
 }

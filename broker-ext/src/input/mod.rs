@@ -9,8 +9,10 @@ mod lines;
 mod payload;
 mod source;
 mod split;
+mod whole;
 
 pub use lines::{Line, Lines};
 pub use payload::{read_bytes, read_payload};
 pub use source::Source;
 pub use split::LineError;
+pub use whole::{decode_text, read_text_file};

@@ -6,6 +6,8 @@ use fencepost_client::Client;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::broker::Health;
+use super::metrics::Metrics;
 use super::problem::{Code, Problem, Result};
 
 pub type App = Arc<Shared>;
@@ -21,6 +23,8 @@ pub struct Shared {
     pub closing: CancellationToken,
     /// The claims and workers that a drain waits for.
     pub work: TaskTracker,
+    pub health: Health,
+    pub metrics: Metrics,
 }
 
 impl Shared {

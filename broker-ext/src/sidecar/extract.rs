@@ -3,7 +3,6 @@
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
-use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::App;
@@ -22,12 +21,27 @@ impl<T: DeserializeOwned> FromRequest<App> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &App) -> Result<Self> {
-        let bytes = axum::body::to_bytes(request.into_body(), 128 << 20).await;
-        parse(&bytes.map_err(|cause| Problem::new(Code::TooLarge, cause.to_string()))?).map(Self)
+        // The gate has read it already, within its limits.
+        let bytes = axum::body::to_bytes(request.into_body(), usize::MAX).await.unwrap_or_default();
+        parse(&bytes).or_else(|problem| parse_as_saved(&bytes, problem)).map(Self)
     }
 }
 
-fn parse<T: DeserializeOwned>(bytes: &Bytes) -> Result<T> {
+/// Tries a refused body as a file that an editor or a shell has saved, and curl has sent.
+fn parse_as_saved<T: DeserializeOwned>(bytes: &[u8], problem: Problem) -> Result<T> {
+    let refuse = |what| Problem::new(Code::InvalidInput, format!("the body is {what}"));
+    let is_utf16 = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+    match fencepost::input::decode_text(bytes) {
+        Ok(text) if text.as_bytes() == bytes => Err(problem),
+        Ok(text) if !is_utf16 || text.trim_start().starts_with('{') => parse(text.as_bytes()),
+        Err(what) if !is_utf16 => Err(refuse(what)),
+        _ => Err(refuse(
+            "damaged UTF-16, as `curl -d @FILE` sends it: use --data-binary, or save it as UTF-8",
+        )),
+    }
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let text = match bytes.trim_ascii() {
         [] => b"{}",
         text @ [b'{', ..] => text,

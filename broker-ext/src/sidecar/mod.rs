@@ -5,12 +5,27 @@
 
 mod access;
 mod app;
+mod body;
+mod broker;
+mod connection;
 mod extract;
+mod gate;
+mod listen;
+mod load;
+mod metrics;
 mod openapi;
+mod origin;
 mod problem;
 mod routes;
+mod server;
+mod settings;
+mod stall;
 mod streams;
+mod tls;
+mod tokens;
 mod wire;
 
 pub use self::app::App;
-pub use self::routes::router;
+pub use self::listen::Address;
+pub use self::server::Sidecar;
+pub use self::settings::{Flags, Settings};

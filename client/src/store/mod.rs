@@ -178,6 +178,23 @@ impl Store {
         _ = tokio::time::timeout(Duration::from_secs(1), self.api.link.nats.flush()).await;
     }
 
+    /// Reads a small key from the leader of each bucket of records.
+    pub async fn check(&self, limit: Duration) -> Result<()> {
+        if !self.api.link.is_connected() {
+            return Err(Error::new(ErrorKind::Unavailable, "the connection to the broker is down"));
+        }
+        let buckets = self.partitions.iter().chain([&self.lasting]);
+        let reads = futures::future::try_join_all(buckets.map(|bucket| bucket.get(CONFIG_KEY)));
+        match tokio::time::timeout(limit, reads).await {
+            Ok(Ok(_)) => Ok(()),
+            Ok(Err(cause)) if cause.kind() != ErrorKind::Unavailable => Err(cause),
+            _ => {
+                let message = "the broker does not answer: it is frozen, overloaded or leaderless";
+                Err(Error::new(ErrorKind::Timeout, message))
+            }
+        }
+    }
+
     async fn refresh(&self) -> Result<()> {
         self.api.stream_info(&self.lasting.stream).await?;
         if let Some(config) = decode_config(&self.lasting.get(CONFIG_KEY).await?)? {

@@ -1,5 +1,6 @@
 //! The handlers, one module for each resource. The OpenAPI document is generated from them.
 
+mod health;
 mod shapes;
 mod submit;
 mod tasks;
@@ -17,7 +18,7 @@ use super::{App, openapi};
 type Routes = OpenApiRouter<App>;
 
 pub fn router(app: App) -> Router {
-    let resources = [submit::routes(), tasks::routes()];
+    let resources = [health::routes(), submit::routes(), tasks::routes()];
     let all = resources.into_iter().fold(Routes::with_openapi(openapi::base()), Routes::merge);
     let (router, mut document) = all.split_for_parts();
     openapi::add_problems(&mut document);
