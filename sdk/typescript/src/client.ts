@@ -53,10 +53,9 @@ export class Client {
       retryFor = "1m",
       connectTimeout = "3s",
     }: ClientOptions = typeof options === "string" ? { url: options } : options;
-    const headers = authorization(token);
     this.#transport = new Transport(
       endpoints(url, ca),
-      () => headers,
+      authorization(token),
       millis("retryFor", retryFor),
       millis("connectTimeout", connectTimeout),
     );

@@ -29,19 +29,22 @@ export class EventHandle {
   }
 
   /** Which groups have handled it. */
-  status(options: EventOptions = {}): Promise<EventStatus> {
-    return this.wait({ ...options, timeout: 0 });
+  async status(options: EventOptions = {}): Promise<EventStatus> {
+    return this.#transport.call(this.#ask(options));
   }
 
   /** Its status once every group's task has ended, or at the timeout. */
   async wait(options: EventOptions & TimeoutOptions = {}): Promise<EventStatus> {
-    const request = { method: "GET", path: this.#path + query({ group: options.groups }) } as const;
     const over = ({ groups }: EventStatus): boolean => groups.every(isFinal);
-    return poll(this.#transport, options, () => request, over);
+    return poll(this.#transport, options, () => this.#ask(options), over);
   }
 
   async payload<P = unknown>(): Promise<P> {
     const path = `${this.#path}/payload`;
     return (await this.#transport.call<{ payload: P }>({ method: "GET", path })).payload;
+  }
+
+  #ask({ groups }: EventOptions): { method: "GET"; path: string } {
+    return { method: "GET", path: this.#path + query({ group: groups }) };
   }
 }

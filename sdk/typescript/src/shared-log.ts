@@ -3,7 +3,7 @@ import { follow, list } from "./http/streams.js";
 import type { Transport } from "./http/transport.js";
 import type { Abortable } from "./options.js";
 import type { LogEntry } from "./types.js";
-import { body, merge, query, segment } from "./wire.js";
+import { body, query, segment } from "./wire.js";
 
 export interface SharedLogOptions {
   /** Shown with this handle's entries. */
@@ -15,8 +15,9 @@ export interface AppendOptions extends SharedLogOptions, Abortable {
   ifVersion?: number | undefined;
 }
 
-/** The sidecar searches from a known version for an append's first try, so it should be recent. */
-const RECENT_MS = 1000;
+interface Versioned {
+  version: number;
+}
 
 /** A memory that many agents write and read in one order. Versions count from 1. */
 export class SharedLog<T = unknown> {
@@ -24,7 +25,6 @@ export class SharedLog<T = unknown> {
   readonly #transport: Transport;
   readonly #path: string;
   readonly #options: SharedLogOptions;
-  #known = { version: 0, at: -Infinity };
 
   /** @internal */
   constructor(transport: Transport, name: string, options: SharedLogOptions) {
@@ -36,16 +36,14 @@ export class SharedLog<T = unknown> {
 
   /** Adds one entry, however often the request is repeated, and gives its version. */
   async append(value: T, { signal, ...options }: AppendOptions = {}): Promise<number> {
-    const entry = body({ ...this.#options, ...options, value, call: randomUUID() });
-    const recent = performance.now() - this.#known.at < RECENT_MS;
-    const text = merge(entry, body({ after: recent ? this.#known.version : await this.head() }));
+    const text = body({ ...this.#options, ...options, value, call: randomUUID() });
     const request = { method: "POST", path: `${this.#path}/entries`, body: text, signal } as const;
-    return this.#learn(await this.#transport.call(request));
+    return (await this.#transport.call<Versioned>(request)).version;
   }
 
   /** The latest version. */
   async head(): Promise<number> {
-    return this.#learn(await this.#transport.call({ method: "GET", path: this.#path }));
+    return (await this.#transport.call<Versioned>({ method: "GET", path: this.#path })).version;
   }
 
   /** The entries `from` one version `to` another, both included. By default, all. */
@@ -65,10 +63,5 @@ export class SharedLog<T = unknown> {
     from = 1,
   }: Abortable & { from?: number | undefined } = {}): AsyncGenerator<LogEntry<T>, void> {
     return follow(this.#transport, `${this.#path}/events${query({ from })}`, "entry", signal);
-  }
-
-  #learn({ version }: { version: number }): number {
-    this.#known = { version, at: performance.now() };
-    return version;
   }
 }

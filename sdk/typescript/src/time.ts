@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 
 const SLICE_MS = 250;
+const READ_MS = 10;
 
 /**
  * Calls `ring` after `ms` in which the event loop ran, and returns a function that cancels it.
@@ -16,6 +17,18 @@ export function alarm(ms: number, ring: () => void): () => void {
   };
   arm(ms);
   return () => clearTimeout(timer);
+}
+
+/** An alarm that counts blocked time too, but on waking lets the sockets be read before it rings. */
+export function wallAlarm(ms: number, ring: () => void): () => void {
+  let cancel = (): void => clearTimeout(timer);
+  const timer = setTimeout(
+    () => {
+      cancel = alarm(READ_MS, ring);
+    },
+    Math.max(0, ms - READ_MS),
+  );
+  return () => cancel();
 }
 
 /** Calls `react` once the signal aborts, and returns a function that stops listening. */

@@ -87,7 +87,8 @@ export class PostgresGuard {
           // Above READ COMMITTED, a commit that we waited for outdates our snapshot.
           if (sqlState(error) !== "40001") throw error;
           if (performance.now() > end) throw busy(resource, this.#waitMs, error);
-          await this.#query(session, resource, "ROLLBACK AND CHAIN");
+          // After an error, `ROLLBACK AND CHAIN` would forget the isolation level.
+          await this.#query(session, resource, `ROLLBACK; ${this.#begin}`);
         }
       }
       return block(session);

@@ -21,6 +21,8 @@ export interface ServerEvent {
 export class Reply {
   /** When the sidecar was last heard, by `performance.now()`. */
   heardAt = 0;
+  /** How long the body may pause. */
+  silenceMs = SILENCE_MS;
   #incoming: Incoming = { status: 0, retryAfter: null, chunks: () => [] };
   #finished = false;
   readonly #controller = new AbortController();
@@ -82,9 +84,9 @@ export class Reply {
   }
 
   /** Whole lines. One that the end of the body cuts short is dropped. */
-  async *lines(silenceMs = SILENCE_MS): AsyncGenerator<string> {
+  async *lines(): AsyncGenerator<string> {
     let start = "";
-    for await (const text of this.#texts(silenceMs)) {
+    for await (const text of this.#texts()) {
       const lines = text.split("\n");
       lines[0] = start + lines[0];
       start = lines.pop() ?? "";
@@ -93,9 +95,10 @@ export class Reply {
   }
 
   /** Server-sent events. A `problem` event is thrown. */
-  async *events(silenceMs = STREAM_SILENCE_MS): AsyncGenerator<ServerEvent> {
+  async *events(): AsyncGenerator<ServerEvent> {
+    this.silenceMs = STREAM_SILENCE_MS;
     let fields = new Map<string, string>();
-    for await (const line of this.lines(silenceMs)) {
+    for await (const line of this.lines()) {
       const colon = line.indexOf(":");
       if (colon > 0) fields.set(line.slice(0, colon), line.slice(colon + 1).trimStart());
       if (line !== "") continue;
@@ -109,16 +112,16 @@ export class Reply {
 
   async #whole(): Promise<string> {
     let whole = "";
-    for await (const text of this.#texts(SILENCE_MS)) whole += text;
+    for await (const text of this.#texts()) whole += text;
     return whole;
   }
 
-  async *#texts(silenceMs: number): AsyncGenerator<string> {
+  async *#texts(): AsyncGenerator<string> {
     const body = this.#incoming.chunks();
     const chunks = Array.isArray(body) ? body.values() : body[Symbol.asyncIterator]();
     const decoder = new TextDecoder();
     for (;;) {
-      const chunk = await this.#hear(silenceMs, Promise.resolve(chunks.next()));
+      const chunk = await this.#hear(this.silenceMs, Promise.resolve(chunks.next()));
       if (chunk.done) break;
       yield decoder.decode(chunk.value, { stream: true });
     }

@@ -4,7 +4,29 @@ import { Corrupt, type FencepostError, Unavailable, Unsupported } from "../error
 import { fromProblem, type Problem } from "../problem.js";
 import { present } from "../wire.js";
 import { Backoff } from "./backoff.js";
-import type { Transport } from "./transport.js";
+import type { Reply, ServerEvent } from "./reply.js";
+import type { Request, Transport } from "./transport.js";
+
+/** A stream that holds something for as long as it is open, and its first event. */
+export interface Opened {
+  reply: Reply;
+  first: ServerEvent;
+  events: AsyncIterable<ServerEvent>;
+}
+
+export function openEvents(
+  transport: Transport,
+  request: Omit<Request, "method">,
+  silenceMs?: number,
+): Promise<Opened> {
+  return transport.open({ ...request, method: "POST", lasting: true }, async (reply) => {
+    const events = reply.events();
+    const first = await events.next();
+    if (first.done) throw new Unavailable("the sidecar ended the stream before it had begun");
+    reply.silenceMs = silenceMs ?? reply.silenceMs;
+    return { reply, events, first: first.value };
+  });
+}
 
 /** An unreadable record hides no others: the first is thrown once the rest has been listed. */
 export async function* list<T>(
@@ -50,6 +72,7 @@ export async function* follow<T>(
     try {
       if (reply.status === 204) return;
       for await (const event of reply.events()) {
+        if (event.name === "unreadable") throw fromProblem(event.data as Problem);
         if (event.name !== name) continue;
         if (event.id !== undefined) headers["last-event-id"] = event.id;
         yield event.data as T;

@@ -43,7 +43,7 @@ export class Transport {
 
   constructor(
     readonly endpoints: Endpoint[],
-    private readonly headers: () => Record<string, string>,
+    private readonly headers: Record<string, string>,
     readonly retryForMs: number,
     readonly connectTimeoutMs: number,
   ) {}
@@ -118,7 +118,7 @@ export class Transport {
     const waitMs = Math.ceil(request.waitMs?.() ?? 0);
     if (waitMs > 0 && body !== undefined) body = merge(body, `{"wait":"${waitMs}ms"}`);
     else if (waitMs > 0) path += `${path.includes("?") ? "&" : "?"}wait=${waitMs}ms`;
-    const headers = { ...this.headers(), ...request.headers };
+    const headers = { ...this.headers, ...request.headers };
     if (body !== undefined) headers["content-type"] = "application/json";
     const lasting = request.lasting === true || waitMs > FETCH_WAIT_MS_MAX;
     const silenceMs = waitMs + SILENCE_MS + Math.ceil((body?.length ?? 0) * UPLOAD_MS_PER_CHAR);

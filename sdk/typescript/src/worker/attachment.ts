@@ -1,6 +1,6 @@
-import { Unavailable } from "../errors.js";
 import type { Endpoint } from "../http/endpoint.js";
 import type { Reply, ServerEvent } from "../http/reply.js";
+import { openEvents } from "../http/streams.js";
 import type { Request, Transport } from "../http/transport.js";
 import { sharedController } from "../time.js";
 import { Batcher } from "./batcher.js";
@@ -22,22 +22,15 @@ export class Attachment {
     readonly events: AsyncIterable<ServerEvent>,
   ) {}
 
-  static open(
+  static async open(
     transport: Transport,
     request: Pick<Request, "body" | "signal" | "patienceMs">,
   ): Promise<Attachment> {
-    const attach = { ...request, method: "POST", path: "/v1/workers", lasting: true } as const;
-    return transport.open(attach, async (reply) => {
-      const events = reply.events();
-      const first = await events.next();
-      if (first.done) throw new Unavailable("the sidecar ended the stream before it had begun");
-      return new Attachment(
-        transport,
-        reply,
-        (first.value.data as { worker: string }).worker,
-        events,
-      );
+    const { reply, first, events } = await openEvents(transport, {
+      ...request,
+      path: "/v1/workers",
     });
+    return new Attachment(transport, reply, (first.data as { worker: string }).worker, events);
   }
 
   get endpoint(): Endpoint {

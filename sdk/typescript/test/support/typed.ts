@@ -1,0 +1,30 @@
+// Compiled against the installed package, and never run.
+
+import { type Client, PostgresGuard, TaskFailed } from "fencepost";
+import { startDev } from "fencepost/testing";
+
+interface Session {
+  query(text: string, values?: unknown[]): Promise<{ rows: { n: number }[] }>;
+}
+interface Pool extends Session {
+  totalCount: number;
+  connect(): Promise<Session & { release(): void }>;
+  connect(callback: () => void): void;
+}
+
+export async function use(session: Session, pool: Pool): Promise<number | string> {
+  const client: Client = (await startDev()).client;
+  await client.serve("a", (n: number, attempt) => attempt.step("s", () => n * attempt.fence));
+  // @ts-expect-error: there is no such option.
+  await client.submit("a", 1, { atempts: 1 });
+  // @ts-expect-error: a scoped lease releases itself.
+  await client.lease("l").hold((lease) => lease.release());
+  const count = async (db: Session): Promise<number> => (await db.query("")).rows[0].n;
+  await new PostgresGuard().transaction(session, "r", 1, (db) => count(db));
+  await new PostgresGuard().transaction(pool, "r", 1n, (db) => count(db));
+  try {
+    return await client.submitAndWait<number>("a", 1, { timeout: "1s" });
+  } catch (error) {
+    return error instanceof TaskFailed ? error.reason : 0;
+  }
+}
