@@ -1,6 +1,7 @@
-import type { Duration } from "./duration.js";
+import { type Duration, millis } from "./duration.js";
+import { NotFound } from "./errors.js";
 import type { Transport } from "./http/transport.js";
-import { poll } from "./http/waits.js";
+import { countdown, poll } from "./http/waits.js";
 import type { TimeoutOptions } from "./options.js";
 import type { BarrierStatus } from "./types.js";
 import { body, segment } from "./wire.js";
@@ -45,10 +46,20 @@ export class Barrier {
     return this.#transport.call({ method: "GET", path: this.#path });
   }
 
-  /** The barrier once it is complete or expired, or as it stands at the timeout. */
-  async wait(options: TimeoutOptions = {}): Promise<BarrierStatus> {
+  /**
+   * The barrier once it is complete or expired, or as it stands at the timeout. Only with a timeout
+   * does it also wait for the barrier to be opened.
+   */
+  async wait({ timeout, signal }: TimeoutOptions = {}): Promise<BarrierStatus> {
     const request = { method: "GET", path: this.#path } as const;
     const over = ({ state }: BarrierStatus): boolean => state !== "open";
-    return poll(this.#transport, options, () => request, over);
+    if (timeout === undefined) await this.#transport.call({ ...request, signal });
+    for (const left = countdown(millis("timeout", timeout ?? Infinity)); ; ) {
+      try {
+        return await poll(this.#transport, { timeout: left(), signal }, () => request, over);
+      } catch (error) {
+        if (!(error instanceof NotFound) || left() === 0) throw error;
+      }
+    }
   }
 }

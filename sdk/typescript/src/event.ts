@@ -33,9 +33,10 @@ export class EventHandle {
     return this.#transport.call(this.#ask(options));
   }
 
-  /** Its status once every group's task has ended, or at the timeout. */
+  /** Its status once every group's task has ended, or at the timeout. It waits for a group too. */
   async wait(options: EventOptions & TimeoutOptions = {}): Promise<EventStatus> {
-    const over = ({ groups }: EventStatus): boolean => groups.every(isFinal);
+    const over = ({ groups, missing = [] }: EventStatus): boolean =>
+      groups.length > 0 && missing.length === 0 && groups.every(isFinal);
     return poll(this.#transport, options, () => this.#ask(options), over);
   }
 

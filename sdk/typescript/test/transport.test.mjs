@@ -36,11 +36,11 @@ test("TLS with a private CA and a token", async (t) => {
   const folder = scratch();
   const [ca, key, file] = ["cert.pem", "key.pem", "token"].map((name) => join(folder, name));
   const make =
-    "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
+    "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
   await run("openssl", [...make.split(" "), "-out", ca, "-keyout", key]);
   const token = "a-token-that-is-long-enough-for-a-test";
   writeFileSync(file, token, { mode: 0o600 });
-  const flags = ["--tls-cert", ca, "--tls-key", key, "--token-file", file];
+  const flags = ["--https-cert", ca, "--https-key", key, "--token-file", file];
   const { url } = await startSidecar(t, dev, "--listen", "127.0.0.1:0", ...flags);
 
   await roundTrip(new Client({ url, ca, token: `\ufeff${token}\r\n` }), "tls");

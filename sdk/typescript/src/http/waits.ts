@@ -23,11 +23,12 @@ export function poll<T>(
   { timeout = Infinity, signal: outer }: TimeoutOptions,
   request: (last: T | undefined) => Request,
   over: (answer: T) => boolean,
+  graceMs = GRACE_MS,
 ): Promise<T> {
   const timeoutMs = millis("timeout", timeout);
   const left = countdown(timeoutMs);
   const late = (): Error => new Timeout(`the sidecar gave no answer within ${timeoutMs} ms`);
-  return bounded(timeoutMs + GRACE_MS, outer, late, async (signal) => {
+  return bounded(timeoutMs + graceMs, outer, late, async (signal) => {
     const waitMs = (): number => Math.min(left(), POLL_MS);
     for (let answer: T | undefined; ; ) {
       answer = await transport.call<T>({ ...request(answer), waitMs, signal });

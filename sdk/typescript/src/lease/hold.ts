@@ -88,7 +88,7 @@ export class Hold {
   }
 
   async #keep(): Promise<void> {
-    const { transport, silenceMs } = this;
+    const { transport } = this;
     const { signal } = this.#over;
     const resume = { path: `${this.path}/hold`, body: body({ fence: this.fence }), signal };
     for (;;) {
@@ -97,7 +97,11 @@ export class Hold {
       if (this.#reason || this.#releasing) return;
       const { reply } = this.opened;
       transport.after(reply.endpoint);
-      this.opened = await openEvents(transport, { ...resume, patienceMs: Infinity }, silenceMs);
+      this.opened = await openEvents(
+        transport,
+        { ...resume, patienceMs: Infinity },
+        this.silenceMs,
+      );
       // Only now: closing the newest stream releases.
       reply.close();
     }

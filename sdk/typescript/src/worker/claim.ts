@@ -1,3 +1,4 @@
+import { millis } from "../duration.js";
 import type { Transport } from "../http/transport.js";
 import { poll } from "../http/waits.js";
 import type { WaitOptions } from "../options.js";
@@ -16,7 +17,14 @@ export async function claim<P>(
   { wait = 0, signal, ...options }: ClaimOptions,
 ): Promise<Claim<P> | undefined> {
   const request = { method: "POST", path: "/v1/claims", body: source(subject, options) } as const;
-  const waiting = { timeout: wait, signal };
-  const found = await poll<Delivery<P> | undefined>(transport, waiting, () => request, Boolean);
+  // The wait is for a task. An outage is waited out as for any other call.
+  const waiting = { timeout: millis("wait", wait), signal };
+  const found = await poll<Delivery<P> | undefined>(
+    transport,
+    waiting,
+    () => request,
+    Boolean,
+    Infinity,
+  );
   return found && Object.assign(new FencedTask(transport, found.id, found.fence), found);
 }
