@@ -89,6 +89,11 @@ impl Error {
         Self { field: Some(field), ..self }
     }
 
+    /// The same error in other words.
+    pub(crate) fn reworded(&self, message: String) -> Self {
+        Self { message: message.into(), ..*self }
+    }
+
     /// Whether a write that ended this way is sure never to land.
     pub(crate) fn is_refusal(&self) -> bool {
         self.kind != ErrorKind::Unavailable

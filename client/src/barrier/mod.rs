@@ -139,6 +139,6 @@ impl Barrier {
     }
 
     fn about(&self, cause: &Error) -> Error {
-        Error::new(cause.kind(), format!("barrier {}: {cause}", quote(&self.name)))
+        cause.reworded(format!("barrier {}: {cause}", quote(&self.name)))
     }
 }

@@ -5,6 +5,8 @@ use std::fmt;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
+use super::hold::Hold;
+use super::named::Lease;
 use super::status::{Holding, Named};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::{self, Entry};
@@ -12,7 +14,9 @@ use crate::protocol::layout::value_key;
 use crate::protocol::lease::value::ValueRecord;
 use crate::protocol::lease::{Grant, LeaseRecord};
 use crate::protocol::payload::{Body, FromPayload, IntoPayload};
-use crate::store::{Guarded, Haste, View};
+use crate::protocol::task::record::Nonce;
+use crate::protocol::time::Time;
+use crate::store::{Guarded, Haste, View, nonce};
 
 /// A fence, and the lease's record as its holder last saw it.
 pub(crate) struct Grip {
@@ -54,18 +58,36 @@ impl Grip {
     }
 
     pub async fn renew(&mut self) -> Result<Grant> {
-        let (fence, before) = (self.fence, self.view.revision);
-        let renew = |record: &mut LeaseRecord, now| record.renew(fence, now);
+        let fence = self.fence;
+        self.extend(|record, now| record.renew(fence, now)).await
+    }
+
+    /// Renews it as its new keeper.
+    pub async fn resume(&mut self) -> Result<Grant> {
+        let (fence, token) = (self.fence, nonce());
+        self.extend(|record, now| record.resume(fence, token, now)).await
+    }
+
+    async fn extend(&mut self, renew: impl FnMut(&mut LeaseRecord, Time) -> bool) -> Result<Grant> {
+        let before = self.view.revision;
         self.named.cell.update(&mut self.view, Haste::Urgent, renew).await?;
         self.unsettled &= self.view.revision == before;
         self.grant().cloned()
     }
 
     pub async fn release(&mut self) -> Result<()> {
-        let (token, mut parked) = (self.grant()?.token, Vec::new());
+        self.release_as(None).await
+    }
+
+    /// Given a `keeper`'s token, this does nothing once another process has resumed the grant.
+    pub async fn release_as(&mut self, keeper: Option<Nonce>) -> Result<()> {
+        let (fence, mut parked) = (self.grant()?.fence, Vec::new());
         let release = |record: &mut LeaseRecord, now| {
             parked = record.unpark();
-            record.leave(token, now)
+            match keeper {
+                Some(token) => record.leave(token, now),
+                None => record.release(fence, now),
+            }
         };
         let cell = &self.named.cell;
         cell.update(&mut self.view, Haste::Urgent, release).await?;
@@ -128,7 +150,8 @@ impl Named {
     /// Values never expire, so they cannot go to the object store, which does.
     pub(super) fn pack(&self, value: impl IntoPayload) -> Result<Body> {
         let payload = value.into_payload()?;
-        payload.check_size("value", self.cell.store.message_limit() / 2)?;
+        let limit = self.cell.store.message_limit() / 2;
+        payload.check_size("value", limit).map_err(|cause| cause.about("value"))?;
         Ok(Body::inline(&payload))
     }
 }
@@ -143,8 +166,8 @@ pub(super) fn unpack<T: FromPayload>(body: Option<Body>) -> Result<Option<T>> {
 /// as [`ErrorKind::Stale`] once the fence no longer holds.
 #[derive(Clone)]
 pub struct Fenced {
-    pub(super) named: Result<Named>,
-    pub(super) fence: u64,
+    pub(crate) named: Result<Named>,
+    pub(crate) fence: u64,
 }
 
 impl Fenced {
@@ -162,20 +185,26 @@ impl Fenced {
         self.grip().await?.release().await
     }
 
-    /// See [`Lease::get`](super::Lease::get).
+    /// Renews the lease from this process from now on, as after [`Lease::detach`] or the death of
+    /// the process that took it. Dropping an earlier [`Lease`] of this fence no longer releases it.
+    pub async fn resume(&self) -> Result<Lease> {
+        Hold::resume(self.named.clone()?, self.fence).await.map(Lease)
+    }
+
+    /// See [`Lease::get`].
     pub async fn get<T: FromPayload>(&self, key: &str) -> Result<Option<T>> {
         let key = self.named.as_ref().map_err(Error::clone)?.value_key(key)?;
         unpack(self.grip().await?.get(&key).await?)
     }
 
-    /// See [`Lease::put`](super::Lease::put).
+    /// See [`Lease::put`].
     pub async fn put(&self, key: &str, value: impl IntoPayload) -> Result<()> {
         let named = self.named.as_ref().map_err(Error::clone)?;
         let (key, body) = (named.value_key(key)?, named.pack(value)?);
         self.grip().await?.put(&key, Some(body)).await
     }
 
-    /// See [`Lease::delete`](super::Lease::delete).
+    /// See [`Lease::delete`].
     pub async fn delete(&self, key: &str) -> Result<()> {
         let key = self.named.as_ref().map_err(Error::clone)?.value_key(key)?;
         self.grip().await?.put(&key, None).await

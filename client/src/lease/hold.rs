@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use tokio::sync::{Mutex, SetOnce};
 use tokio::time::sleep;
@@ -13,6 +14,7 @@ use super::fenced::Grip;
 use super::status::Named;
 use crate::error::{ErrorKind, Result};
 use crate::protocol::lease::{Grant, LeaseRecord};
+use crate::protocol::task::record::Nonce;
 use crate::protocol::time::Time;
 use crate::store::{Notices, View};
 
@@ -46,6 +48,7 @@ pub(crate) struct Hold {
 
 struct Inner {
     fence: u64,
+    token: Nonce,
     named: Named,
     /// Renewals and fenced writes take turns, since each renewal moves the revision that guards them.
     grip: Mutex<Grip>,
@@ -66,6 +69,7 @@ impl Hold {
         let renew_at = grant.first_renewal(store.now());
         let inner = Arc::new(Inner {
             fence: grant.fence,
+            token: grant.token,
             grip: Mutex::new(Grip::new(named.clone(), grant.fence, view, false)),
             named,
             good_until: AtomicU64::new(grant.good_until().0),
@@ -77,11 +81,12 @@ impl Hold {
         Self { inner, _keeper: AbortOnDropHandle::new(keeper) }
     }
 
-    /// Takes over the renewals of a grant that another process got.
+    /// Takes over the renewals of a grant that another process got. If that one still has a
+    /// hold on it, dropping that hold no longer gives it back.
     pub async fn resume(named: Named, fence: u64) -> Result<Self> {
         let notices = named.cell.notices().await?;
         let mut grip = Grip::read(named.clone(), fence).await?;
-        let grant = grip.renew().await?;
+        let grant = grip.resume().await?;
         let view = grip.into_view();
         let notices = (view.record.permits == 1).then_some(notices);
         Ok(Self::start(named, grant, view, notices))
@@ -103,6 +108,11 @@ impl Hold {
 
     pub fn loss(&self) -> Option<Loss> {
         self.inner.loss()
+    }
+
+    pub fn remaining(&self) -> Duration {
+        let good_until = Time(self.inner.good_until.load(Ordering::Relaxed));
+        self.loss().map_or(good_until.since(self.named().cell.store.now()), |_| Duration::ZERO)
     }
 
     pub async fn lost(&self) -> Loss {
@@ -148,7 +158,7 @@ impl Hold {
         }
         // Spawned, so that it goes through even if this future is dropped.
         let store = inner.named.cell.store.clone();
-        let release = store.clean_up(inner.give_back());
+        let release = store.clean_up(inner.give_back(None));
         release.await.unwrap_or(Ok(()))
     }
 }
@@ -156,7 +166,8 @@ impl Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         if !self.inner.released.load(Ordering::Relaxed) {
-            self.inner.named.cell.store.clean_up(self.inner.clone().give_back());
+            let give_back = self.inner.clone().give_back(Some(self.inner.token));
+            self.inner.named.cell.store.clean_up(give_back);
         }
     }
 }
@@ -175,8 +186,8 @@ impl Inner {
         _ = self.loss.set(self.loss().unwrap_or(Loss::Broken));
     }
 
-    async fn give_back(self: Arc<Self>) -> Result<()> {
-        self.grip.lock().await.release().await
+    async fn give_back(self: Arc<Self>, keeper: Option<Nonce>) -> Result<()> {
+        self.grip.lock().await.release_as(keeper).await
     }
 
     async fn keep(self: Arc<Self>, renew_at: Option<Time>, notices: Option<Notices>) {

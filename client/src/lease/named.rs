@@ -112,7 +112,7 @@ impl LeaseBuilder {
         // Only the holder that was seen is broken, never its successor.
         let holder = view.record.live(cell.store.now()).next().cloned();
         let evict = |record: &mut LeaseRecord, now| {
-            damaged || holder.as_ref().is_some_and(|grant| record.leave(grant.token, now))
+            damaged || holder.as_ref().is_some_and(|grant| record.release(grant.fence, now))
         };
         cell.update(&mut view, Haste::Urgent, evict).await?;
         Ok(holder.as_ref().map(Holding::from))
@@ -135,7 +135,7 @@ impl LeaseBuilder {
 ///
 /// Dropping it releases it in the background.
 #[must_use = "dropping a lease releases it"]
-pub struct Lease(Hold);
+pub struct Lease(pub(crate) Hold);
 
 impl Lease {
     /// The lease's name.
@@ -157,6 +157,19 @@ impl Lease {
     /// Whether it is lost. It can be lost just after this says no, so only a fence makes a write safe.
     pub fn is_lost(&self) -> bool {
         self.0.loss().is_some()
+    }
+
+    /// How long until it is lost, if no further renewal gets through.
+    pub fn remaining(&self) -> Duration {
+        self.0.remaining()
+    }
+
+    /// Stops renewing it without giving it back, and returns the fence for [`LeaseBuilder::under`].
+    ///
+    /// Renew or resume it within [`remaining`](Self::remaining). For a lease that was just waited
+    /// for, that may be under 3 seconds.
+    pub fn detach(self) -> u64 {
+        self.0.detach()
     }
 
     /// Gives the lease back, to the first waiter if there is one. Fails as [`ErrorKind::Stale`] if

@@ -10,5 +10,5 @@ mod semaphore;
 mod shared_call;
 
 pub use self::rate::RateLimit;
-pub use self::semaphore::{Permit, Semaphore};
-pub use self::shared_call::{Shared, SharedCall};
+pub use self::semaphore::{FencedPermit, Permit, Semaphore};
+pub use self::shared_call::{Shared, SharedCall, Turn};

@@ -7,7 +7,7 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::lease::hold::Hold;
 use crate::lease::status::Named;
-use crate::lease::{LeaseStatus, Loss};
+use crate::lease::{Fenced, Holding, LeaseStatus, Loss};
 use crate::protocol::layout::semaphore_key;
 use crate::protocol::lease::Terms;
 use crate::store::Cell;
@@ -67,6 +67,32 @@ impl Semaphore {
     pub async fn status(&self) -> Result<LeaseStatus> {
         self.named()?.status().await
     }
+
+    /// Acts for whoever holds a permit under this fence. The terms are those it was taken on.
+    pub fn under(&self, fence: u64) -> FencedPermit {
+        FencedPermit(Fenced { named: self.named(), fence })
+    }
+}
+
+/// Acts for a permit's holder from any process, as [`Fenced`] does for a lease's.
+#[derive(Clone, Debug)]
+pub struct FencedPermit(Fenced);
+
+impl FencedPermit {
+    /// Extends the permit by its ttl.
+    pub async fn renew(&self) -> Result<Holding> {
+        self.0.renew().await
+    }
+
+    /// Gives the permit back.
+    pub async fn release(&self) -> Result<()> {
+        self.0.release().await
+    }
+
+    /// See [`Fenced::resume`].
+    pub async fn resume(&self) -> Result<Permit> {
+        Ok(Permit(self.0.resume().await?.0))
+    }
 }
 
 /// One permit. It renews itself, and dropping it gives it back in the background.
@@ -74,6 +100,21 @@ impl Semaphore {
 pub struct Permit(pub(crate) Hold);
 
 impl Permit {
+    /// Tells this permit from every other of its name.
+    pub fn fence(&self) -> u64 {
+        self.0.fence()
+    }
+
+    /// How long until it is lost, if no further renewal gets through.
+    pub fn remaining(&self) -> Duration {
+        self.0.remaining()
+    }
+
+    /// See [`Lease::detach`](crate::lease::Lease::detach).
+    pub fn detach(self) -> u64 {
+        self.0.detach()
+    }
+
     /// Resolves once the permit is lost, shortly before anyone else may get it. Cancel safe.
     pub async fn lost(&self) -> Loss {
         self.0.lost().await

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
+use super::Permit;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lease::acquire::OUTAGE_PAUSE;
+use crate::lease::fenced::Grip;
 use crate::lease::hold::Hold;
 use crate::lease::status::Named;
 use crate::protocol::layout::call_keys;
 use crate::protocol::lease::value::ValueRecord;
 use crate::protocol::lease::{LeaseRecord, Terms};
-use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
+use crate::protocol::payload::{Body, FromPayload, IntoPayload, Payload};
 use crate::protocol::time::{Time, spell};
 use crate::store::{Cell, View};
 
@@ -50,9 +52,14 @@ pub struct Shared<T> {
     pub hit: bool,
 }
 
-enum Turn {
+/// What [`SharedCall::begin`] found.
+#[derive(Debug)]
+#[must_use = "dropping the permit lets another make the call"]
+pub enum Turn {
+    /// Someone else's call gave this answer.
     Hit(Payload),
-    Call(Hold, String),
+    /// Make the call while holding this, then [`answer`](SharedCall::answer) under its fence.
+    Call(Permit),
 }
 
 impl SharedCall {
@@ -77,13 +84,13 @@ impl SharedCall {
         E: From<Error>,
         F: Future<Output = Result<T, E>>,
     {
-        let (payload, hit) = match self.turn().await? {
+        let (payload, hit) = match self.begin().await? {
             Turn::Hit(payload) => (payload, true),
-            Turn::Call(hold, key) => {
+            Turn::Call(Permit(hold)) => {
                 let answer = call().await.and_then(|value| Ok(value.into_payload()?));
                 if let Ok(payload) = &answer {
                     // The call was made, so its answer is worth having even if it can't be shared.
-                    if let Err(cause) = self.share(&hold, key, payload).await {
+                    if let Err(cause) = self.share(&hold, payload).await {
                         tracing::warn!("cannot share a call's answer: {cause}");
                     }
                 }
@@ -94,7 +101,8 @@ impl SharedCall {
         Ok(Shared { value: T::from_payload(payload)?, hit })
     }
 
-    async fn turn(&self) -> Result<Turn> {
+    /// The first half of [`run`](Self::run), for a call that is made elsewhere.
+    pub async fn begin(&self) -> Result<Turn> {
         let store = &self.client.store;
         let asked = store.now();
         loop {
@@ -110,21 +118,42 @@ impl SharedCall {
         }
     }
 
+    /// The second half, from any process: stores the answer and wakes the waiters. Safe to repeat.
+    ///
+    /// Fails as `Stale` if the permit of this fence was lost first.
+    pub async fn answer(&self, fence: u64, value: impl IntoPayload) -> Result<()> {
+        let ((named, key), payload) = (self.place()?, value.into_payload()?);
+        let bucket = named.cell.bucket.clone();
+        let mut grip = Grip::read(named, fence).await?;
+        let stored = ValueRecord::decode(&key, &bucket.get_surely(&key).await?).ok().flatten();
+        if stored.is_none_or(|answer| answer.fence != fence) {
+            // A stale fence is refused before any upload.
+            grip.renew().await?;
+            grip.put(&key, Some(self.pack(&payload).await?)).await?;
+        }
+        match grip.release().await {
+            Err(cause) if cause.kind() == ErrorKind::Stale => Ok(()),
+            released => released,
+        }
+    }
+
+    /// The call's lease, and the key of its answer.
+    fn place(&self) -> Result<(Named, String)> {
+        let (lease_key, key) = call_keys(&self.name)?;
+        let cell = Cell::passing(&self.client.store, lease_key);
+        Ok((Named { cell, kind: "shared call", name: self.name.clone() }, key))
+    }
+
     async fn try_turn(&self, asked: Time) -> Result<Turn> {
         let store = &self.client.store;
         let retention = store.config().retention_ms.get();
         if self.ttl.is_zero() || self.ttl > retention {
             let (most, given) = (spell(retention), spell(self.ttl));
-            return Err(Error::invalid(format!(
-                "a call's ttl must be 1ms to {most}, the retention, not {given}"
-            )));
+            let why = format!("a call's ttl must be 1ms to {most}, the retention, not {given}");
+            return Err(Error::invalid(why).about("ttl"));
         }
-        let (lease_key, key) = call_keys(&self.name)?;
-        let named = Named {
-            cell: Cell::passing(store, lease_key),
-            kind: "shared call",
-            name: self.name.clone(),
-        };
+        self.terms.check(store.lease_room()).map_err(|cause| cause.about("lease"))?;
+        let (named, key) = self.place()?;
         let fresh = async || {
             let record =
                 ValueRecord::decode(&key, &named.cell.bucket.get(&key).await?).ok().flatten();
@@ -148,7 +177,7 @@ impl SharedCall {
             match named.acquire(&self.terms, Duration::ZERO, None).await {
                 // The last caller may have finished between the read and the lease.
                 Ok(hold) => {
-                    return Ok(fresh().await?.map_or(Turn::Call(hold, key.clone()), Turn::Hit));
+                    return Ok(fresh().await?.map_or(Turn::Call(Permit(hold)), Turn::Hit));
                 }
                 Err(cause) if cause.kind() != ErrorKind::Held => return Err(cause),
                 Err(_) => {}
@@ -167,10 +196,15 @@ impl SharedCall {
         }
     }
 
-    async fn share(&self, hold: &Hold, key: String, payload: &Payload) -> Result<()> {
+    async fn pack(&self, payload: &Payload) -> Result<Body> {
         let store = &self.client.store;
-        payload.check_size("answer", store.config().max_payload_bytes)?;
-        let body = store.pack("call", payload).await?;
+        let limit = store.config().max_payload_bytes;
+        payload.check_size("answer", limit).map_err(|cause| cause.about("value"))?;
+        store.pack("call", payload).await
+    }
+
+    async fn share(&self, hold: &Hold, payload: &Payload) -> Result<()> {
+        let ((_, key), body) = (self.place()?, self.pack(payload).await?);
         hold.with_grip(|grip| Box::pin(async move { grip.put(&key, Some(body)).await })).await
     }
 }

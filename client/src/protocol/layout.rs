@@ -44,7 +44,8 @@ pub fn state_key(id: &TaskId) -> String {
 pub const LEASE_PREFIX: &str = "lease.";
 
 pub fn value_key(lease: &str, key: &str) -> Result<String> {
-    Ok(format!("value.{}.{}", token("lease name", lease)?, token("value's key", key)?))
+    let key = token("value's key", key).map_err(|cause| cause.about("key"));
+    Ok(format!("value.{}.{}", token("lease name", lease)?, key?))
 }
 
 pub fn semaphore_key(name: &str) -> Result<String> {

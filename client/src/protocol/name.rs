@@ -13,7 +13,7 @@ pub fn token(what: &str, name: &str) -> Result<String> {
         let (name, size) = (quote(name), name.len());
         let message =
             format!("the {what} {name} has {size} bytes; it must have 1 to {NAME_BYTES_MAX}");
-        return Err(Error::invalid(message));
+        return Err(Error::invalid(message).about("name"));
     }
     let mut token = String::with_capacity(name.len());
     for byte in name.bytes() {

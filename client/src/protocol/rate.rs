@@ -20,13 +20,17 @@ pub struct Rate {
 
 impl Rate {
     pub fn check(&self) -> Result<()> {
-        if self.count == 0 || self.burst == 0 || self.per.is_zero() || self.per > PERIOD_MAX {
-            return Err(Error::invalid(format!(
-                "a rate needs a count and a burst of at least 1, and a period from 1ms to {}",
-                spell(PERIOD_MAX)
-            )));
-        }
-        Ok(())
+        let field = match self {
+            Self { count: 0, .. } => "count",
+            Self { burst: 0, .. } => "burst",
+            Self { per, .. } if per.is_zero() || *per > PERIOD_MAX => "per",
+            _ => return Ok(()),
+        };
+        let why = format!(
+            "a rate needs a count and a burst of at least 1, and a period from 1ms to {}",
+            spell(PERIOD_MAX)
+        );
+        Err(Error::invalid(why).about(field))
     }
 
     /// A turn that is used later than this, after a freeze or an outage, would crowd the next ones.

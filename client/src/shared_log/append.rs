@@ -11,6 +11,7 @@ use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::codec;
 use crate::protocol::payload::IntoPayload;
 use crate::protocol::shared_log::{Draft, Head};
+use crate::protocol::task::record::Nonce;
 use crate::store::{Swap, nonce};
 
 /// Why [`SharedLog::append_if`] did not return a version. `?` turns it into an [`Error`].
@@ -34,25 +35,21 @@ impl SharedLog {
     ///
     /// A reply that is lost on the way never stores the entry twice. But after an `Unavailable`
     /// error, or if the future is dropped, the entry may still be stored, and calling this again
-    /// would add a second one. [`append_if`](Self::append_if) is always safe to repeat.
+    /// would add a second one. [`append_if`](Self::append_if) and
+    /// [`append_once`](Self::append_once) are safe to repeat.
     pub async fn append(&self, value: impl IntoPayload) -> Result<u64> {
         let draft = self.draft(value)?;
         let mut contention = Contention::new(&self.shared.store);
-        let outrun = || {
-            let name = quote(&self.shared.name);
-            let message = format!("other appends to the log {name} kept this one from its turn");
-            Error::new(ErrorKind::Held, format!("{message}; nothing was stored, so try again"))
-        };
         let turn = timeout_at(contention.deadline, self.shared.turn.lock()).await;
-        let _turn = turn.map_err(|_| outrun())?;
+        let _turn = turn.map_err(|_| self.outrun())?;
         let mut head = self.last_seen().await?;
         loop {
-            let winner = match self.create(&draft, &head).await? {
+            let winner = match self.create(&draft, &head, None).await? {
                 Ok(version) => return Ok(version),
                 Err(winner) => winner,
             };
             if !contention.pause().await {
-                return Err(outrun());
+                return Err(self.outrun());
             }
             head = self.search(winner, Absence::Likely).await?;
         }
@@ -64,10 +61,18 @@ impl SharedLog {
         version: u64,
         value: impl IntoPayload,
     ) -> Result<u64, AppendError> {
-        let draft = self.draft(value)?;
+        self.append_at(version, &self.draft(value)?, None).await
+    }
+
+    pub(super) async fn append_at(
+        &self,
+        version: u64,
+        draft: &Draft,
+        call: Option<Nonce>,
+    ) -> Result<u64, AppendError> {
         loop {
             let current = match self.at(version, Absence::Proved).await? {
-                Some(head) => match self.create(&draft, &head).await? {
+                Some(head) => match self.create(draft, &head, call).await? {
                     Ok(version) => return Ok(version),
                     Err(winner) => self.search(winner, Absence::Likely).await?.version,
                 },
@@ -80,14 +85,25 @@ impl SharedLog {
         }
     }
 
-    fn draft(&self, value: impl IntoPayload) -> Result<Draft> {
+    pub(super) fn outrun(&self) -> Error {
+        let name = quote(&self.shared.name);
+        let message = format!("other appends to the log {name} kept this one from its turn");
+        Error::new(ErrorKind::Held, format!("{message}; nothing was stored, so try again"))
+    }
+
+    pub(super) fn draft(&self, value: impl IntoPayload) -> Result<Draft> {
         Draft::new(&self.author, &value.into_payload()?, self.max_entry_bytes())
     }
 
-    /// Creates the version after `head`. If another did first, its entry is the inner error.
-    async fn create(&self, draft: &Draft, head: &Head) -> Result<Result<u64, Head>> {
+    /// Creates the version after `head`. If another call did first, its entry is the inner error.
+    pub(super) async fn create(
+        &self,
+        draft: &Draft,
+        head: &Head,
+        call: Option<Nonce>,
+    ) -> Result<Result<u64, Head>> {
         let store = &self.shared.store;
-        let record = draft.after(head, store.now(), nonce());
+        let record = draft.after(head, store.now(), call.unwrap_or_else(nonce));
         let record = record.map_err(|cause| self.unreadable(head.version, &cause))?;
         let version = record.version;
         match store.lasting.swap(&self.key(version)?, 0, None, &codec::encode(&record)).await {
@@ -95,8 +111,11 @@ impl SharedLog {
                 self.shared.seen.store(version, Ordering::Relaxed);
                 Ok(Ok(version))
             }
-            Ok(Swap::Lost(entry)) => Ok(Err(Head { version, entry })),
-            Err(cause) if cause.is_refusal() => Err(cause),
+            Ok(Swap::Lost(entry)) => match (Head { version, entry }, call) {
+                (winner, Some(call)) if draft.is_stored_as(&winner, call)? => Ok(Ok(version)),
+                (winner, _) => Ok(Err(winner)),
+            },
+            Err(cause) if cause.is_refusal() || call.is_some() => Err(cause),
             Err(cause) => Err(Error::new(
                 cause.kind(),
                 format!(

@@ -12,6 +12,7 @@
 mod append;
 mod entry;
 mod follow;
+mod once;
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -134,8 +135,12 @@ impl SharedLog {
             .map_or_else(|cause| cause, |head| Error::new(ErrorKind::NotFound, message(head)))
     }
 
+    fn keys(&self) -> Result<&Keys> {
+        self.shared.keys.as_ref().map_err(Error::clone)
+    }
+
     fn key(&self, version: u64) -> Result<String> {
-        self.shared.keys.as_ref().map(|keys| keys.at(version)).map_err(Error::clone)
+        Ok(self.keys()?.at(version))
     }
 
     async fn read(&self, version: u64, absence: Absence) -> Result<Entry> {

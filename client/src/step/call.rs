@@ -10,13 +10,14 @@ use tokio::time::{Instant, sleep};
 use super::Owner;
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::codec;
-use crate::protocol::payload::{IntoPayload, Payload};
+use crate::protocol::id::TaskId;
+use crate::protocol::payload::{Body, IntoPayload, Payload};
 use crate::protocol::step::{
     Call, Ending, Opening, StepRecord, idempotency_key, input_digest, step_key,
 };
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::record::Nonce;
-use crate::store::nonce;
+use crate::store::{Store, nonce};
 
 const WAIT_DEFAULT: Duration = Duration::from_secs(60);
 const BUSY_PAUSE: Duration = Duration::from_millis(200);
@@ -48,6 +49,12 @@ pub struct Begun {
 
 fn digest(input: impl IntoPayload) -> Result<Bytes> {
     input_digest(&input.into_payload()?)
+}
+
+pub(super) async fn pack_result(store: &Store, id: &TaskId, result: &Payload) -> Result<Body> {
+    let limit = store.config().max_payload_bytes;
+    result.check_size("step's result", limit).map_err(|cause| cause.about("result"))?;
+    store.pack(id, result).await
 }
 
 impl Step {
@@ -139,8 +146,7 @@ impl Step {
     /// recorded. Safe to repeat.
     pub async fn complete(&self, result: impl IntoPayload) -> Result<Payload> {
         let (store, result) = (&self.owner.0.store, result.into_payload()?);
-        result.check_size("step's result", store.config().max_payload_bytes)?;
-        let body = store.pack(&self.owner.0.id, &result).await?;
+        let body = pack_result(store, &self.owner.0.id, &result).await?;
         match self.close(&Ending::Done(body.clone())).await?.result {
             Some(first) if first != body => {
                 store.discard_blob(&body).await;

@@ -1,5 +1,6 @@
 //! Says what became of a step whose outcome is unknown.
 
+use super::call::pack_result;
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::codec;
 use crate::protocol::payload::Payload;
@@ -30,10 +31,7 @@ impl TaskHandle {
         let (store, key) = (&self.client.store, step_key(self.id(), name)?);
         let task = store.see(self.id(), None).await?.task;
         let result = match &settlement {
-            Settlement::Done(result) => {
-                result.check_size("step's result", store.config().max_payload_bytes)?;
-                Some(store.pack(self.id(), result).await?)
-            }
+            Settlement::Done(result) => Some(pack_result(store, self.id(), result).await?),
             Settlement::NotDone { .. } => None,
         };
         let settle = |found: Option<StepRecord>| {

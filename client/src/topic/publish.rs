@@ -65,8 +65,11 @@ impl Publish {
     async fn publish(self) -> Result<Published> {
         let Self { client, topic, payload, key } = self;
         let (store, payload) = (&client.store, payload?);
-        payload.check_size("payload", store.config().max_payload_bytes)?;
-        let (id, digest) = TaskId::derive_with_digest(&topic, &payload, &key)?;
+        let limit = store.config().max_payload_bytes;
+        payload.check_size("payload", limit).map_err(|cause| cause.about("payload"))?;
+        let (id, digest) = TaskId::derive_with_digest(&topic, &payload, &key).map_err(|cause| {
+            if cause.field() == Some("subject") { cause.about("topic") } else { cause }
+        })?;
         let (bucket, id) = (store.bucket(&id), EventId(id));
         let reply = |duplicate| Published { handle: EventHandle::new(&client, &id), duplicate };
 

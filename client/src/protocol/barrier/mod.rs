@@ -210,14 +210,15 @@ impl BarrierRecord {
         }
         if !self.names.is_empty() && !self.names.contains(party) {
             let why = format!("{who} is not among {}", self.expected().describe());
-            return Err(Error::invalid(why));
+            return Err(Error::invalid(why).about("party"));
         }
         if self.state != BarrierState::Open {
             let why = format!("it has ended as {}, without {who}", self.state);
             return Err(Error::new(ErrorKind::WrongState, why));
         }
         if let Some(value) = value {
-            value.check_size("arrival's value", room.value_bytes(self.parties))?;
+            let limit = room.value_bytes(self.parties);
+            value.check_size("arrival's value", limit).map_err(|cause| cause.about("value"))?;
         }
         let (party, value) = (party.to_owned(), value.map(Body::inline));
         self.arrivals.push(Arrived { party, at, value, unknown: Unknown::new() });

@@ -64,10 +64,13 @@ impl Terms {
         if let Some(count) = self.parties.as_ref().map(Parties::count)
             && !(1..=most).contains(&(count as usize))
         {
-            return Err(Error::invalid(format!("a barrier has 1 to {most} parties, not {count}")));
+            let named = matches!(self.parties, Some(Parties::Names(_)));
+            let why = format!("a barrier has 1 to {most} parties, not {count}");
+            return Err(Error::invalid(why).about(if named { "party_names" } else { "parties" }));
         }
         if let Some(Parties::Names(names)) = &self.parties {
-            names.iter().try_for_each(|name| check_party(name))?;
+            let checked = names.iter().try_for_each(|name| check_party(name));
+            checked.map_err(|cause| cause.about("party_names"))?;
         }
         match self.span {
             Some(span) if span.is_zero() || span > room.longest_span => {
@@ -75,7 +78,8 @@ impl Terms {
                     "a barrier's deadline must be 1ms to {} (half the retention), not {}",
                     spell(room.longest_span),
                     spell(span)
-                )))
+                ))
+                .about("deadline"))
             }
             _ => Ok(()),
         }
@@ -89,7 +93,7 @@ pub fn check_party(party: &str) -> Result<()> {
     let (party, size) = (quote(party), party.len());
     let message =
         format!("the party {party} has {size} bytes; it must have 1 to {PARTY_BYTES_MAX}");
-    Err(Error::invalid(message))
+    Err(Error::invalid(message).about("party"))
 }
 
 fn list(names: &BTreeSet<String>) -> String {

@@ -52,16 +52,16 @@ impl Terms {
 
     pub fn check(&self, room: usize) -> Result<()> {
         let [least, most] = [LEASE_MIN, LEASE_MAX].map(spell);
-        let why = if !(LEASE_MIN..=LEASE_MAX).contains(&self.ttl) {
-            format!("the ttl must be {least} to {most}, not {}", spell(self.ttl))
+        let (field, why) = if !(LEASE_MIN..=LEASE_MAX).contains(&self.ttl) {
+            ("ttl", format!("the ttl must be {least} to {most}, not {}", spell(self.ttl)))
         } else if self.longest_hold.is_some_and(|longest| longest < LEASE_MIN) {
-            format!("the longest hold must be at least {least}")
+            ("longest_hold", format!("the longest hold must be at least {least}"))
         } else if !(1..=room).contains(&(self.permits as usize)) {
-            format!("the limit must be 1 to {room}, not {}", self.permits)
+            ("permits", format!("the limit must be 1 to {room}, not {}", self.permits))
         } else {
             return Ok(());
         };
-        Err(Error::invalid(why))
+        Err(Error::invalid(why).about(field))
     }
 
     pub fn ticket(&self, token: Nonce, until: Time) -> Ticket {
@@ -221,6 +221,16 @@ impl LeaseRecord {
         grant.map(|grant| grant.extend(now + grant.ttl_ms.get())).is_some()
     }
 
+    /// Renews the grant and puts it under a new token, so that the process which kept it until now
+    /// cannot give it back by leaving. Says whether the fence still holds.
+    pub fn resume(&mut self, fence: u64, token: Nonce, now: Time) -> bool {
+        let held = self.renew(fence, now);
+        if let Some(grant) = self.holders.iter_mut().find(|grant| held && grant.fence == fence) {
+            grant.token = token;
+        }
+        held
+    }
+
     /// Ends this token's grant or wait, and hands the permit on. Says whether it had either.
     pub fn leave(&mut self, token: Nonce, now: Time) -> bool {
         let before = self.holders.len() + self.queue.len();
@@ -229,6 +239,12 @@ impl LeaseRecord {
         let left = self.holders.len() + self.queue.len() < before;
         self.advance(now, token);
         left
+    }
+
+    /// Ends the grant under this fence, whichever token it is under by now.
+    pub fn release(&mut self, fence: u64, now: Time) -> bool {
+        let token = self.holders.iter().find(|grant| grant.fence == fence).map(|grant| grant.token);
+        token.is_some_and(|token| self.leave(token, now))
     }
 
     /// Notes a task to wake when a permit comes back, or forgets it if `token` has got one. Says

@@ -2,6 +2,7 @@
 //!
 //! A version is written only after the one before it has been seen, so the keys have no gaps.
 
+pub mod call;
 #[cfg(test)]
 mod tests;
 
@@ -79,10 +80,13 @@ impl Draft {
             let (author, size) = (quote(author), author.len());
             return Err(Error::invalid(format!(
                 "the author {author} has {size} bytes; it must have 1 to {AUTHOR_BYTES_MAX}"
-            )));
+            ))
+            .about("author"));
         }
         value.check_size("log entry", limit_bytes).map_err(|cause| {
-            Error::new(cause.kind(), format!("{cause}; append a reference to the data instead"))
+            cause
+                .reworded(format!("{cause}; append a reference to the data instead"))
+                .about("value")
         })?;
         Ok(Self { author: author.to_owned(), value: Body::inline(value) })
     }

@@ -49,6 +49,7 @@ impl FromStr for EventId {
                 "invalid event id {}: an id is a topic, a dot and a hash, as publish returns it",
                 quote(text)
             ))
+            .about("id")
         })
     }
 }

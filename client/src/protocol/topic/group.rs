@@ -64,6 +64,10 @@ impl Record for GroupRecord {
 }
 
 impl Request {
+    fn check_pattern(&self) -> Result<()> {
+        Pattern::parse_unreserved(&self.pattern).map(drop).map_err(|cause| cause.about("pattern"))
+    }
+
     /// The record of a group that doesn't exist yet.
     pub fn found(
         &self,
@@ -72,7 +76,7 @@ impl Request {
         now: Time,
         writer: Nonce,
     ) -> Result<GroupRecord> {
-        Pattern::parse_unreserved(&self.pattern)?;
+        self.check_pattern()?;
         let policy = self.wishes.settle(config)?;
         Ok(GroupRecord {
             v: FORMAT_VERSION,
@@ -97,7 +101,7 @@ impl Request {
         config: &Config,
         writer: Nonce,
     ) -> Result<Option<GroupRecord>> {
-        Pattern::parse_unreserved(&self.pattern)?;
+        self.check_pattern()?;
         if self.pattern != group.pattern {
             let message = format!(
                 "conflict: the group {} subscribes to {}, not {}; use another name, or remove the \
