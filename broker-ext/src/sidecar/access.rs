@@ -88,7 +88,8 @@ impl Caller {
         Ok(task)
     }
 
-    fn has(&self, verb: Verb) -> Result<()> {
+    /// The verb alone, for a handler that has yet to learn the subject.
+    pub fn has(&self, verb: Verb) -> Result<()> {
         if self.verbs.as_ref().is_none_or(|verbs| verbs.contains(&verb)) {
             return Ok(());
         }

@@ -1,9 +1,23 @@
 //! The handlers, one module for each resource. The OpenAPI document is generated from them.
 
+mod barriers;
+mod call;
+mod checkpoints;
+mod events;
+mod groups;
 mod health;
+mod hold;
+mod leases;
+mod logs;
+mod rates;
+mod records;
+mod semaphores;
 mod shapes;
+mod shared_calls;
+mod steps;
 mod submit;
 mod tasks;
+mod values;
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
@@ -18,7 +32,22 @@ use super::{App, openapi};
 type Routes = OpenApiRouter<App>;
 
 pub fn router(app: App) -> Router {
-    let resources = [health::routes(), submit::routes(), tasks::routes()];
+    let resources = [
+        health::routes(),
+        submit::routes(),
+        tasks::routes(),
+        steps::routes(),
+        checkpoints::routes(),
+        leases::routes(),
+        values::routes(),
+        semaphores::routes(),
+        rates::routes(),
+        shared_calls::routes(),
+        events::routes(),
+        groups::routes(),
+        logs::routes(),
+        barriers::routes(),
+    ];
     let all = resources.into_iter().fold(Routes::with_openapi(openapi::base()), Routes::merge);
     let (router, mut document) = all.split_for_parts();
     openapi::add_problems(&mut document);
