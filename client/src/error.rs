@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::protocol::task::lifecycle::StopReason;
+
 /// The result of a Fencepost call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -12,6 +14,7 @@ pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
     field: Option<&'static str>,
+    stop: Option<StopReason>,
 }
 
 /// The kinds of [`Error`].
@@ -68,7 +71,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into().into(), field: None }
+        Self { kind, message: message.into().into(), field: None, stop: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -92,6 +95,15 @@ impl Error {
     /// The same error in other words.
     pub(crate) fn reworded(&self, message: String) -> Self {
         Self { message: message.into(), ..*self }
+    }
+
+    /// For a task's stale fence: why its attempt is over.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.stop
+    }
+
+    pub(crate) fn stopped_by(self, reason: StopReason) -> Self {
+        Self { stop: Some(reason), ..self }
     }
 
     /// Whether a write that ended this way is sure never to land.

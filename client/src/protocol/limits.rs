@@ -47,3 +47,5 @@ pub const LEASE_DEFAULT: Duration = Duration::from_secs(15);
 pub const LEASE_MIN: Duration = Duration::from_millis(100);
 pub const LEASE_MAX: Duration = Duration::from_secs(DAY);
 pub const CONCURRENCY_MAX: usize = 100_000;
+/// A running task's state names each, and must stay within one message.
+pub const WORKER_SEMAPHORES_MAX: usize = 16;

@@ -19,6 +19,7 @@ mod topics;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use dashmap::DashMap;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
@@ -31,7 +32,7 @@ pub(crate) use self::dial::Dial;
 use self::link::Link;
 use self::notices::Listener;
 pub(crate) use self::notices::{Notices, READ_AFTER};
-pub(crate) use self::queue::{Delivery, Pulled, Queue};
+pub(crate) use self::queue::{Delivery, Opened, Pulled, Queue, Slip};
 pub(crate) use self::tasks::{Seen, Written};
 use crate::background::Background;
 use crate::error::{Error, ErrorKind, Result};
@@ -74,6 +75,7 @@ pub(crate) struct Store {
     blobs: Blobs,
     listener: Listener,
     cleanups: TaskTracker,
+    checked_queues: DashMap<String, Instant>,
     config: watch::Sender<Arc<Config>>,
 }
 
@@ -107,6 +109,7 @@ impl Store {
             blobs: Blobs::new(blobs),
             listener: Listener::default(),
             cleanups: TaskTracker::new(),
+            checked_queues: DashMap::new(),
             config: watch::Sender::new(Arc::new(config)),
             namespace,
             partitions,

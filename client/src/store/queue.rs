@@ -1,19 +1,25 @@
 //! The queue: a durable pull consumer over a work bucket's task keys.
 
+use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::{Message, StatusCode, Subject};
 use bytes::Bytes;
+use futures::future::try_join_all;
 use futures::stream::{BoxStream, StreamExt};
 use serde_json::{Value, json};
 
+use super::Store;
 use super::api::CONSUMER_EXISTS;
 use super::bucket::{self, Bucket};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::Entry;
 use crate::protocol::layout::{queue_name, task_prefix};
 use crate::protocol::subject::Pattern;
+use crate::protocol::task::lifecycle;
+use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::StateRecord;
 use crate::protocol::time::Time;
 
 /// When a delivery that nobody has answered comes back. It is short because workers with any
@@ -22,6 +28,7 @@ const ACK_WAIT: Duration = Duration::from_secs(1);
 /// The most pulls that may be open at once. It can't be changed on an existing consumer.
 const OPEN_PULLS_MAX: u32 = 131_072;
 const ACK_SUBJECT_BYTES_MAX: usize = 512;
+const CHECK_LASTS: Duration = Duration::from_secs(30);
 
 pub struct Queue {
     pub bucket: Arc<Bucket>,
@@ -42,10 +49,16 @@ pub enum Pulled {
     Broken,
 }
 
-pub struct Delivery {
+/// The means to answer a delivery.
+#[derive(Clone)]
+pub struct Slip {
     bucket: Arc<Bucket>,
-    subject: Subject,
     ack: Subject,
+}
+
+pub struct Delivery {
+    pub slip: Slip,
+    subject: Subject,
     pub entry: Entry,
     /// How often the broker has sent it. This is not a count of attempts.
     pub count: u64,
@@ -74,21 +87,46 @@ impl AckInfo {
     }
 }
 
-impl Queue {
-    pub async fn open(
-        bucket: &Arc<Bucket>,
-        pattern: &Pattern,
-    ) -> Result<(Self, BoxStream<'static, Pulled>)> {
-        let keys = format!("{}{}", task_prefix(pattern.as_str()), pattern.ids());
-        Self::on_keys(bucket, queue_name(pattern), &keys, None).await
-    }
+/// A queue, and what its pulls bring.
+pub type Opened = (Queue, BoxStream<'static, Pulled>);
 
+impl Store {
+    /// Opens the pattern's queue in every partition. With `trusting`, queues that this client has
+    /// checked lately are taken to be there still: a pull on one that isn't comes back broken.
+    pub async fn open_queues(&self, pattern: &Pattern, trusting: bool) -> Result<Vec<Opened>> {
+        let name = queue_name(pattern);
+        let keys = format!("{}{}", task_prefix(pattern.as_str()), pattern.ids());
+        let lately = |at: &Instant| at.elapsed() < CHECK_LASTS;
+        let opening =
+            self.partitions.iter().map(|bucket| Queue::listen(bucket, name.clone(), &keys, None));
+        let queues = try_join_all(opening).await?;
+        if !(trusting && self.checked_queues.get(&name).is_some_and(|at| lately(&at))) {
+            try_join_all(queues.iter().map(|(queue, _)| queue.ensure())).await?;
+            self.checked_queues.retain(|_, at| lately(at));
+            self.checked_queues.insert(name, Instant::now());
+        }
+        Ok(queues)
+    }
+}
+
+impl Queue {
     pub(super) async fn on_keys(
         bucket: &Arc<Bucket>,
         name: String,
         keys: &str,
         after: Option<u64>,
-    ) -> Result<(Self, BoxStream<'static, Pulled>)> {
+    ) -> Result<Opened> {
+        let opened = Self::listen(bucket, name, keys, after).await?;
+        opened.0.ensure().await?;
+        Ok(opened)
+    }
+
+    async fn listen(
+        bucket: &Arc<Bucket>,
+        name: String,
+        keys: &str,
+        after: Option<u64>,
+    ) -> Result<Opened> {
         let api = &bucket.api;
         let queue = Self {
             bucket: bucket.clone(),
@@ -98,7 +136,6 @@ impl Queue {
             inbox: api.link.nats.new_inbox().into(),
             name,
         };
-        queue.ensure().await?;
         let messages = api.link.subscribe(queue.inbox.to_string()).await?;
         let bucket = bucket.clone();
         Ok((queue, messages.map(move |message| Pulled::new(&bucket, message)).boxed()))
@@ -183,7 +220,13 @@ impl Pulled {
         if let Some((info, ack)) = reply.and_then(|ack| Some((AckInfo::parse(&ack)?, ack))) {
             let entry = bucket::entry(info.revision, headers.as_ref(), payload);
             let (bucket, count, more) = (bucket.clone(), info.count, info.pending > 0);
-            return Self::Delivery(Delivery { bucket, subject, ack, entry, count, more });
+            return Self::Delivery(Delivery {
+                slip: Slip { bucket, ack },
+                subject,
+                entry,
+                count,
+                more,
+            });
         }
         let unfilled = headers.as_ref().and_then(|headers| headers.get("Nats-Pending-Messages"));
         match (status, unfilled.and_then(|count| count.as_str().parse().ok())) {
@@ -196,8 +239,27 @@ impl Pulled {
 impl Delivery {
     /// What follows the key's first token: an id, unless the record is foreign.
     pub fn name(&self) -> &str {
-        let key = self.subject.get(self.bucket.key_prefix.len()..).unwrap_or_default();
+        let key = self.subject.get(self.slip.bucket.key_prefix.len()..).unwrap_or_default();
         key.split_once('.').unwrap_or_default().1
+    }
+}
+
+impl Deref for Delivery {
+    type Target = Slip;
+
+    fn deref(&self) -> &Slip {
+        &self.slip
+    }
+}
+
+impl Slip {
+    /// Answers to match the state, which must have been stored.
+    pub async fn answer(&self, task: &StoredTask, state: &StateRecord) {
+        if state.state.is_final() {
+            self.ack().await;
+        } else {
+            self.park(lifecycle::wake_at(task, state)).await;
+        }
     }
 
     pub fn ack_subject(&self) -> &str {
@@ -225,15 +287,24 @@ impl Bucket {
         link.tell(ack, None, nak.into()).await;
     }
 
-    /// Brings back the delivery that a state record names, if the hint is an ack subject at all.
+    /// Brings back the delivery that a state record names.
     pub async fn wake(&self, hint: &str) {
-        let plain =
-            hint.len() <= ACK_SUBJECT_BYTES_MAX && hint.bytes().all(|byte| byte.is_ascii_graphic());
-        if plain
-            && AckInfo::parse(hint).is_some()
-            && hint.split('.').any(|token| token == self.stream)
-        {
+        if self.check_hint(hint).is_some() {
             self.park(hint.into(), Time(0)).await;
         }
+    }
+
+    /// The slip that the state names, if it is for a delivery of this very task.
+    pub fn slip(self: &Arc<Self>, task: &StoredTask, state: &StateRecord) -> Option<Slip> {
+        let hint = state.ack.as_deref()?;
+        (self.check_hint(hint)?.revision == task.revision)
+            .then(|| Slip { bucket: self.clone(), ack: hint.into() })
+    }
+
+    /// `None` unless the hint is an ack subject of this bucket.
+    fn check_hint(&self, hint: &str) -> Option<AckInfo> {
+        let plain =
+            hint.len() <= ACK_SUBJECT_BYTES_MAX && hint.bytes().all(|byte| byte.is_ascii_graphic());
+        AckInfo::parse(hint).filter(|_| plain && hint.split('.').any(|token| token == self.stream))
     }
 }

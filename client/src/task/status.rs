@@ -42,6 +42,8 @@ pub struct Task {
     pub not_before: Option<SystemTime>,
     /// While it is running: the worker's name.
     pub holder: Option<String>,
+    /// The worker that gave its result, or else that of its latest attempt. Workers name themselves.
+    pub worker: Option<String>,
     /// While it is running: when the lease runs out, unless it is renewed.
     pub lease_expires_at: Option<SystemTime>,
     /// The fence of its latest attempt.
@@ -106,6 +108,9 @@ impl Task {
     /// The task without its payload and result.
     pub(super) fn outline(Seen { task, current }: &Seen) -> Result<Self> {
         let state = &current.record;
+        let (error, by) = state.outcome()?.map(|outcome| (outcome.error, outcome.by)).unzip();
+        let holder = state.lease.as_ref().map(|lease| lease.holder.clone());
+        let failed = state.history.0.last().filter(|last| last.fence == state.fence);
         Ok(Self {
             id: task.id().clone(),
             event: task.submission.event.clone(),
@@ -117,13 +122,14 @@ impl Task {
             updated_at: state.at.into(),
             deadline: task.record.deadline.into(),
             not_before: state.not_before.map(Into::into),
-            holder: state.lease.as_ref().map(|lease| lease.holder.clone()),
+            worker: by.flatten().or(holder.clone()).or(failed.map(|last| last.holder.clone())),
+            holder,
             lease_expires_at: state.lease.as_ref().map(|lease| lease.expires_at.into()),
             fence: (state.fence > 0).then_some(state.fence),
             progress: state.progress.as_ref().and_then(|body| body.open(body.data.clone()).ok()),
             payload: None,
             result: None,
-            error: state.outcome()?.and_then(|outcome| outcome.error),
+            error: error.flatten(),
             history: state.history.0.iter().map(FailedAttempt::from).collect(),
         })
     }
@@ -212,6 +218,7 @@ impl Serialize for Task {
         map.serialize_entry("deadline", &Rfc3339(self.deadline))?;
         optional(&mut map, "not_before", self.not_before.map(Rfc3339))?;
         optional(&mut map, "holder", self.holder.as_ref())?;
+        optional(&mut map, "worker", self.worker.as_ref())?;
         optional(&mut map, "lease_expires_at", self.lease_expires_at.map(Rfc3339))?;
         optional(&mut map, "fence", self.fence)?;
         content(&mut map, "progress", self.progress.as_ref())?;

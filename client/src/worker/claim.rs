@@ -1,36 +1,55 @@
 //! Acts on one delivery: claims its task, parks it or acks it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
 
+use super::Shared;
 use super::gate::{self, Permits};
-use super::holder::{Holder, OUTAGE_PAUSE};
-use super::{Shared, supervise};
-use crate::error::{ErrorKind, Result, quote};
+use super::holder::OUTAGE_PAUSE;
+use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::codec;
 use crate::protocol::id::TaskId;
 use crate::protocol::task::lifecycle::{self, Claimant, Step};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, StateRecord};
-use crate::store::{Delivery, Written, nonce};
+use crate::store::{Delivery, Slip, Written, nonce};
 
 /// The longest that a delivery which this worker cannot act on is put off.
 const PUT_OFF_MAX: Duration = Duration::from_secs(300);
 
-pub(super) async fn handle(shared: Arc<Shared>, delivery: Delivery) {
+/// A task that this process holds.
+pub(super) struct Held {
+    pub task: StoredTask,
+    pub current: Current,
+    pub permits: Permits,
+    pub slip: Option<Slip>,
+    /// Whether its attempt was begun by another process.
+    pub adopted: bool,
+}
+
+/// `None` if the task is not to run here now. The delivery has then been answered.
+pub(super) async fn take(shared: &Shared, delivery: Delivery) -> Option<Held> {
     let mut permits = None;
-    let claimed = claim(&shared, &delivery, &mut permits).await;
+    let claimed = claim(shared, &delivery, &mut permits).await;
     let permits = permits.unwrap_or_default();
-    let cause = match claimed {
+    match claimed {
         Ok(Some((task, current))) => {
-            supervise::run(Holder::new(&shared, task, current, &delivery), &permits).await;
-            return permits.release().await;
+            return Some(Held {
+                task,
+                current,
+                permits,
+                slip: Some(delivery.slip),
+                adopted: false,
+            });
         }
-        Ok(None) => return permits.release().await,
-        Err(cause) => cause,
-    };
+        Ok(None) => permits.release().await,
+        Err(cause) => put_off(shared, &delivery, cause).await,
+    }
+    None
+}
+
+async fn put_off(shared: &Shared, delivery: &Delivery, cause: Error) {
     let name = quote(delivery.name());
     if matches!(cause.kind(), ErrorKind::Corrupt | ErrorKind::InvalidInput) {
         tracing::warn!("skipping the foreign record {name}: {cause}");
@@ -69,6 +88,7 @@ async fn claim(
             holder: &shared.settings.name,
             lease: shared.settings.lease,
             ack: delivery.ack_subject(),
+            permits: permits.as_ref().map_or(&[], Permits::recorded),
             reachable_since: store.bucket(&id).reachable_since(),
             holds_it: shared.running.contains(&(id.clone(), current.record.fence)),
         };

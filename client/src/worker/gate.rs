@@ -1,6 +1,7 @@
 //! The limits that a task must pass before it is claimed, so that waiting costs it no attempt.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join_all, select_all};
@@ -8,13 +9,18 @@ use tokio::time::sleep;
 
 use super::Shared;
 use crate::error::{Error, ErrorKind, Result};
+use crate::lease::fenced::Grip;
+use crate::lease::hold::Hold;
 use crate::lease::status::Named;
 use crate::limit::{Permit, RateLimit, Semaphore};
-use crate::protocol::layout::concurrency_key;
+use crate::protocol::codec;
+use crate::protocol::layout::{concurrency_key, semaphore_key};
 use crate::protocol::lease::Terms;
+use crate::protocol::limits::WORKER_SEMAPHORES_MAX;
 use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::HeldPermit;
 use crate::protocol::time::Time;
-use crate::store::{Cell, Delivery};
+use crate::store::{Cell, Delivery, Store};
 use crate::task::watch::Watch;
 
 /// Bounds on how long a task whose key is busy is parked. A release usually wakes it sooner.
@@ -32,8 +38,15 @@ pub(super) struct Limits {
 
 impl Limits {
     pub fn check(&self) -> Result<()> {
-        self.semaphores.values().try_for_each(Semaphore::check)?;
-        self.rates.values().try_for_each(|rate| rate.check().map(drop))
+        if self.semaphores.len() > WORKER_SEMAPHORES_MAX {
+            let message =
+                format!("a worker can run under at most {WORKER_SEMAPHORES_MAX} semaphores");
+            return Err(Error::invalid(message).about("semaphores"));
+        }
+        let semaphores = self.semaphores.values().try_for_each(Semaphore::check);
+        semaphores.map_err(|cause| cause.about("semaphores"))?;
+        let rates = self.rates.values().try_for_each(|rate| rate.check().map(drop));
+        rates.map_err(|cause| cause.about("rate_limits"))
     }
 
     pub fn apply_to(&self, task: &StoredTask) -> bool {
@@ -47,11 +60,74 @@ impl Limits {
 #[derive(Default)]
 pub(super) struct Permits {
     held: Vec<Permit>,
+    recorded: Vec<HeldPermit>,
     /// When its turn under a rate limit lapses.
     start_by: Option<Time>,
 }
 
+/// The record of a permit that a task's state names.
+fn named(store: &Arc<Store>, task: &StoredTask, semaphore: Option<&String>) -> Result<Named> {
+    let (cell, kind, name) = match (semaphore, &task.submission.policy.concurrency) {
+        (Some(name), _) => (Cell::lasting(store, semaphore_key(name)?), "semaphore", name),
+        (None, Some((name, _))) => {
+            (Cell::passing(store, concurrency_key(name)?), "concurrency key", name)
+        }
+        (None, None) => {
+            return Err(codec::corrupt("it names a concurrency key that its task lacks"));
+        }
+    };
+    Ok(Named { cell, kind, name: name.clone() })
+}
+
+/// Reads each of the permits that another process got for the task.
+pub(super) fn grips(
+    store: &Arc<Store>,
+    task: &StoredTask,
+    permits: &[HeldPermit],
+) -> Vec<impl Future<Output = Result<Grip>> + use<>> {
+    let grip = |permit: &HeldPermit| {
+        let (named, fence) = (named(store, task, permit.semaphore.as_ref()), permit.fence);
+        async move { Grip::read(named?, fence).await }
+    };
+    permits.iter().map(grip).collect()
+}
+
 impl Permits {
+    /// Takes over the renewal of the permits that another process got for the task.
+    pub async fn adopt(
+        store: &Arc<Store>,
+        task: &StoredTask,
+        recorded: &[HeldPermit],
+    ) -> Result<Self> {
+        let mut permits = Self::default();
+        for HeldPermit { semaphore, fence } in recorded {
+            let resumed =
+                async { Hold::resume(named(store, task, semaphore.as_ref())?, *fence).await };
+            match resumed.await {
+                Ok(hold) => permits.add(semaphore.clone(), Permit(hold)),
+                Err(cause) => {
+                    permits.detach();
+                    return Err(cause);
+                }
+            }
+        }
+        Ok(permits)
+    }
+
+    fn add(&mut self, semaphore: Option<String>, permit: Permit) {
+        self.recorded.push(HeldPermit { semaphore, fence: permit.0.fence() });
+        self.held.push(permit);
+    }
+
+    pub fn recorded(&self) -> &[HeldPermit] {
+        &self.recorded
+    }
+
+    /// Stops renewing them, without giving them back.
+    pub fn detach(self) {
+        self.held.into_iter().for_each(|permit| _ = permit.0.detach());
+    }
+
     pub fn allow_a_start(&self, now: Time) -> bool {
         self.start_by.is_none_or(|time| now < time)
             && self.held.iter().all(|permit| permit.0.loss().is_none())
@@ -104,12 +180,10 @@ async fn take(
     let (store, settings) = (&shared.store, &shared.settings);
     let held = |cause: &Error| cause.kind() == ErrorKind::Held;
     // A busy key must not hold a slot, or the tasks of other keys would wait behind it.
-    if let Some((name, limit)) = &task.submission.policy.concurrency {
-        let cell = Cell::passing(store, concurrency_key(name)?);
-        let named = Named { cell, kind: "concurrency key", name: name.clone() };
+    if let Some((_, limit)) = &task.submission.policy.concurrency {
         let terms =
             Terms { holder: settings.name.clone(), ttl: settings.lease, ..Terms::new(*limit) };
-        match named
+        match named(store, task, None)?
             .acquire(&terms, Duration::ZERO, Some((task.revision, delivery.ack_subject())))
             .await
         {
@@ -117,16 +191,16 @@ async fn take(
                 let pause = (BUSY_PAUSE.0 * (1 << delivery.count.min(8))).min(BUSY_PAUSE.1);
                 return Ok(Some(pause.mul_f64(0.5 + rand::random::<f64>() / 2.0)));
             }
-            hold => permits.held.push(Permit(hold?)),
+            hold => permits.add(None, Permit(hold?)),
         }
     }
     // These hold back all of the worker's tasks alike, so waiting in the slot delays no other.
     let left = || task.record.deadline.since(store.now());
-    for semaphore in settings.limits.semaphores.values() {
+    for (name, semaphore) in &settings.limits.semaphores {
         let semaphore = semaphore.clone().holder(&settings.name).ttl(settings.lease);
         match semaphore.acquire(left()).await {
             Err(cause) if held(&cause) => return Ok(Some(left())),
-            permit => permits.held.push(permit?),
+            permit => permits.add(Some(name.clone()), permit?),
         }
     }
     if settings.limits.rates.is_empty() {

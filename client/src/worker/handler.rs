@@ -1,10 +1,11 @@
 //! What a handler is given, and what it can return.
 
 use std::fmt::{self, Write};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Notify, SetOnce};
+use tokio::time::{Instant, sleep};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
@@ -28,21 +29,45 @@ pub(super) struct Inner {
     pub number: u32,
     pub fence: u64,
     pub stop: SetOnce<StopReason>,
+    pub counted: SetOnce<bool>,
     pub reported: Notify,
-    progress: Mutex<Option<Body>>,
+    progress: Mutex<Progress>,
     store: Arc<Store>,
     owner: OnceLock<Owner>,
 }
 
+#[derive(Clone)]
+pub(super) struct Progress {
+    pub count: u64,
+    pub latest: Option<Body>,
+    /// When the attempt began here, or last reported.
+    pub at: Instant,
+}
+
 impl Inner {
     pub fn new(store: Arc<Store>, task: StoredTask, number: u32, fence: u64) -> Self {
-        let (stop, reported, progress, owner) = Default::default();
-        Self { task, number, fence, stop, reported, progress, store, owner }
+        let (stop, counted, reported, owner) = Default::default();
+        let progress = Mutex::new(Progress { count: 0, latest: None, at: Instant::now() });
+        Self { task, number, fence, stop, counted, reported, progress, store, owner }
     }
 
-    pub fn progress(&self) -> Option<Body> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// Resolves once there has been no report for `limit`.
+    pub async fn stalled(&self, limit: Duration) {
+        let left = || limit.saturating_sub(self.progress().at.elapsed());
+        while !left().is_zero() {
+            sleep(left()).await;
+        }
+    }
+}
+
+pub(super) fn progress_body(report: impl IntoPayload) -> Result<Body> {
+    let report = report.into_payload()?;
+    let size = report.check_size("progress report", PROGRESS_BYTES_MAX);
+    size.map(|()| Body::inline(&report)).map_err(|cause| cause.about("progress"))
 }
 
 impl Attempt {
@@ -93,12 +118,16 @@ impl Attempt {
     ///
     /// This doesn't wait. The latest report is stored, at most ten times a second.
     pub fn progress(&self, report: impl IntoPayload) -> Result<()> {
-        let report = report.into_payload()?;
-        report.check_size("progress report", PROGRESS_BYTES_MAX)?;
-        *self.0.progress.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some(Body::inline(&report));
+        let (latest, mut progress) = (Some(progress_body(report)?), self.0.progress());
+        *progress = Progress { count: progress.count + 1, latest, at: Instant::now() };
         self.0.reported.notify_one();
         Ok(())
+    }
+
+    /// Resolves once the attempt is over, and says whether what its handler returned was stored.
+    /// It is for code that outlives the handler, which would wait here for good. Cancel safe.
+    pub async fn counted(&self) -> bool {
+        *self.0.counted.wait().await
     }
 
     pub(crate) fn owner(&self) -> &Owner {
@@ -138,6 +167,12 @@ impl Failure {
     /// Runs the task again after `delay`, and charges no attempt. Its deadline still holds.
     pub fn postpone(delay: Duration) -> Self {
         Self(Verdict::Postponed(delay))
+    }
+
+    /// Says that the process which ran the attempt is gone. Like a lost lease, that costs an
+    /// attempt, and the task runs again with no backoff.
+    pub fn abandon(reason: impl fmt::Display) -> Self {
+        Self(Verdict::Failed(Cause::LeaseLost, reason.to_string()))
     }
 
     pub(crate) fn reason(&self) -> &str {

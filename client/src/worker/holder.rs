@@ -6,12 +6,13 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Shared;
-use super::handler::{Attempt, Inner};
+use super::handler::{Attempt, Inner, Progress};
+use crate::protocol::limits::LEASE_MIN;
 use crate::protocol::task::lifecycle::{self, StopReason, Verdict, renewal_interval};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, StateRecord};
 use crate::protocol::time::Time;
-use crate::store::{Delivery, Notices, Written, nonce};
+use crate::store::{Notices, Slip, Written, nonce};
 
 pub(super) const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 /// An attempt that ends sooner needs no renewal and no subscription. It must be well under the
@@ -22,8 +23,11 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 pub(super) struct Holder<'a> {
     pub shared: &'a Arc<Shared>,
     pub attempt: Attempt,
-    delivery: &'a Delivery,
-    current: Current,
+    slip: Option<Slip>,
+    pub current: Current,
+    lease: Duration,
+    /// How many of the attempt's progress reports the state has caught up with.
+    reports: u64,
     renew_at: Instant,
     notices: Option<Notices>,
 }
@@ -33,18 +37,21 @@ impl<'a> Holder<'a> {
         shared: &'a Arc<Shared>,
         task: StoredTask,
         current: Current,
-        delivery: &'a Delivery,
+        slip: Option<Slip>,
     ) -> Self {
         let (number, fence) = (current.record.attempts, current.record.fence);
         shared.running.insert((task.id().clone(), fence));
         let attempt = Attempt(Arc::new(Inner::new(shared.store.clone(), task, number, fence)));
-        let renew_at = Instant::now() + FIRST_RENEWAL.min(renewal_interval(shared.settings.lease));
-        Self { shared, attempt, delivery, current, renew_at, notices: None }
+        let lease =
+            current.record.lease.as_ref().map_or(Duration::ZERO, |lease| lease.ttl_ms.get());
+        let lease = lease.max(LEASE_MIN);
+        let renew_at = Instant::now() + FIRST_RENEWAL.min(renewal_interval(lease));
+        Self { shared, attempt, slip, current, lease, reports: 0, renew_at, notices: None }
     }
 
     /// Makes sure of a claim whose acknowledgement was so slow that the lease may be gone.
     pub async fn confirm(&mut self) -> Result<(), StopReason> {
-        let interval = renewal_interval(self.shared.settings.lease);
+        let interval = renewal_interval(self.lease);
         if self.shared.store.now() < self.current.record.at + interval {
             return Ok(());
         }
@@ -82,7 +89,7 @@ impl<'a> Holder<'a> {
     async fn renew(&mut self) -> Result<(), StopReason> {
         let fence = self.attempt.fence();
         self.write(|_, current, now| lifecycle::renew(current, fence, now)).await?;
-        let due = self.current.record.at + renewal_interval(self.shared.settings.lease);
+        let due = self.current.record.at + renewal_interval(self.lease);
         self.renew_at = Instant::now() + due.since(self.shared.store.now());
         Ok(())
     }
@@ -119,10 +126,25 @@ impl<'a> Holder<'a> {
         let writer = nonce();
         loop {
             let mut next = change(task, &self.current, store.now())?;
-            next.progress = self.attempt.0.progress();
+            let Progress { count, latest, .. } = self.attempt.0.progress().clone();
+            if count > self.reports {
+                next.progress = latest;
+            }
             match store.write_state(task, &self.current, next, writer).await {
-                Ok(Written::Won(current)) => break self.current = current,
-                Ok(Written::Lost(Some(current))) => self.current = current,
+                Ok(Written::Won(current)) => {
+                    // What won may be an earlier try, with an earlier report.
+                    if current.record.progress == self.attempt.0.progress().latest {
+                        self.reports = count;
+                    }
+                    break self.current = current;
+                }
+                Ok(Written::Lost(Some(current))) => {
+                    // Another process has reported for this attempt.
+                    if current.record.progress != self.current.record.progress {
+                        self.attempt.0.progress().at = Instant::now();
+                    }
+                    self.current = current;
+                }
                 Ok(Written::Lost(None)) => return Err(StopReason::LeaseLost),
                 Err(cause) => {
                     tracing::warn!("cannot write the state of {}: {cause}", task.id());
@@ -136,10 +158,8 @@ impl<'a> Holder<'a> {
                 }
             }
         }
-        if self.current.record.state.is_final() {
-            self.delivery.ack().await;
-        } else {
-            self.delivery.park(lifecycle::wake_at(task, &self.current.record)).await;
+        if let Some(slip) = &self.slip {
+            slip.answer(task, &self.current.record).await;
         }
         Ok(())
     }
@@ -147,6 +167,7 @@ impl<'a> Holder<'a> {
 
 impl Drop for Holder<'_> {
     fn drop(&mut self) {
+        _ = self.attempt.0.counted.set(false);
         self.shared.running.remove(&(self.attempt.id().clone(), self.attempt.fence()));
     }
 }

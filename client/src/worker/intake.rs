@@ -3,30 +3,62 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::FutureExt;
-use futures::stream::{BoxStream, FuturesUnordered, StreamExt, select_all};
+use futures::future::{BoxFuture, FutureExt};
+use futures::stream::{FuturesUnordered, StreamExt, select_all};
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::credit::Credit;
-use super::{Shared, claim};
+use super::{Handler, Shared, claim, supervise};
 use crate::protocol::time::Time;
-use crate::store::{Delivery, Pulled, Queue};
+use crate::store::{Delivery, Opened, Pulled, Queue};
 
-const MEND_PAUSE: Duration = Duration::from_millis(100);
+pub(super) const MEND_PAUSE: Duration = Duration::from_millis(100);
 const MEND_PAUSE_MAX: Duration = Duration::from_secs(2);
 
-pub(super) async fn serve(shared: Arc<Shared>, queues: Vec<(Queue, BoxStream<'static, Pulled>)>) {
-    let claim = |delivery| claim::handle(shared.clone(), delivery);
-    let slots = take(&shared, queues, shared.settings.concurrency, claim).await;
-    drain(&shared, slots).await;
+type Job = BoxFuture<'static, ()>;
+
+/// Steers a running intake.
+#[derive(Debug)]
+pub(super) struct Control {
+    pub count: watch::Sender<usize>,
+    /// Work that gets a slot whether or not one is free.
+    pub extra: mpsc::Sender<Job>,
+}
+
+pub(super) struct Slots {
+    count: watch::Receiver<usize>,
+    extra: mpsc::Receiver<Job>,
+}
+
+pub(super) fn slots(count: usize) -> (Control, Slots) {
+    let (count, extra) = (watch::channel(count), mpsc::channel(1));
+    (Control { count: count.0, extra: extra.0 }, Slots { count: count.1, extra: extra.1 })
+}
+
+pub(super) async fn serve(
+    shared: Arc<Shared>,
+    handler: Arc<Handler>,
+    queues: Vec<Opened>,
+    slots: Slots,
+) {
+    let run = |delivery| {
+        let (shared, handler) = (shared.clone(), handler.clone());
+        async move {
+            if let Some(held) = claim::take(&shared, delivery).await {
+                supervise::run(&shared, handler, held).await;
+            }
+        }
+    };
+    drain(&shared, take(&shared, queues, slots, run).await).await;
 }
 
 /// Gives each delivery a slot until the worker drains, and returns the slots still in use.
 pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
     shared: &Shared,
-    queues: Vec<(Queue, BoxStream<'static, Pulled>)>,
-    concurrency: usize,
+    queues: Vec<Opened>,
+    Slots { mut count, mut extra }: Slots,
     handle: impl Fn(Delivery) -> F,
 ) -> JoinSet<()> {
     let (queues, streams): (Vec<_>, Vec<_>) = queues.into_iter().unzip();
@@ -41,7 +73,11 @@ pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
 
     while !shared.draining.is_cancelled() {
         while slots.try_join_next().is_some() {}
-        for pull in credit.pulls(concurrency - slots.len(), Instant::now()) {
+        while let Ok(job) = extra.try_recv() {
+            slots.spawn(job);
+        }
+        let free = count.borrow_and_update().saturating_sub(slots.len());
+        for pull in credit.pulls(free, Instant::now()) {
             queues[pull.partition].pull(pull.count, pull.expires).await;
         }
         let loss = credit.next_loss();
@@ -55,6 +91,11 @@ pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
                 None
             }
             () = sleep_until(loss_at), if loss.is_some() => Some((lossy, Pulled::Broken)),
+            Ok(()) = count.changed() => None,
+            Some(job) = extra.recv() => {
+                slots.spawn(job);
+                None
+            }
             () = shared.draining.cancelled() => None,
         };
         // Take all that has arrived before pulling again, so that one pull fills many slots.
@@ -64,7 +105,7 @@ pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
                 queues[partition].bucket.note_break();
             }
             match what {
-                Pulled::Delivery(delivery) if slots.len() < concurrency => {
+                Pulled::Delivery(delivery) if slots.len() < *count.borrow() => {
                     credit.settle(partition, 1, delivery.more);
                     slots.spawn(Box::pin(handle(delivery)));
                 }
@@ -90,6 +131,10 @@ pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
     }
     // The broker drops the pulls of an inbox that nobody listens to.
     drop(pulled);
+    extra.close();
+    while let Some(job) = extra.recv().await {
+        slots.spawn(job);
+    }
     slots
 }
 

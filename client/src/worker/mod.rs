@@ -1,25 +1,29 @@
 //! The worker's side: claiming tasks and running a handler for each.
 
+mod by_fence;
 mod claim;
 mod credit;
 mod gate;
 pub(crate) mod handler;
 mod holder;
 mod intake;
+pub(crate) mod pull;
 mod relay;
+pub(crate) mod running;
 mod supervise;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashSet;
-use futures::future::{BoxFuture, try_join_all};
+use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::gate::Limits;
 use self::handler::{Attempt, Failure};
 use self::relay::Relay;
+use self::running::Worker;
 use crate::background::Background;
 use crate::client::Client;
 use crate::error::{Error, Result};
@@ -32,7 +36,7 @@ use crate::protocol::subject::Pattern;
 use crate::protocol::task::history::shorten;
 use crate::protocol::time::spell;
 use crate::protocol::topic::group::Request;
-use crate::store::{Queue, Store, nonce};
+use crate::store::{Opened, Store, nonce};
 
 type Handler =
     dyn Fn(Payload, Attempt) -> BoxFuture<'static, Result<Payload, Failure>> + Send + Sync;
@@ -49,7 +53,9 @@ impl Client {
             settings: Settings {
                 name: format!("worker-{}-{:.6}", std::process::id(), nonce().to_string()),
                 concurrency: 1,
+                paused: false,
                 lease: LEASE_DEFAULT,
+                progress_timeout: None,
                 drain_timeout: Duration::from_secs(30),
                 stop_grace: Duration::from_secs(5),
                 limits: Limits::default(),
@@ -62,7 +68,9 @@ impl Client {
 struct Settings {
     name: String,
     concurrency: usize,
+    paused: bool,
     lease: Duration,
+    progress_timeout: Option<Duration>,
     drain_timeout: Duration,
     stop_grace: Duration,
     limits: Limits,
@@ -87,6 +95,18 @@ impl WorkerBuilder {
     /// How many tasks run at once. The worker takes no more than it can start. Default: 1.
     pub fn concurrency(mut self, concurrency: usize) -> Self {
         self.settings.concurrency = concurrency;
+        self
+    }
+
+    /// Takes no task until [`Worker::set_concurrency`] is called.
+    pub fn paused(mut self) -> Self {
+        self.settings.paused = true;
+        self
+    }
+
+    /// Fails an attempt that goes this long without calling [`Attempt::progress`].
+    pub fn progress_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.progress_timeout = Some(timeout);
         self
     }
 
@@ -142,7 +162,7 @@ impl WorkerBuilder {
         H: Fn(P, Attempt) -> F + Send + Sync + 'static,
         F: Future<Output = Result<R, Failure>> + Send + 'static,
     {
-        self.start_untyped(Box::new(move |payload, attempt| {
+        self.start_untyped(Arc::new(move |payload, attempt| {
             let run = P::from_payload(payload).map(|payload| handler(payload, attempt));
             Box::pin(async move {
                 let result = run.map_err(|cause| Failure::bad_content("payload", &cause))?.await?;
@@ -152,7 +172,18 @@ impl WorkerBuilder {
         .await
     }
 
-    async fn start_untyped(self, handler: Box<Handler>) -> Result<Worker> {
+    async fn start_untyped(self, handler: Arc<Handler>) -> Result<Worker> {
+        let (shared, queues, relay) = self.open(Use::Serve).await?;
+        let Settings { concurrency, paused, .. } = shared.settings;
+        let (control, slots) = intake::slots(if paused { 0 } else { concurrency });
+        let serving = intake::serve(shared.clone(), handler.clone(), queues, slots);
+        let worker = Worker::new(&shared, &handler, control);
+        let report_done = worker.done.clone().drop_guard();
+        shared.spawn(relay, serving, report_done);
+        Ok(worker)
+    }
+
+    async fn open(self, purpose: Use) -> Result<(Arc<Shared>, Vec<Opened>, Option<Relay>)> {
         let Self { client: Client { store }, subject, group, settings } = self;
         let mut pattern = Pattern::parse_unreserved(&subject)?;
         settings.check()?;
@@ -161,38 +192,28 @@ impl WorkerBuilder {
             let relay = relay.insert(Relay::open(&store, group).await?);
             pattern = Pattern::parse(&relay.group.subject())?;
         }
-        let opening = store.partitions.iter().map(|bucket| Queue::open(bucket, &pattern));
-        let queues = try_join_all(opening).await?;
-        let own_runtime = store.borrows_connection.then(Background::handlers).transpose()?;
+        let queues = store.open_queues(&pattern, purpose == Use::ClaimOne).await?;
+        let apart = store.borrows_connection && purpose == Use::Serve;
+        let own_runtime = apart.then(Background::handlers).transpose()?;
         let shared = Arc::new(Shared {
             runtime: own_runtime.as_ref().map_or_else(Handle::current, |own| own.handle().clone()),
             _own_runtime: own_runtime,
             store,
+            pattern,
             settings,
-            handler,
             running: DashSet::default(),
             reserving: tokio::sync::Mutex::default(),
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
         });
-        let done = CancellationToken::new();
-        let (serving, report_done) =
-            (intake::serve(shared.clone(), queues), done.clone().drop_guard());
-        let relay = relay.map(|relay| (relay, shared.clone()));
-        shared.store.background.handle().spawn(async move {
-            match relay {
-                Some((relay, shared)) => relay.run(shared, serving).await,
-                None => serving.await,
-            }
-            drop(report_done);
-        });
-        Ok(Worker {
-            _drain_on_drop: shared.draining.clone().drop_guard(),
-            draining: shared.draining.clone(),
-            stopping: shared.stopping.clone(),
-            done,
-        })
+        Ok((shared, queues, relay))
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Serve,
+    ClaimOne,
 }
 
 impl Settings {
@@ -200,13 +221,18 @@ impl Settings {
         if !(1..=CONCURRENCY_MAX).contains(&self.concurrency) {
             let message =
                 format!("concurrency must be 1 to {CONCURRENCY_MAX}, not {}", self.concurrency);
-            return Err(Error::invalid(message));
+            return Err(Error::invalid(message).about("concurrency"));
         }
         if !(LEASE_MIN..=LEASE_MAX).contains(&self.lease) {
             let [least, most, given] = [LEASE_MIN, LEASE_MAX, self.lease].map(spell);
             return Err(Error::invalid(format!(
                 "the lease must be {least} to {most}, not {given}"
-            )));
+            ))
+            .about("lease"));
+        }
+        if self.progress_timeout.is_some_and(|timeout| timeout.is_zero()) {
+            let message = "the progress timeout must be longer than zero";
+            return Err(Error::invalid(message).about("progress_timeout"));
         }
         self.limits.check()
     }
@@ -215,8 +241,8 @@ impl Settings {
 /// What all of a worker's parts use.
 struct Shared {
     store: Arc<Store>,
+    pattern: Pattern,
     settings: Settings,
-    handler: Box<Handler>,
     /// Where handlers run: never where the connection does.
     runtime: Handle,
     _own_runtime: Option<Background>,
@@ -230,36 +256,21 @@ struct Shared {
     stopping: CancellationToken,
 }
 
-/// A running worker. It rides out broker outages by itself.
-///
-/// Dropping it begins a shutdown in the background.
-#[derive(Debug)]
-#[must_use = "dropping a worker shuts it down"]
-pub struct Worker {
-    draining: CancellationToken,
-    stopping: CancellationToken,
-    done: CancellationToken,
-    _drain_on_drop: DropGuard,
-}
-
-impl Worker {
-    /// Takes no more tasks, and waits for the running ones.
-    ///
-    /// Any that outlast the drain timeout are stopped and queued again, with no attempt charged.
-    pub async fn shutdown(&self) {
-        self.draining.cancel();
-        self.done.cancelled().await;
-    }
-
-    /// Resolves once the worker has shut down, as a subscriber does by itself when its group is
-    /// removed. Cancel safe.
-    pub async fn ended(&self) {
-        self.done.cancelled().await;
-    }
-
-    /// Like [`shutdown`](Self::shutdown), but stops the running handlers at once.
-    pub async fn stop(&self) {
-        self.stopping.cancel();
-        self.shutdown().await;
+impl Shared {
+    /// Runs `work` on the library's thread, beside the relay if there is one, then drops `guard`.
+    fn spawn(
+        self: &Arc<Self>,
+        relay: Option<Relay>,
+        work: impl Future<Output = ()> + Send + 'static,
+        guard: DropGuard,
+    ) {
+        let relay = relay.map(|relay| (relay, self.clone()));
+        self.store.background.handle().spawn(async move {
+            match relay {
+                Some((relay, shared)) => Box::pin(relay.run(shared, work)).await,
+                None => work.await,
+            }
+            drop(guard);
+        });
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::BoxStream;
 use tokio::sync::{Mutex, watch};
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
@@ -16,7 +15,7 @@ use crate::protocol::payload::Body;
 use crate::protocol::task::record::{Admission, StoredTask};
 use crate::protocol::topic::event::{EventId, StoredEvent};
 use crate::protocol::topic::group::{GroupRecord, Request, group_key, needs_own_blob};
-use crate::store::{Delivery, Notices, Pulled, Queue, Store};
+use crate::store::{Delivery, Notices, Opened, Store};
 
 const EVENTS_IN_FLIGHT: usize = 16;
 /// A notice can be lost, so the group is also read this often.
@@ -29,7 +28,7 @@ pub(super) struct Relay {
     pub group: GroupRecord,
     revision: u64,
     notices: Notices,
-    queues: Vec<(Queue, BoxStream<'static, Pulled>)>,
+    queues: Vec<Opened>,
 }
 
 struct Context {
@@ -55,7 +54,8 @@ impl Relay {
         let relaying = async {
             let relay = |delivery| context.clone().handle(delivery);
             // The events that are cut short here are not acked, so they come back.
-            drop(intake::take(&shared, queues, EVENTS_IN_FLIGHT, relay).await);
+            let (_control, slots) = intake::slots(EVENTS_IN_FLIGHT);
+            drop(intake::take(&shared, queues, slots, relay).await);
         };
         let following = shared.draining.run_until_cancelled(context.follow(notices, revision));
         let removal = async { following.await.inspect(|()| shared.draining.cancel()) };

@@ -9,22 +9,24 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::Shared;
+use super::claim::Held;
 use super::gate::Permits;
 use super::handler::{Attempt, Failure};
 use super::holder::{Holder, OUTAGE_PAUSE};
+use super::{Handler, Shared};
 use crate::error::{ErrorKind, Result};
 use crate::protocol::payload::Body;
 use crate::protocol::task::history::Cause;
-use crate::protocol::task::lifecycle::{StopReason, Verdict};
-use crate::protocol::time::spell;
+use crate::protocol::task::lifecycle::{self, HAND_BACK, StopReason, Verdict};
+use crate::protocol::time::{Time, spell};
 
 /// A handler that ends this soon is spared the cost of setting up its timers.
 const QUICK: Duration = Duration::from_millis(10);
-const HAND_BACK: Verdict = Verdict::Postponed(Duration::ZERO);
 
-pub(super) async fn run(mut holder: Holder<'_>, permits: &Permits) {
-    if let Err(reason) = attempt(&mut holder, permits).await {
+pub(super) async fn run(shared: &Arc<Shared>, handler: Arc<Handler>, held: Held) {
+    let Held { task, current, permits, slip, adopted } = held;
+    let mut holder = Holder::new(shared, task, current, slip);
+    if let Err(reason) = attempt(&mut holder, handler, &permits, adopted).await {
         let (id, fence) = (holder.attempt.id(), holder.attempt.fence());
         if reason == StopReason::LeaseLost {
             tracing::warn!(
@@ -34,20 +36,28 @@ pub(super) async fn run(mut holder: Holder<'_>, permits: &Permits) {
             tracing::info!("the attempt on {id} under fence {fence} was stopped: {reason:?}");
         }
     }
+    drop(holder);
+    permits.release().await;
 }
 
-async fn attempt(holder: &mut Holder<'_>, permits: &Permits) -> Result<(), StopReason> {
+async fn attempt(
+    holder: &mut Holder<'_>,
+    handler: Arc<Handler>,
+    permits: &Permits,
+    adopted: bool,
+) -> Result<(), StopReason> {
     let (shared, attempt) = (holder.shared, holder.attempt.clone());
     holder.confirm().await?;
-    if shared.draining.is_cancelled() || !permits.allow_a_start(shared.store.now()) {
+    let may_start = !shared.draining.is_cancelled() && permits.allow_a_start(shared.store.now());
+    if !may_start && !adopted {
         return holder.finish(&HAND_BACK).await;
     }
 
     let span = tracing::info_span!("attempt", task = %attempt.id(), number = attempt.number(), fence = attempt.fence());
-    let work = work(shared.clone(), attempt.clone()).instrument(span);
+    let work = work(shared.clone(), handler, attempt.clone()).instrument(span);
     let mut handler = AbortOnDropHandle::new(shared.runtime.spawn(work));
     match timeout(QUICK, &mut handler).await {
-        Ok(ended) => holder.finish(&verdict(shared, ended)).await,
+        Ok(ended) => conclude(holder, ended).await,
         Err(_) => Box::pin(watch_over(holder, permits, handler)).await,
     }
 }
@@ -59,13 +69,17 @@ async fn watch_over(
 ) -> Result<(), StopReason> {
     let (shared, attempt) = (holder.shared, holder.attempt.clone());
     let task = &attempt.0.task;
-    let limit = task.submission.policy.attempt_timeout_ms.map(|limit| limit.get());
+    let mut late = String::new();
+    let timed_out = too_long(shared, &attempt, lifecycle::time_limit(task, &holder.current.record));
     let (reason, still_held) = tokio::select! {
         biased;
-        ended = &mut handler => return holder.finish(&verdict(shared, ended)).await,
+        ended = &mut handler => return conclude(holder, ended).await,
         reason = holder.keep() => (reason, false),
         () = shared.store.sleep_until(task.record.deadline) => (StopReason::Expired, true),
-        () = sleep(limit.unwrap_or_default().saturating_sub(QUICK)), if limit.is_some() => (StopReason::TimedOut, true),
+        why = timed_out => {
+            late = why;
+            (StopReason::TimedOut, true)
+        }
         () = permits.lost() => (StopReason::LeaseLost, true),
         () = shared.stopping.cancelled() => (StopReason::Shutdown, true),
     };
@@ -91,24 +105,58 @@ async fn watch_over(
     if reason != StopReason::TimedOut {
         return holder.finish(&HAND_BACK).await;
     }
-    let mut reason = format!("the attempt timed out after {}", spell(limit.unwrap_or_default()));
     if let Ok(Ok(Err(Failure(Verdict::Failed(_, said))))) = last_words {
-        reason = format!("{reason}: {said}");
+        late = format!("{late}: {said}");
     }
-    holder.finish(&Verdict::Failed(Cause::TimedOut, reason)).await
+    holder.finish(&Verdict::Failed(Cause::TimedOut, late)).await
+}
+
+/// Resolves, with the reason, at the attempt timeout or the progress timeout.
+async fn too_long(shared: &Shared, attempt: &Attempt, limit: Option<(Time, String)>) -> String {
+    let overran = async {
+        let (time, reason) = limit?;
+        shared.store.sleep_until(time).await;
+        Some(reason)
+    };
+    let stalled = async {
+        let limit = shared.settings.progress_timeout?;
+        attempt.0.stalled(limit).await;
+        Some(format!("the attempt reported no progress for {}", spell(limit)))
+    };
+    tokio::select! {
+        Some(reason) = overran => reason,
+        Some(reason) = stalled => reason,
+        else => std::future::pending().await,
+    }
+}
+
+/// Stores how the handler ended.
+async fn conclude(
+    holder: &mut Holder<'_>,
+    ended: Result<Result<Body, Failure>, JoinError>,
+) -> Result<(), StopReason> {
+    let returned = ended.is_ok();
+    holder.finish(&verdict(holder.shared, ended)).await?;
+    _ = holder.attempt.0.counted.set(returned);
+    Ok(())
 }
 
 /// All that may take long or use much CPU, so none of it runs beside the renewals.
-async fn work(shared: Arc<Shared>, attempt: Attempt) -> Result<Body, Failure> {
+async fn work(
+    shared: Arc<Shared>,
+    handler: Arc<Handler>,
+    attempt: Attempt,
+) -> Result<Body, Failure> {
     let (store, task) = (&shared.store, &attempt.0.task);
     let payload = patiently(|| store.unpack(&task.submission.payload)).await;
     let payload = payload.map_err(|cause| Failure::bad_content("payload", &cause))?;
-    let result = (shared.handler)(payload, attempt.clone()).await?;
+    let result = handler(payload, attempt.clone()).await?;
     let stored = async {
         result.check_size("result", store.config().max_payload_bytes)?;
         patiently(|| store.pack(task.id(), &result)).await
     };
-    stored.await.map_err(|cause| match cause.kind() {
+    let stored = stored.await.inspect_err(|_| _ = attempt.0.counted.set(false));
+    stored.map_err(|cause| match cause.kind() {
         ErrorKind::Full => Failure::retry(format!("cannot store the result: {cause}")),
         _ => Failure::bad_content("result", &cause),
     })

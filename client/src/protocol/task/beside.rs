@@ -39,7 +39,9 @@ pub fn stale(task: &StoredTask, fence: u64, reason: StopReason) -> Error {
         StopReason::Cancelled => "was cancelled",
         StopReason::Expired => "has expired",
         StopReason::Halted => "was stopped by one of its steps",
+        StopReason::TimedOut => "outlasted its attempt timeout",
         _ => "is not running under it",
     };
     Error::new(ErrorKind::Stale, format!("fence {fence} is stale: the task {} {why}", task.id()))
+        .stopped_by(reason)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::history::{Cause, Failed, shorten};
 use super::record::StoredTask;
-use super::state::{Current, Lease, Outcome, State, StateRecord};
+use super::state::{Current, HeldPermit, Lease, Outcome, State, StateRecord};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::{self, Unknown};
 use crate::protocol::limits::REASON_BYTES_MAX;
@@ -24,6 +24,7 @@ pub struct Claimant<'a> {
     pub holder: &'a str,
     pub lease: Duration,
     pub ack: &'a str,
+    pub permits: &'a [HeldPermit],
     /// Since when the broker has answered this worker without a break.
     pub reachable_since: Time,
     /// Whether the state's lease is that of an attempt which this same worker is still running.
@@ -52,15 +53,19 @@ pub enum Verdict {
     Postponed(Duration),
 }
 
+/// Gives a task back that its holder did not run, or did not get to finish.
+pub const HAND_BACK: Verdict = Verdict::Postponed(Duration::ZERO);
+
 /// Why a handler is told to stop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StopReason {
     /// Someone cancelled the task.
     Cancelled,
     /// The task's deadline passed.
     Expired,
-    /// The attempt outlasted its timeout.
+    /// The attempt outlasted its timeout, or reported no progress for too long.
     TimedOut,
     /// The lease ran out and the task has moved on, so this attempt's fence is stale. Or a permit
     /// that the task runs under was lost.
@@ -121,6 +126,7 @@ pub fn on_delivery(
         started_at: now,
         expires_at: now + claimant.lease,
         ttl_ms: claimant.lease.into(),
+        permits: claimant.permits.to_vec(),
         unknown: Unknown::new(),
     });
     Step::Claim(next)
@@ -189,6 +195,13 @@ pub fn held(current: &Current, fence: u64) -> Result<&Lease, StopReason> {
     }
 }
 
+/// When the running attempt times out, if it ever does, and what its failure then says.
+pub fn time_limit(task: &StoredTask, state: &StateRecord) -> Option<(Time, String)> {
+    let limit = task.submission.policy.attempt_timeout_ms?.get();
+    let reason = format!("the attempt timed out after {}", spell(limit));
+    Some((state.lease.as_ref()?.started_at + limit, reason))
+}
+
 pub fn renew(current: &Current, fence: u64, now: Time) -> Result<StateRecord, StopReason> {
     let lease = held(current, fence)?;
     let expires_at = lease.expires_at.max(now + lease.ttl_ms.get());
@@ -219,7 +232,10 @@ pub fn finish(
             if !cause.allows_retry() || next.attempts >= policy.attempts {
                 return Ok(end(task, next, State::Failed, Err(reason.clone()), now));
             }
-            policy.backoff(next.attempts, jitter)
+            match cause {
+                Cause::LeaseLost => Duration::ZERO,
+                _ => policy.backoff(next.attempts, jitter),
+            }
         }
         Verdict::Postponed(pause) => {
             next.attempts = next.attempts.saturating_sub(1);
@@ -277,11 +293,11 @@ fn end(
         generation: next.generation,
         state,
         error: said.as_ref().err().map(|reason| shorten(reason, REASON_BYTES_MAX)),
+        by: next.lease.take().map(|lease| lease.holder),
         result: said.ok(),
     };
     next.state = state;
     next.at = now;
-    next.lease = None;
     next.not_before = None;
     next.ack = None;
     next.outcome = Some(codec::encode(&outcome));

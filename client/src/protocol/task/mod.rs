@@ -5,6 +5,7 @@ pub(crate) mod history;
 pub(crate) mod lifecycle;
 pub(crate) mod policy;
 pub(crate) mod record;
-pub(crate) mod state;
+pub mod report;
+pub mod state;
 #[cfg(test)]
 mod tests;

@@ -124,8 +124,19 @@ pub struct Lease {
     pub started_at: Time,
     pub expires_at: Time,
     pub ttl_ms: Millis,
+    /// What the attempt runs under, so that any process can keep them and give them back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub permits: Vec<HeldPermit>,
     #[serde(flatten)]
     pub unknown: Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HeldPermit {
+    /// Absent for the task's own concurrency key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub semaphore: Option<String>,
+    pub fence: u64,
 }
 
 /// What the one who ended a generation said.
@@ -139,6 +150,9 @@ pub struct Outcome {
     pub result: Option<Body>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The holder whose result this is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 /// The state of one generation of a task, and the revision that a change must be swapped for.

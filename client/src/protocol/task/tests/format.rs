@@ -34,8 +34,9 @@ fn golden_records_are_written_and_read_unchanged() {
     assert_eq!(task.value, Some(codec::encode(&world.task.record)));
     assert_eq!(StoredTask::decode(world.task.id(), &task), Ok(Some(world.task.clone())));
     assert_eq!(golden(include_str!("golden/running.hex")).value, running.value);
+    assert_eq!(golden(include_str!("golden/succeeded-by.hex")).value, world.state.value);
+    // An outcome need not name its holder.
     let succeeded = golden(include_str!("golden/succeeded.hex"));
-    assert_eq!(succeeded.value, world.state.value);
     let state = Current::of(&world.task, &succeeded).unwrap().unwrap().record;
     assert_eq!(
         (state.state, state.outcome().unwrap().unwrap().result),

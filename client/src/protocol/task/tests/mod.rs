@@ -39,7 +39,14 @@ fn new_task(wishes: &Wishes, incarnation: u64, at: Time) -> StoredTask {
 }
 
 fn claimant() -> Claimant<'static> {
-    Claimant { holder: "a", lease: LEASE, ack: "ack", reachable_since: Time(0), holds_it: false }
+    Claimant {
+        holder: "a",
+        lease: LEASE,
+        ack: "ack",
+        permits: &[],
+        reachable_since: Time(0),
+        holds_it: false,
+    }
 }
 
 /// One task's two keys, with every state passing through its stored form.

@@ -1,0 +1,197 @@
+//! Claiming one task for a holder that renews it by itself.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures::future::FutureExt;
+use futures::stream::{StreamExt, select_all};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::claim::{self, Held};
+use super::handler::Failure;
+use super::intake::MEND_PAUSE;
+use super::{Shared, Use, WorkerBuilder};
+use crate::error::{ErrorKind, Result};
+use crate::protocol::id::TaskId;
+use crate::protocol::payload::Payload;
+use crate::protocol::task::lifecycle::{HAND_BACK, renewal_interval};
+use crate::protocol::time::Time;
+use crate::protocol::topic::event::Origin;
+use crate::step::Owner;
+use crate::store::{Opened, Pulled};
+
+/// Bounds on how long one pull stays open.
+const PULL: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(3));
+/// How long after its end a pull with no answer counts as lost.
+const SLACK: Duration = Duration::from_millis(750);
+/// How long past its wait a claim may go on with the tasks and limits that it has met.
+const OVERTIME: Duration = Duration::from_secs(1);
+const WAIT_MAX: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// An attempt that lasts only while someone sends heartbeats for it. Its id and fence are the whole
+/// handle: see [`TaskHandle::under`](crate::TaskHandle::under).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Claim {
+    /// The task's id.
+    pub id: TaskId,
+    /// For a subscriber: the event to handle.
+    pub event: Option<Origin>,
+    /// The task's input.
+    pub payload: Payload,
+    /// Which attempt this is, from 1.
+    pub attempt: u32,
+    /// See [`Attempt::fence`](crate::Attempt::fence).
+    pub fence: u64,
+    /// When the task expires, by the broker's clock.
+    pub deadline: SystemTime,
+    /// How long the attempt outlives its last heartbeat.
+    pub lease: Duration,
+}
+
+/// An attempt that its caller has not seen yet. If this is dropped, the task is handed back.
+struct Unseen {
+    owner: Option<Owner>,
+    number: u32,
+    /// When it needs a heartbeat, if the caller has not got it by then.
+    renew_at: Time,
+}
+
+impl Drop for Unseen {
+    fn drop(&mut self) {
+        if let Some(owner) = self.owner.take() {
+            owner.0.store.clone().clean_up(async move { owner.fail(Failure(HAND_BACK)).await });
+        }
+    }
+}
+
+impl WorkerBuilder {
+    /// Claims one task, in place of starting a worker. `None` if there is none within `wait`.
+    ///
+    /// Nothing renews the claim. If the future is dropped, a task that it had claimed is handed
+    /// back with no attempt charged.
+    pub async fn claim(self, wait: Duration) -> Result<Option<Claim>> {
+        let end = Instant::now() + wait.min(WAIT_MAX);
+        loop {
+            let (shared, queues, relay) = self.clone().open(Use::ClaimOne).await?;
+            let _stop_on_drop = shared.draining.clone().drop_guard();
+            let (sender, found) = oneshot::channel();
+            let (searcher, done) = (shared.clone(), shared.draining.clone().drop_guard());
+            // Spawned, so that no write is cut short between claiming and handing back.
+            let search = async move {
+                let _done = searcher.draining.clone().drop_guard();
+                _ = sender.send(search(&searcher, queues, end).await);
+            };
+            shared.spawn(relay, search, done);
+            let mut found = found.map(|found| found.unwrap_or(Ok(None)));
+            let left = end.saturating_duration_since(Instant::now()) + OVERTIME;
+            let found = match timeout(left, &mut found).await {
+                Ok(found) => found,
+                Err(_) => {
+                    shared.draining.cancel();
+                    found.await
+                }
+            };
+            let Some(unseen) = found? else { return Ok(None) };
+            if let Some(claim) = unseen.open(shared.settings.lease).await? {
+                return Ok(Some(claim));
+            }
+        }
+    }
+}
+
+/// Pulls one delivery at a time from each partition, until one can be claimed or all have run dry.
+async fn search(shared: &Arc<Shared>, queues: Vec<Opened>, end: Instant) -> Result<Option<Unseen>> {
+    let (queues, streams): (Vec<_>, Vec<_>) = queues.into_iter().unzip();
+    let numbered = streams.into_iter().enumerate();
+    let mut pulled = select_all(numbered.map(|(n, stream)| stream.map(move |pulled| (n, pulled))));
+    let mut lost_at: Vec<Option<Instant>> = vec![None; queues.len()];
+    let mut dry = vec![false; queues.len()];
+    let held = loop {
+        let now = Instant::now();
+        for (n, queue) in queues.iter().enumerate() {
+            if lost_at[n].is_none() && (now < end || !dry[n]) {
+                let expires = end.saturating_duration_since(now).clamp(PULL.0, PULL.1);
+                queue.pull(1, expires).await;
+                lost_at[n] = Some(now + expires + SLACK);
+            }
+        }
+        let open = lost_at.iter().enumerate().filter_map(|(n, time)| Some(((*time)?, n)));
+        let Some((loss, lossy)) = open.min() else { break None };
+        let (n, what) = tokio::select! {
+            biased;
+            () = shared.draining.cancelled() => break None,
+            Some(event) = pulled.next() => event,
+            () = sleep_until(loss) => (lossy, Pulled::Broken),
+        };
+        (lost_at[n], dry[n]) = (None, matches!(what, Pulled::Unfilled(_)));
+        match what {
+            Pulled::Delivery(delivery) => match Box::pin(claim::take(shared, delivery)).await {
+                None => {}
+                held => break held,
+            },
+            Pulled::Unfilled(_) => {}
+            Pulled::Broken => {
+                queues[n].bucket.note_break();
+                sleep(MEND_PAUSE).await;
+                Box::pin(queues[n].ensure()).await?;
+            }
+        }
+    };
+    while let Some(Some((_, what))) = pulled.next().now_or_never() {
+        if let Pulled::Delivery(surplus) = what {
+            surplus.park(Time(0)).await;
+        }
+    }
+    let Some(Held { task, current, permits, slip, .. }) = held else { return Ok(None) };
+    let state = current.record;
+    if let Some(slip) = slip {
+        slip.answer(&task, &state).await;
+    }
+    // A permit that was handed over from a queue is short until it is first renewed.
+    let soon = if permits.recorded().is_empty() {
+        renewal_interval(shared.settings.lease)
+    } else {
+        Duration::ZERO
+    };
+    permits.detach();
+    let owner = Owner::new(shared.store.clone(), task.id().clone(), state.fence, Some(task));
+    Ok(Some(Unseen { owner: Some(owner), number: state.attempts, renew_at: state.at + soon }))
+}
+
+impl Unseen {
+    /// `None` if the attempt has ended before it could be shown.
+    async fn open(mut self, lease: Duration) -> Result<Option<Claim>> {
+        let Some(owner) = self.owner.clone() else { return Ok(None) };
+        let (store, task) = (&owner.0.store, owner.task().await?);
+        let loaded = async {
+            let payload = match store.unpack(&task.submission.payload).await {
+                Err(cause) if cause.kind() == ErrorKind::Corrupt => {
+                    return Box::pin(owner.fail(Failure::bad_content("payload", &cause)))
+                        .await
+                        .map(|()| None);
+                }
+                payload => payload?,
+            };
+            if store.now() >= self.renew_at {
+                Box::pin(owner.heartbeat()).await?;
+            }
+            Ok(Some(payload))
+        };
+        let payload = match loaded.await {
+            Err(cause) if cause.kind() == ErrorKind::Stale => None,
+            loaded => loaded?,
+        };
+        self.owner = None;
+        Ok(payload.map(|payload| Claim {
+            id: task.id().clone(),
+            event: task.submission.event.clone(),
+            payload,
+            attempt: self.number,
+            fence: owner.0.fence,
+            deadline: task.record.deadline.into(),
+            lease,
+        }))
+    }
+}
