@@ -6,6 +6,7 @@ use fencepost_client::Client;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::agents::Agents;
 use super::broker::Health;
 use super::metrics::Metrics;
 use super::problem::{Code, Problem, Result};
@@ -25,6 +26,7 @@ pub struct Shared {
     pub work: TaskTracker,
     pub health: Health,
     pub metrics: Metrics,
+    pub agents: Agents,
 }
 
 impl Shared {

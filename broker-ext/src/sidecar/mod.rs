@@ -4,6 +4,7 @@
 //! sidecar can serve an agent's next request.
 
 mod access;
+mod agents;
 mod app;
 mod body;
 mod broker;

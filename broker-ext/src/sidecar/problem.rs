@@ -3,7 +3,7 @@
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use fencepost_client::{Error, ErrorKind};
+use fencepost_client::{Error, ErrorKind, StopReason};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -75,6 +75,10 @@ pub struct Problem {
     /// The field, parameter or header at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
+    /// With a task's `stale` fence: why the attempt is over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, examples("cancelled", "expired", "timed_out", "lease_lost"))]
+    reason: Option<StopReason>,
     /// With `wrong_version`: the version that the log is at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<u64>,
@@ -99,6 +103,7 @@ impl Problem {
             code,
             detail,
             field: None,
+            reason: None,
             current: None,
         }
     }
@@ -138,7 +143,11 @@ impl From<Error> for Problem {
             ErrorKind::Unsupported => Code::Unsupported,
             _ => Code::BrokerRefused,
         };
-        Self { field: error.field().map(str::to_owned), ..Self::new(code, error.to_string()) }
+        Self {
+            field: error.field().map(str::to_owned),
+            reason: error.stop_reason(),
+            ..Self::new(code, error.to_string())
+        }
     }
 }
 

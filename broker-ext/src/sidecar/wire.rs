@@ -149,3 +149,9 @@ pub fn key(
     let key = Key::new().with(explicit.or(from_header), Key::explicit).with(scope, Key::scope);
     Ok(fields.into_iter().flatten().fold(key, Key::field))
 }
+
+/// Refuses a list that is too long.
+pub fn check_count(field: &str, count: usize, most: usize) -> Result<()> {
+    let refusal = || Problem::invalid(field, format!("{field} takes at most {most}, not {count}"));
+    (count <= most).then_some(()).ok_or_else(refusal)
+}

@@ -1,7 +1,9 @@
 //! The sidecar, as agents reach it: the real binary, over HTTP, on a real broker.
 
+mod claims;
 #[expect(dead_code, reason = "shared with the command line's tests")]
 #[path = "../cli/support.rs"]
 mod cli;
 mod support;
 mod tasks;
+mod workers;

@@ -186,3 +186,18 @@ impl Events {
         }
     }
 }
+
+impl Http {
+    /// Says something about an attempt, under the id and fence of its claim or offer.
+    pub async fn say(&self, claim: &Value, verb: &str, mut body: Value) -> Reply {
+        body["fence"] = claim["fence"].clone();
+        self.post(&format!("/v1/tasks/{}/{verb}", claim["id"].as_str().unwrap()), body).await
+    }
+
+    /// Waits for a task on the subject `job`, unless `body` names another.
+    pub async fn claim(&self, mut body: Value) -> Value {
+        body.as_object_mut().unwrap().entry("subject").or_insert(json!("job"));
+        body["wait"] = json!("10m");
+        self.post("/v1/claims", body).await.ok()
+    }
+}

@@ -3,6 +3,7 @@
 mod barriers;
 mod call;
 mod checkpoints;
+mod claims;
 mod events;
 mod groups;
 mod health;
@@ -11,8 +12,9 @@ mod leases;
 mod logs;
 mod rates;
 mod records;
+mod reports;
 mod semaphores;
-mod shapes;
+pub mod shapes;
 mod shared_calls;
 mod steps;
 mod submit;
@@ -36,6 +38,8 @@ pub fn router(app: App) -> Router {
         health::routes(),
         submit::routes(),
         tasks::routes(),
+        claims::routes(),
+        reports::routes(),
         steps::routes(),
         checkpoints::routes(),
         leases::routes(),

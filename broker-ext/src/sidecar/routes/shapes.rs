@@ -42,6 +42,8 @@ pub struct Task {
     deadline: Time,
     not_before: Option<Time>,
     holder: Option<String>,
+    /// The worker that gave its result, or else that of its latest attempt.
+    worker: Option<String>,
     lease_expires_at: Option<Time>,
     /// The fence of its latest attempt.
     fence: Option<u64>,
