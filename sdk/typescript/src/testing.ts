@@ -34,14 +34,17 @@ const LOG_CHARS_MAX = 4096;
 export async function startDev(options: DevOptions = {}): Promise<Dev> {
   const { binary = process.env.FENCEPOST_BIN || "fencepost", timeout = "1m" } = options;
   const timeoutMs = millis("timeout", timeout);
-  const data = mkdtempSync(join(tmpdir(), "fencepost-dev-"));
+  const folder = mkdtempSync(join(tmpdir(), "fencepost-dev-"));
+  const data = join(folder, "data");
   const args = ["dev", "--data", data, "--port", "0", "--listen", "127.0.0.1:0", "--json"];
-  const child = spawn(binary, args, { env: cleanEnvironment(), stdio: ["ignore", "pipe", "pipe"] });
+  // Its temporary files go there too, since it cannot remove them if it is killed.
+  const env = { ...cleanEnvironment(), TMPDIR: folder };
+  const child = spawn(binary, args, { env, stdio: ["ignore", "pipe", "pipe"] });
   const ended = new Promise<unknown>((resolve) => {
     child.on("error", resolve);
     child.on("exit", resolve);
   });
-  const remove = (): void => rmSync(data, { recursive: true, force: true, maxRetries: 5 });
+  const remove = (): void => rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
   const atExit = (): void => {
     child.kill("SIGKILL");
     remove();

@@ -6,7 +6,11 @@ import { BINARY, run } from "./support/processes.mjs";
 const { client, stop } = await startDev();
 after(stop);
 
-const stored = async (payload) => (await (await client.submit("json", payload)).status()).payload;
+async function stored(payload) {
+  const task = await client.submit("json", payload, { scope: typeof payload });
+  return (await task.status()).payload;
+}
+
 const nested = (levels) => (levels === 0 ? 1 : [nested(levels - 1)]);
 
 test("numbers come back with their value and their type", async () => {
