@@ -2,9 +2,9 @@ from fencepost import Client
 
 client = Client()
 
-@client.serve("greet")
-def greet(name: str) -> str:
-    return f"Hello, {name}!"
+@client.serve("math.double")
+def double(n: int) -> int:
+    return n * 2
 
 with client.serving():
-    print(client.submit_and_wait("greet", "world"))
+    print(client.submit_and_wait("math.double", 21))

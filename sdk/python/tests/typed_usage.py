@@ -8,6 +8,7 @@ from fencepost import (
     AsyncClient,
     Attempt,
     Client,
+    Effect,
     HeldLease,
     Permit,
     Sync,
@@ -16,12 +17,16 @@ from fencepost import (
 )
 
 
+def key_of(effect: Effect) -> str:
+    return effect.idempotency_key
+
+
 def blocking(client: Client, attempt: Attempt) -> None:
     task = assert_type(client.submit("a", 1, key="k", deadline="1h"), TaskHandle[Sync])
     assert_type(task.wait(5), Task)
     assert_type(next(task.follow()), Task)
     assert_type(attempt.step("s", lambda: 1), int)
-    assert_type(attempt.step("s", lambda effect: effect.idempotency_key), str)
+    assert_type(attempt.step("s", key_of), str)
     with client.lease("a") as lease:
         assert_type(lease, HeldLease[Sync])
     client.submit("a", 1, dedline="1h")  # type: ignore[call-arg]

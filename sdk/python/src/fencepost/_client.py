@@ -140,7 +140,7 @@ class BaseClient(Handle[M]):
         name: str,
         *,
         ttl: Duration = 15,
-        wait: Duration = 30,
+        wait: Duration = 0,
         holder: str | None = None,
         longest_hold: Duration | None = None,
     ) -> Lease[M]:
@@ -159,7 +159,7 @@ class BaseClient(Handle[M]):
         permits: int,
         *,
         ttl: Duration = 15,
-        wait: Duration = 30,
+        wait: Duration = 0,
         holder: str | None = None,
     ) -> Semaphore[M]:
         """A name that has up to `permits` holders. Taking one raises `Held` after `wait`."""
@@ -167,7 +167,7 @@ class BaseClient(Handle[M]):
         return Semaphore(self._transport, self._mode, name, ttl, wait, options, permits)
 
     def rate_limit(
-        self, name: str, count: int, per: Duration, *, burst: int | None = None, wait: Duration = 30
+        self, name: str, count: int, per: Duration, *, burst: int | None = None, wait: Duration = 0
     ) -> RateLimit[M]:
         """`count` evenly spaced turns in each period `per`, across all processes."""
         terms = members(count=count, per=spell("per", per), burst=burst)

@@ -136,9 +136,8 @@ class _Holdable(Scope[M, H]):
         granted: list[Hold] = []
 
         async def ask(request: Request) -> None:
-            events, _, grant = await first_event(self._transport, request, ("granted",))
-            fence = grant["fence"]
-            granted.append(Hold(self._transport, self._path, self._size, self._ttl, events, fence))
+            events, _, grant = await first_event(self._transport, request, "granted")
+            granted.append(Hold(self._transport, self._path, self._size, self._ttl, events, grant))
 
         def abandon() -> None:
             for hold in granted:

@@ -52,6 +52,7 @@ class Task:
     deadline: datetime
     not_before: datetime | None
     holder: str | None
+    worker: str | None
     lease_expires_at: datetime | None
     fence: int | None
     progress: Any

@@ -210,7 +210,7 @@ class Scope(Handle[M], Generic[M, T]):
         drive(self._exit(kind is not None))
 
     async def __aenter__(self: "Scope[Async, T]") -> T:
-        if self._mode is Sync:
+        if self._mode is not Async:
             raise TypeError("this belongs to a blocking Client: write `with`, or use AsyncClient")
         return await self._enter()
 

@@ -51,9 +51,10 @@ class Runtime:
     def __init__(self) -> None:
         self.loop = _Loop()
         self.sessions: dict[object, aiohttp.ClientSession] = {}
-        # Each request takes a socket, and a process often may have only 1,024.
-        self.brief_requests = asyncio.Semaphore(128)
-        self.waiting_requests = asyncio.Semaphore(512)
+        # Each request takes a socket, and the process needs most of its files for other things.
+        files = _open_file_limit()
+        self.brief_requests = asyncio.Semaphore(min(files // 8, 128))
+        self.waiting_requests = asyncio.Semaphore(min(files // 3, 1024))
         self._tasks: set[asyncio.Task[Any]] = set()
         threading.Thread(target=self.loop.run_forever, name="fencepost", daemon=True).start()
 
@@ -73,6 +74,11 @@ class Runtime:
             task.cancel()
         for session in list(self.sessions.values()):
             await session.close()
+
+
+def _open_file_limit() -> int:
+    limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 512
+    return limit if limit > 0 else 2**20
 
 
 def runtime() -> Runtime:

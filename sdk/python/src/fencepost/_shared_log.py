@@ -24,15 +24,14 @@ class SharedLog(Handle[M]):
     async def append(self, value: Any, *, if_version: int | None = None) -> int:
         """Adds an entry, and returns its version. With `if_version`, may raise `WrongVersion`."""
         entry = members(content("value", value), author=self._author, if_version=if_version)
-        # A repeat looks for its first try among the entries after this version.
-        after = await self._head() if if_version is None else if_version
-        body = members(entry, call=secrets.token_hex(16), after=after)
+        # By this the sidecar knows a repeat from a second entry.
+        body = members(entry, call=secrets.token_hex(16))
         return int((await self._send(Request("POST", f"{self._path}/entries", body)))["version"])
 
     @operation
     async def head(self) -> int:
         """The latest version; 0 for an empty log."""
-        return await self._head()
+        return int((await self._send(Request("GET", self._path)))["version"])
 
     @streaming
     def entries(self, first: int = 1, last: int | None = None) -> AsyncGenerator[LogEntry, None]:
@@ -45,6 +44,3 @@ class SharedLog(Handle[M]):
         """Every entry from `first` on, once and in order, as it comes."""
         request = Request("GET", f"{self._path}/events", query=[("from", first)])
         return self._items(follow(self._transport, request, "entry"), partial(parse, LogEntry))
-
-    async def _head(self) -> int:
-        return int((await self._send(Request("GET", self._path)))["version"])

@@ -43,7 +43,7 @@ async def share(
     streams: list[Events] = []
 
     async def ask(request: Request) -> tuple[str, Any]:
-        events, event, data = await first_event(handle._transport, request, ("answer", "granted"))
+        events, event, data = await first_event(handle._transport, request, "answer", "granted")
         streams.append(events)
         return event, data
 

@@ -5,19 +5,18 @@ import secrets
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any
 
 from ._arity import takes
 from ._content import content, describe, members, read, segment
-from ._errors import Conflict, InvalidInput, NotFound, Stale, TooLarge, WrongState
+from ._errors import InvalidInput, TooLarge
 from ._http.transport import Request
 from ._http.waits import await_turn, until
 from ._modes import Handle
 from ._verdicts import GiveUp
 
-Turn = Future[Request | None]
-"""Ends with a call of a step. Holds its closing request, if the sidecar has yet to get that."""
+Turn = Future["_Call | None"]
+"""Ends with a call of a step, and holds that call if it was left unfinished."""
 
 
 class Effect:
@@ -53,40 +52,42 @@ class Steps:
             before, self._latest[name] = self._latest.get(name), mine
         if before:
             try:
-                call.owed = await self._handle._io(_end_of(before))
+                unfinished = await self._handle._io(_end_of(before))
             except BaseException:
                 before.add_done_callback(lambda ended: mine.set_result(ended.result()))
                 raise
+            call = unfinished or call
         try:
             return await call.run(terms, function if wants_effect else lambda _: function())
         finally:
             with self._lock:
-                if self._latest[name] is mine and not call.owed:
+                if self._latest[name] is mine and call.finished:
                     del self._latest[name]
-            mine.set_result(call.owed)
+            mine.set_result(None if call.finished else call)
 
 
-async def _end_of(turn: Turn) -> Request | None:
+async def _end_of(turn: Turn) -> "_Call | None":
     return await asyncio.shield(asyncio.wrap_future(turn))
 
 
 class _Call:
-    """One call of a step. If it is interrupted, the next call sends what it still owes."""
+    """One call of a step. If it is interrupted, the next caller of that name carries it on."""
 
     def __init__(self, handle: Handle[Any], path: str, fence: int, patience: float) -> None:
         self._handle, self._path, self._patience = handle, path, patience
-        self._caller = members(fence=fence, call=secrets.token_hex(16))
-        self.owed: Request | None = None
+        self._fence, self._id = fence, secrets.token_hex(16)
+        self._owed: Request | None = None
+        self.finished = False
 
     async def run(self, terms: str, function: Callable[[Effect], Any]) -> Any:
-        # The earlier call may never have begun. If it matters why not, `begin` says so too.
-        with suppress(NotFound, WrongState, Conflict, Stale, InvalidInput, TooLarge):
+        if self._owed:
             await self._pay()
-        self._owe_failure("the call was interrupted before its effect", did_nothing=True)
+            self._id, self.finished = secrets.token_hex(16), False
+        # If only `begin` was interrupted, this repeats it under the same id.
         begin, send = self._request("begin", terms), self._handle._transport.send
         begun = await self._handle._io(await_turn(begin, until("wait", self._patience), send))
         if begun["recorded"]:
-            self.owed = None
+            self.finished = True
             return read(begun, "result")
 
         effect = Effect(begun["idempotency_key"])
@@ -98,7 +99,7 @@ class _Call:
             await self._pay()
             raise
         try:
-            self.owed = self._request("complete", content("result", value))
+            self._owed = self._request("complete", content("result", value))
             # The first run returns the record too, so that it sees what a replay would.
             return read(await self._pay(), "result")
         except (InvalidInput, TooLarge) as error:
@@ -107,13 +108,13 @@ class _Call:
             raise GiveUp(reason) from error
 
     def _request(self, verb: str, body: str) -> Request:
-        body = f"{self._caller},{body}"
+        body = members(body, fence=self._fence, call=self._id)
         return Request("POST", f"{self._path}/{verb}", body, retry_for=self._patience)
 
     def _owe_failure(self, reason: str, *, did_nothing: bool = False) -> None:
-        self.owed = self._request("fail", members(error=reason, did_nothing=did_nothing))
+        self._owed = self._request("fail", members(error=reason, did_nothing=did_nothing))
 
     async def _pay(self) -> Any:
-        reply = self.owed and await self._handle._send(self.owed)
-        self.owed = None
+        reply = self._owed and await self._handle._send(self._owed)
+        self._owed, self.finished = None, True
         return reply

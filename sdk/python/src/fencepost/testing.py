@@ -19,6 +19,14 @@ from ._errors import FencepostError
 
 __all__ = ["Dev", "dev"]
 
+# These say only where a nats-server is found.
+_BROKER_SETTINGS = (
+    "FENCEPOST_NATS_SERVER",
+    "FENCEPOST_CACHE_DIR",
+    "FENCEPOST_NATS_MIRROR",
+    "FENCEPOST_NO_DOWNLOAD",
+)
+
 
 @dataclass(frozen=True)
 class Dev:
@@ -86,9 +94,6 @@ def dev(*, binary: str | os.PathLike[str] | None = None, timeout: Duration = 60)
             yield running
         finally:
             _end(process, broker)
-
-
-_BROKER_SETTINGS = ("FENCEPOST_NATS_SERVER",)
 
 
 def _first_line(process: subprocess.Popen[bytes], limit: float) -> bytes:

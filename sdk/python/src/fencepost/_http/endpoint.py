@@ -15,7 +15,7 @@ class Endpoint:
         self.name = url
         self._socket: str | None = None
         self.tls: ssl.SSLContext | bool = True
-        if url.startswith("unix:"):
+        if url.startswith("unix:") and url != "unix:":
             self._socket = url.removeprefix("unix:").removeprefix("//")
             self.base = "http://localhost"
             return

@@ -1,6 +1,8 @@
 """Keeps a lease or permit by keeping its stream open, across sidecars."""
 
 import asyncio
+from time import monotonic
+from typing import Any
 
 from .._content import members
 from .._errors import FencepostError, Stale, Unavailable
@@ -9,14 +11,18 @@ from .._signal import Signal
 from .streams import Events, Silent, first_event
 from .transport import Request, Transport
 
+# After this process was stalled, news may be waiting to be read.
+_LAST_LOOK = 0.02
+
 
 class Hold:
     def __init__(
-        self, transport: Transport, path: str, terms: str, ttl: float, events: Events, fence: int
+        self, transport: Transport, path: str, size: str, ttl: float, events: Events, grant: Any
     ) -> None:
-        self._transport, self._path, self._terms, self._ttl = transport, path, terms, ttl
+        self._transport, self._path, self._size, self._ttl = transport, path, size, ttl
         self._events = events
-        self.fence = fence
+        self.fence: int = grant["fence"]
+        self._note(grant)
         self.lost = Signal()
         self.runtime = runtime()
         self._keeper = self.runtime.spawn(self._keep())
@@ -52,22 +58,26 @@ class Hold:
         self._events.close()
 
     async def _watch(self) -> str:
-        # A sidecar that was just heard has two thirds of the ttl in hand. A quarter of silence
-        # and a third to get an answer stay within that, so the holder learns before a successor.
+        """Ends by this process's own timer if the sidecar stops saying how much time is left."""
         while True:
             try:
-                event, data = await self._events.next(self._ttl / 4)
-                if event == "lost":
-                    return str(data["reason"])
+                event, data = await self._events.next(within=self._left())
             except Silent:
-                await asyncio.wait_for(self._transport.send(self._request("renew")), self._ttl / 3)
+                return "expired"
             except Unavailable:
-                await asyncio.wait_for(self._resume(), self._ttl / 3)
+                self._events.close()
+                resumed = first_event(self._transport, self._request("hold", self._size), "granted")
+                self._events, event, data = await asyncio.wait_for(resumed, self._left())
+            if event == "lost":
+                return str(data["reason"])
+            if event in ("granted", "held"):
+                self._note(data)
 
-    async def _resume(self) -> None:
-        request = self._request("hold", self._terms)
-        self._events.close()
-        self._events, _, _ = await first_event(self._transport, request, ("granted",))
+    def _note(self, standing: Any) -> None:
+        self._sure_until = monotonic() + standing["remaining_ms"] / 1000
+
+    def _left(self) -> float:
+        return max(self._sure_until - monotonic(), _LAST_LOOK)
 
     def _request(self, verb: str, terms: str = "") -> Request:
         body = members(terms, fence=self.fence)

@@ -64,9 +64,11 @@ class Events(Lines):
         self._fields: dict[bytes, bytes] = {}
         self._ready: deque[dict[bytes, bytes]] = deque()
 
-    async def next(self, silence: float = _SILENCE) -> tuple[str, Any]:
+    async def next(self, within: float | None = None) -> tuple[str, Any]:
         """The next event's name and data. The stream's end is `Unavailable`."""
+        end = None if within is None else monotonic() + within
         while not self._ready:
+            silence = _SILENCE if end is None else max(end - monotonic(), 0.01)
             if (lines := await self.lines(silence)) is None:
                 raise Unavailable("the sidecar ended the stream")
             for line in lines:
@@ -87,7 +89,7 @@ class Events(Lines):
 
 
 async def first_event(
-    transport: Transport, request: Request, names: tuple[str, ...]
+    transport: Transport, request: Request, *names: str
 ) -> tuple[Events, str, Any]:
     """Opens a stream, and reads it up to an event with one of these names."""
     failing_since = None

@@ -1,6 +1,7 @@
 """Sends a request, and sends it again while that is safe and there is time."""
 
 import asyncio
+import io
 import json
 import math
 import random
@@ -31,6 +32,7 @@ BROKEN = (aiohttp.ClientError, OSError, asyncio.TimeoutError)
 _LONGEST_WAIT = 600.0
 _ANSWER_TIME = 30.0
 _CONNECT_TIME = 5.0
+_DOWNLOAD_TIME = 300.0
 _SLOWEST_BYTES_PER_SECOND = 250_000
 _STREAM_LIMITS = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIME)
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
@@ -46,6 +48,8 @@ class Request:
     """For a route that can wait: when to stop. Each try asks for what is left."""
     retry_for: float | None = None
     """Replaces the client's setting."""
+    give_up_at: float = math.inf
+    """The caller's own timeout, which ends the retries sooner."""
     repeatable: bool = True
     urgent: bool = False
     """It keeps a task or lease alive, so it never queues behind other requests."""
@@ -120,18 +124,16 @@ class Transport:
                 raise failure.error
             if tries % len(self._endpoints) and not request.endpoint:
                 continue
-            left = self._give_up_at(request, failing_since) - now
+            left = min(failing_since + self._patience(request), request.give_up_at) - now
             if left <= 0 or failure.pause > left:
                 raise failure.error
             await asyncio.sleep(min(failure.pause + pause * random.uniform(0.5, 1), left))
             pause = min(pause * 2, 0.5)
 
-    def _give_up_at(self, request: Request, failing_since: float) -> float:
+    def _patience(self, request: Request) -> float:
         if not self._reached:
-            return failing_since + self._connect_timeout
-        if request.retry_for is not None:
-            return failing_since + request.retry_for
-        return failing_since + self.retry_for
+            return self._connect_timeout
+        return self.retry_for if request.retry_for is None else request.retry_for
 
     def _broken(self, endpoint: Endpoint, cause: BaseException) -> _Passing:
         why = str(getattr(cause, "os_error", cause)) or "it did not answer in time"
@@ -164,7 +166,9 @@ class Transport:
     async def _exchange(self, request: Request, endpoint: Endpoint) -> Any:
         limit = request.wait_left() + _ANSWER_TIME
         limit += len(request.members) / _SLOWEST_BYTES_PER_SECOND
-        limits = aiohttp.ClientTimeout(sock_connect=_CONNECT_TIME, sock_read=limit)
+        limits = aiohttp.ClientTimeout(
+            total=limit + _DOWNLOAD_TIME, sock_connect=_CONNECT_TIME, sock_read=limit
+        )
         async with await self._start(request, endpoint, limits) as response:
             body = await response.read()
         try:
@@ -186,10 +190,12 @@ class Transport:
         url = endpoint.base + request.path
         if query:
             url += "?" + urlencode([pair for pair in query if pair[1] is not None])
+        body = f"{{{members}}}".encode() if request.method in ("POST", "PUT") else None
         response = await endpoint.session().request(
             request.method,
             URL(url, encoded=True),
-            data=f"{{{members}}}".encode() if request.method in ("POST", "PUT") else None,
+            # In pieces if it is large, so that an early refusal is heard.
+            data=io.BytesIO(body) if body and len(body) > 2**19 else body,
             headers=headers,
             timeout=limits,
             ssl=endpoint.tls,

@@ -21,6 +21,8 @@ def until(field: str, span: Duration | None) -> float:
 
 async def send_waiting(transport: Transport, request: Request, end: float) -> Any:
     """Lets the sidecar wait until `end`, unless too many requests are waiting already."""
+    if end > monotonic():
+        request.give_up_at = end
     seats = runtime().waiting_requests
     if seats.locked():
         request.wait_until = None

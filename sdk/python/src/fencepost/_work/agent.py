@@ -91,8 +91,6 @@ class Agent:
                     path = f"/v1/workers/{segment('worker', data['worker'])}"
                     self._offers = Offers(self._transport, endpoint, path)
                     taker = self.runtime.spawn(self._take(self._offers))
-                elif event == "draining":
-                    self._transport.avoid(endpoint)
                 elif event == "end" and (self._stopping or data["reason"] != "drained"):
                     return False
         except Unavailable as error:

@@ -1,7 +1,7 @@
 """The guards for PostgreSQL, on psycopg 3."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from time import monotonic
 from typing import Any
 
@@ -22,6 +22,10 @@ ON CONFLICT (resource) DO UPDATE SET fence = GREATEST(seen.fence, excluded.fence
 RETURNING fence"""
 
 _SERIALIZATION_FAILURE, _LOCK_NOT_AVAILABLE, _UNDEFINED_TABLE = "40001", "55P03", "42P01"
+
+
+class _Outdated(Exception):
+    """Above READ COMMITTED, a commit that the guard waited for outdates its snapshot."""
 
 
 class _Guard:
@@ -65,18 +69,20 @@ class _Guard:
         (newest,) = await self._mode._resolve(cursor.fetchone())
         compare(resource, fence, newest)
 
-    async def _check_first(self, db: Any, resource: str, fence: int) -> None:
+    def _tries(self, resource: str) -> Iterator[None]:
         end = monotonic() + self._wait_ms / 1000
-        while True:
-            try:
-                return await self._check(db, resource, fence)
-            except Exception as error:
-                # Above READ COMMITTED, a commit that we waited for outdates our snapshot.
-                if getattr(error, "sqlstate", None) != _SERIALIZATION_FAILURE:
-                    raise
-                if monotonic() > end:
-                    raise busy(resource, self._wait_ms) from error
-            await self._execute(db, resource, "ROLLBACK AND CHAIN")
+        yield
+        while monotonic() < end:
+            yield
+        raise busy(resource, self._wait_ms)
+
+    async def _check_first(self, db: Any, resource: str, fence: int) -> None:
+        try:
+            await self._check(db, resource, fence)
+        except Exception as error:
+            if getattr(error, "sqlstate", None) == _SERIALIZATION_FAILURE:
+                raise _Outdated from error
+            raise
 
 
 class PostgresGuard(_Guard):
@@ -92,9 +98,12 @@ class PostgresGuard(_Guard):
     @contextmanager
     def begin(self, db: Any, resource: str, fence: int) -> Iterator[None]:
         """A transaction in which the fence has passed. It commits unless the block raises."""
-        with _transaction(db):
-            drive(self._check_first(db, resource, fence))
-            yield
+        for _ in self._tries(resource):
+            with suppress(_Outdated):
+                with _transaction(db):
+                    drive(self._check_first(db, resource, fence))
+                    yield
+                return
 
     def check(self, db: Any, resource: str, fence: int) -> None:
         """Checks the fence in a transaction of yours, before its first read."""
@@ -117,9 +126,12 @@ class AsyncPostgresGuard(_Guard):
 
     @asynccontextmanager
     async def begin(self, db: Any, resource: str, fence: int) -> AsyncIterator[None]:
-        async with _transaction(db):
-            await self._check_first(db, resource, fence)
-            yield
+        for _ in self._tries(resource):
+            with suppress(_Outdated):
+                async with _transaction(db):
+                    await self._check_first(db, resource, fence)
+                    yield
+                return
 
     async def check(self, db: Any, resource: str, fence: int) -> None:
         await self._check(db, resource, fence)
