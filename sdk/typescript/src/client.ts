@@ -1,7 +1,7 @@
 import process from "node:process";
 import { Barrier, type BarrierOptions } from "./barrier.js";
 import { type Duration, millis } from "./duration.js";
-import { NotFound } from "./errors.js";
+import { InvalidInput, NotFound } from "./errors.js";
 import { EventHandle, type Published } from "./event.js";
 import { authorization, endpoints } from "./http/endpoint.js";
 import { list } from "./http/streams.js";
@@ -45,14 +45,24 @@ const DEFAULT_URL = "http://127.0.0.1:7411";
 export class Client {
   readonly #transport: Transport;
 
-  constructor(options: ClientOptions | string = {}) {
+  constructor(given: ClientOptions | string = {}) {
+    const options: ClientOptions = typeof given === "string" ? { url: given } : given;
+    // Whatever was ignored here could send tasks to the default sidecar instead of the one meant.
+    if (Object.prototype.toString.call(options) !== "[object Object]") {
+      throw new InvalidInput(
+        "a client takes a URL as a string, or options, as in new Client({ url })",
+      );
+    }
     const {
       url = process.env.FENCEPOST_URL || DEFAULT_URL,
       token = process.env.FENCEPOST_TOKEN,
       ca = process.env.FENCEPOST_CA,
       retryFor = "1m",
       connectTimeout = "3s",
-    }: ClientOptions = typeof options === "string" ? { url: options } : options;
+      ...others
+    } = options;
+    const [field] = Object.keys(others);
+    if (field) throw new InvalidInput(`a client has no option ${JSON.stringify(field)}`, { field });
     this.#transport = new Transport(
       endpoints(url, ca),
       authorization(token),

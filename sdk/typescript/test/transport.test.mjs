@@ -23,13 +23,13 @@ async function roundTrip(client, subject) {
 /** A client whose first reply to a matching request is lost, after `meanwhile` has run. */
 async function losing(t, pattern, meanwhile = () => {}) {
   const proxy = await startProxy(t, dev.url, first(pattern, { lose: meanwhile }));
-  return new Client(proxy.url);
+  return new Client({ url: proxy.url });
 }
 
 test("a unix socket", async (t) => {
   const path = join(scratch(), "sidecar.sock");
   await startSidecar(t, dev, "--socket", path);
-  await roundTrip(new Client(`unix:${path}`), "unix");
+  await roundTrip(new Client({ url: `unix:${path}` }), "unix");
 });
 
 test("TLS with a private CA and a token", async (t) => {
@@ -50,6 +50,8 @@ test("TLS with a private CA and a token", async (t) => {
 
 test("bad settings are named, and secrets are not", () => {
   for (const [options, cause] of [
+    [[dev.url], /new Client\(\{ url \}\)/],
+    [{ baseUrl: dev.url }, /no option "baseUrl"/],
     [{ url: "localhost:7411" }, /http:\/\/HOST:PORT/],
     [{ url: "http://me:secret@localhost" }, /FENCEPOST_TOKEN/],
     [{ token: "secret\nsecret" }, /printable ASCII/],
@@ -67,7 +69,7 @@ test("with no sidecar, the error says how to start one; with another, that is us
     const client = new Client({ url, connectTimeout: 100, retryFor: "1h" });
     await assert.rejects(client.namespace(), { code: "unavailable", message: /`fencepost dev`/ });
   }
-  assert.ok((await new Client([...absent, dev.url].join(", ")).namespace()).name);
+  assert.ok((await new Client({ url: [...absent, dev.url].join(", ") }).namespace()).name);
 });
 
 test("Retry-After is honoured, but not beyond the deadline", async (t) => {
@@ -76,11 +78,11 @@ test("Retry-After is honoured, but not beyond the deadline", async (t) => {
   });
   const brief = await startProxy(t, dev.url, first(/GET/, refuse(1)));
   const start = performance.now();
-  await new Client(brief.url).namespace();
+  await new Client({ url: brief.url }).namespace();
   assert.ok(performance.now() - start >= 990);
 
   const long = await startProxy(t, dev.url, first(/GET/, refuse(3600)));
-  await assert.rejects(new Client(long.url).namespace(), Unavailable);
+  await assert.rejects(new Client({ url: long.url }).namespace(), Unavailable);
   assert.equal(long.seen.length, 1);
 });
 
@@ -120,7 +122,7 @@ test("a wait ends at its timeout or its signal", async () => {
 
 test("a result takes one request, and a busy worker batches its own", async (t) => {
   const { url, seen } = await startProxy(t, dev.url);
-  const client = new Client(url);
+  const client = new Client({ url });
   const count = (pattern) => seen.filter((line) => pattern.test(line)).length;
   let [started, go] = [0];
   const together = new Promise((resolve) => {

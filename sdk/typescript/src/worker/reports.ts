@@ -1,4 +1,4 @@
-import { Stale } from "../errors.js";
+import { Stale, Unavailable } from "../errors.js";
 import { Backoff } from "../http/backoff.js";
 import type { Request, Transport } from "../http/transport.js";
 import { fromProblem, isBadContent, type Problem } from "../problem.js";
@@ -30,8 +30,10 @@ export class Reports {
       await this.#persist({ id, fence }, verdict, patienceMs);
     } catch (error) {
       if (error instanceof Stale) return;
-      if (!isBadContent(error) || ("retry" in verdict && !verdict.retry)) throw error;
-      const failure = badContent("result" in verdict ? "result" : "report", error);
+      if ("error" in verdict || error instanceof Unavailable) throw error;
+      // With no report at all, the sidecar would go on renewing an attempt that has ended.
+      const what = "result" in verdict ? "result" : "postponement";
+      const failure = isBadContent(error) ? badContent(what, error) : error;
       await this.store({ id, fence }, verdictOn(failure), patienceMs);
     }
   }

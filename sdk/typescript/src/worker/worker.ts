@@ -123,7 +123,9 @@ export class Worker {
       }
     } catch (error) {
       if (!(error instanceof Unavailable)) throw error;
-      this.#onError(new Unavailable("a worker is attaching again", { cause: error }));
+      this.#onError(
+        new Unavailable(`a worker is attaching again: ${error.message}`, { cause: error }),
+      );
     } finally {
       // A sidecar that is only frozen would take a closed stream for our death when it wakes.
       attachment.leave();
