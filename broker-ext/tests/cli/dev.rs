@@ -31,8 +31,11 @@ async fn it_says_what_to_try_and_keeps_its_port_and_data_to_itself() {
     let site = Site::offline();
     let port = site.url.rsplit(':').next().unwrap();
     let args = ["dev", "--port", port, "--data", "store", "--namespace", "ours"];
+    // If this fails, the sidecar's default port is taken already, which is as good.
+    let _taken = std::net::TcpListener::bind("127.0.0.1:7411");
     let mut dev = Running::start(site.command(&args));
     assert_eq!(dev.process.line().await, site.url);
+    dev.says("export FENCEPOST_URL=http://127.0.0.1:").await;
     dev.says("export FENCEPOST_NAMESPACE=ours").await;
     site.submit(&["1", "--namespace", "ours"]).await;
     site.run(&["dev", "--port", port]).await.refused(1, &["already in use"]);

@@ -34,8 +34,12 @@ impl Sidecar {
     /// On a free port, once it is ready.
     pub async fn start(site: &Site, flags: &[&str]) -> Self {
         let args = [&["sidecar", "--listen", "127.0.0.1:0"], flags].concat();
-        let mut running = Running::start(site.command(&args));
-        Self { http: Http { url: running.process.line().await, headers: Vec::new() }, running }
+        Self::spawn(site.command(&args)).await
+    }
+
+    pub async fn spawn(command: std::process::Command) -> Self {
+        let mut running = Running::start(command);
+        Self { http: Http::at(&running.process.line().await), running }
     }
 }
 
@@ -55,6 +59,10 @@ pub struct Http {
 }
 
 impl Http {
+    pub fn at(url: &str) -> Self {
+        Self { url: url.to_owned(), headers: Vec::new() }
+    }
+
     pub fn header(&self, name: &str, value: &str) -> Self {
         let mut with = self.clone();
         with.headers.push((name.to_owned(), value.to_owned()));
