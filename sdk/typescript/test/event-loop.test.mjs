@@ -6,13 +6,18 @@ import { runInNewContext } from "node:vm";
 import { Client, TaskFailed } from "fencepost";
 import { startDev } from "fencepost/testing";
 import { STREAM_SILENCE_MS } from "../dist/http/reply.js";
-import { collect } from "./support/processes.mjs";
+import { collect, eventually } from "./support/processes.mjs";
+import { startProxy } from "./support/proxy.mjs";
 
 const dev = await startDev();
 after(dev.stop);
 
 setFlagsFromString("--expose-gc");
 const gc = runInNewContext("gc");
+
+async function sweep() {
+  for (let round = 0; round < 5; round++) await setImmediate(gc());
+}
 
 /** Set this above 300,000 to outlast the timeouts of `fetch` too. */
 const BLOCK_MS = Number(process.env.FENCEPOST_TEST_BLOCK_MS ?? STREAM_SILENCE_MS + 1000);
@@ -39,9 +44,6 @@ test("a blocked event loop loses no task, lease, stream or wait", async (t) => {
 
 test("garbage collection closes no stream", async () => {
   const { client } = dev;
-  const sweep = async () => {
-    for (let round = 0; round < 5; round++) await setImmediate(gc());
-  };
   const worker = await client.serve("swept", () => client.lease("swept").hold(sweep));
   await sweep();
   for (const n of [1, 2, 3]) await client.submitAndWait("swept", n, { attempts: 1 });
@@ -51,6 +53,25 @@ test("garbage collection closes no stream", async () => {
   let listed = 0;
   for await (const _ of client.tasks({ subject: "listed" })) await sweep(listed++);
   assert.equal(listed, 3);
+});
+
+test("after garbage collection, giving up still hangs up", async (t) => {
+  let open = 0;
+  const stall = (reply) => {
+    open++;
+    reply.on("close", () => open--);
+    if (reply.req.url === "/v1/tasks") reply.write('{"id": "first"}\n');
+  };
+  const client = new Client((await startProxy(t, dev.url, () => ({ answer: stall }))).url);
+  const controller = new AbortController();
+  const waiting = client.task("a.b").result({ signal: controller.signal });
+  const listing = client.tasks();
+  await listing.next();
+  await eventually("both requests", () => open === 2);
+  await sweep();
+  controller.abort();
+  await Promise.all([assert.rejects(waiting, { name: "AbortError" }), listing.return()]);
+  await eventually("both to close", () => open === 0);
 });
 
 test("whatever a handler throws or returns, the task says why it failed", async (t) => {

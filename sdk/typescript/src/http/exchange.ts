@@ -22,7 +22,7 @@ export interface Incoming {
 
 /**
  * `fetch` takes neither a socket nor a CA. It also drops a connection after five silent minutes,
- * and early Node 20 counts a blocked event loop as silence, which would release a worker's tasks.
+ * by timers that cannot be turned off, and a dropped stream would release a worker's tasks.
  */
 export function exchange(endpoint: Endpoint, request: Outgoing): Promise<Incoming> {
   const plain = !endpoint.socketPath && !endpoint.ca && !request.lasting;
@@ -31,9 +31,10 @@ export function exchange(endpoint: Endpoint, request: Outgoing): Promise<Incomin
 
 async function byFetch({ base }: Endpoint, request: Outgoing): Promise<Incoming> {
   const { method, headers, body = null, signal } = request;
-  const init = { method, headers, body, signal, redirect: "error", window: null } as const;
+  // With "error", Node 20 lets garbage collection cut the signal off from the connection.
+  const init = { method, headers, body, signal, redirect: "manual" } as const;
   const response = await fetch(base + request.path, init);
-  // The closure keeps the response alive. Once that is collected, its body is cancelled.
+  // The closure keeps the response alive. Once that is collected, an unread body is cancelled.
   const chunks = (): AsyncIterable<Uint8Array> | [] => response.body ?? [];
   return { status: response.status, retryAfter: response.headers.get("retry-after"), chunks };
 }
