@@ -7,7 +7,7 @@ from functools import cached_property
 from time import time
 from typing import Any, TypeAlias, TypeVar, overload
 
-from ._content import NOTHING, checked, content, members, read, segment, sendable
+from ._content import NOTHING, content, members, read, segment, sendable
 from ._duration import Duration, spell
 from ._http.transport import Request, Transport
 from ._models import Checkpoint, File, Origin, parse, parse_time
@@ -63,8 +63,8 @@ class Owner(Checkpoints[M]):
 
     def __init__(self, transport: Transport, mode: type[M], id: str, fence: int) -> None:
         super().__init__(transport, mode, id, fence)
-        self.fence: int = checked("fence", fence)
-        self._steps = Steps(self, self._path, fence, self._patience)
+        self.fence = fence
+        self._steps = Steps()
 
     @overload
     def step(
@@ -106,7 +106,7 @@ class Owner(Checkpoints[M]):
         The function may take an `Effect`. A step with other `input` than before fails the task. One
         that is `unsafe_to_repeat` fails it, instead of running again, when its outcome is unknown.
         """
-        work = self._steps.run(name, function, input, unsafe_to_repeat)
+        work = self._steps.run(self, name, function, input, unsafe_to_repeat)
         return drive(work) if self._mode is Sync else work
 
     def _about(self, verb: str, *encoded: str, **options: Any) -> Request:

@@ -5,7 +5,7 @@ import secrets
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._arity import takes
 from ._content import content, describe, members, read, segment
@@ -14,6 +14,9 @@ from ._http.transport import Request
 from ._http.waits import await_turn, until
 from ._modes import Handle
 from ._verdicts import GiveUp
+
+if TYPE_CHECKING:
+    from ._owner import Owner
 
 Turn = Future["_Call | None"]
 """Ends with a call of a step, and holds that call if it was left unfinished."""
@@ -35,24 +38,23 @@ class Effect:
 class Steps:
     """The steps of one attempt. Calls of one name take turns, across threads and loops."""
 
-    def __init__(
-        self, handle: Handle[Any], path: str, fence: int, patience: Callable[[], float]
-    ) -> None:
-        self._handle, self._path, self._fence, self._patience = handle, path, fence, patience
+    def __init__(self) -> None:
         self._lock = threading.Lock()
         self._latest: dict[str, Turn] = {}
 
-    async def run(self, name: str, function: Callable[..., Any], input: Any, unsafe: bool) -> Any:
-        path = f"{self._path}/steps/{segment('name', name)}"
+    async def run(
+        self, owner: "Owner[Any]", name: str, function: Callable[..., Any], input: Any, unsafe: bool
+    ) -> Any:
+        path = f"{owner._path}/steps/{segment('name', name)}"
         terms = members(content("input", input), unsafe_to_repeat=unsafe)
         wants_effect = takes(function, 0, "effect")
-        call = _Call(self._handle, path, self._fence, self._patience())
+        call = _Call(owner, path, owner.fence, owner._patience())
         mine = Turn()
         with self._lock:
             before, self._latest[name] = self._latest.get(name), mine
         if before:
             try:
-                unfinished = await self._handle._io(_end_of(before))
+                unfinished = await owner._io(_end_of(before))
             except BaseException:
                 before.add_done_callback(lambda ended: mine.set_result(ended.result()))
                 raise

@@ -32,8 +32,7 @@ BROKEN = (aiohttp.ClientError, OSError, asyncio.TimeoutError)
 _LONGEST_WAIT = 600.0
 _ANSWER_TIME = 30.0
 _CONNECT_TIME = 5.0
-_DOWNLOAD_TIME = 300.0
-_SLOWEST_BYTES_PER_SECOND = 250_000
+_SLOWEST_BYTES_PER_SECOND = 50_000
 _STREAM_LIMITS = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIME)
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
@@ -165,9 +164,10 @@ class Transport:
 
     async def _exchange(self, request: Request, endpoint: Endpoint) -> Any:
         limit = request.wait_left() + _ANSWER_TIME
-        limit += len(request.members) / _SLOWEST_BYTES_PER_SECOND
+        # The read timeout starts only once the body is sent, which a large one may never be.
+        sending = len(request.members) // _SLOWEST_BYTES_PER_SECOND
         limits = aiohttp.ClientTimeout(
-            total=limit + _DOWNLOAD_TIME, sock_connect=_CONNECT_TIME, sock_read=limit
+            total=limit + sending if sending else None, sock_connect=_CONNECT_TIME, sock_read=limit
         )
         async with await self._start(request, endpoint, limits) as response:
             body = await response.read()
