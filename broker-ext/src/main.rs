@@ -2,6 +2,7 @@
 
 mod cli;
 mod duration;
+mod mcp;
 mod optional;
 mod sidecar;
 mod suggest;

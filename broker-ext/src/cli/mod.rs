@@ -11,6 +11,7 @@ mod init;
 mod inside;
 mod key;
 mod lease;
+mod mcp;
 mod output;
 mod payloads;
 mod rate;
@@ -66,6 +67,8 @@ enum Command {
     Dev(dev::Args),
     /// Serve agents in any language over HTTP
     Sidecar(crate::sidecar::Flags),
+    /// Give a model tasks, leases and shared logs as MCP tools, over stdio
+    Mcp(mcp::Args),
     /// Create the namespace, or apply the flags given to it; safe to repeat
     Init(init::Args),
     /// Print the id that a submission would get, with no broker
@@ -136,6 +139,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Demo => demo::run(&global).await,
             Command::Dev(args) => dev::run(args, &global).await,
             Command::Sidecar(args) => sidecar::run(args, &global).await,
+            Command::Mcp(args) => mcp::run(args, &global).await,
             Command::Init(args) => init::run(args, &global).await,
             Command::Key(args) => key::run(args, &global).await,
             Command::Guard(command) => guard::run(command, &global).await,

@@ -41,7 +41,7 @@ fn parse_as_saved<T: DeserializeOwned>(bytes: &[u8], problem: Problem) -> Result
     }
 }
 
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let text = match bytes.trim_ascii() {
         [] => b"{}",
         text @ [b'{', ..] => text,

@@ -1,0 +1,78 @@
+//! Submitting a task.
+
+use fencepost_client::Submit;
+use rmcp::model::JsonObject;
+use rmcp::schemars::{self, JsonSchema};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Effect, Tool, arguments, view};
+use crate::mcp::reply::Result;
+use crate::mcp::session::Session;
+use crate::optional::With;
+use crate::sidecar::wire::{Raw, Span};
+
+/// Submit a durable task for a worker on a subject to run, and get its id. The same subject and
+/// payload are the same task: submitting again joins it (`duplicate` is true) and runs nothing
+/// twice, so it is safe to repeat. Give exactly one of payload, payload_json and payload_base64.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SubmitTask {
+    /// The kind of work, as words joined by dots, such as research.summarize.
+    subject: String,
+    /// The task's input, as a JSON object.
+    #[serde(default)]
+    #[schemars(with = "Option<JsonObject>")]
+    payload: Raw,
+    /// The input as JSON text. Use this for anything but an object, and for integers above 2^53.
+    payload_json: Option<String>,
+    /// The input as raw bytes, in base64.
+    payload_base64: Option<String>,
+    /// An idempotency key: it names the task in place of the payload.
+    key: Option<String>,
+    /// JSON pointers, such as /order/id. Only these fields of the payload then name the task.
+    key_fields: Option<Vec<String>>,
+    /// Any text. Give a new scope to run the same payload again as a new task.
+    scope: Option<String>,
+    /// The task expires unless it has ended within this long, such as 10m. Default: 24h.
+    #[schemars(with = "Option<String>")]
+    deadline: Option<Span>,
+    /// Keeps the task from starting for this long, such as 30s.
+    #[schemars(with = "Option<String>")]
+    delay: Option<Span>,
+    /// How many attempts may fail before the task does. Default: 5.
+    attempts: Option<u32>,
+    /// Fails an attempt that runs longer than this, such as 2m.
+    #[schemars(with = "Option<String>")]
+    attempt_timeout: Option<Span>,
+    /// Also waits this long for the task to end, such as 30s (at most 40s), as await_task does.
+    #[schemars(with = "Option<String>")]
+    wait: Option<Span>,
+}
+
+impl Tool for SubmitTask {
+    const NAME: &str = "submit_task";
+    const TITLE: &str = "Submit a task";
+    const EFFECT: Effect = Effect::Settles;
+
+    async fn call(self, session: &Session) -> Result {
+        let payload =
+            arguments::content("payload", self.payload, self.payload_json, self.payload_base64)?;
+        let submit = (session.client().await?.submit(self.subject, payload))
+            .with(self.key, Submit::key)
+            .with(self.key_fields, |task, fields| fields.into_iter().fold(task, Submit::key_field))
+            .with(self.scope, Submit::scope)
+            .with(self.attempts, Submit::attempts)
+            .with(self.deadline.map(|span| span.0), Submit::deadline)
+            .with(self.delay.map(|span| span.0), Submit::delay)
+            .with(self.attempt_timeout.map(|span| span.0), Submit::attempt_timeout);
+        let task = submit.wait_up_to(arguments::wait(self.wait)).await?;
+        let mut reply = if self.wait.is_some() || task.state().is_final() {
+            view::outcome(&task.status().await?)
+        } else {
+            json!({ "id": task.id(), "state": task.state() })
+        };
+        reply["duplicate"] = task.is_duplicate().into();
+        Ok(reply)
+    }
+}

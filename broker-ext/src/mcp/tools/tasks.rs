@@ -1,0 +1,136 @@
+//! The tools for one task, given its id.
+
+use std::time::Duration;
+
+use fencepost_client::{ErrorKind, TaskHandle};
+use rmcp::schemars::{self, JsonSchema};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Effect, Tool, arguments, view};
+use crate::mcp::data::FULL;
+use crate::mcp::reply::Result;
+use crate::mcp::session::Session;
+use crate::sidecar::problem::{Code, Problem};
+use crate::sidecar::wire::Span;
+
+const WAIT_DEFAULT: Span = Span(Duration::from_secs(25));
+
+async fn handle(session: &Session, id: &str) -> Result<TaskHandle> {
+    Ok(session.client().await?.task(id).map_err(|cause| Problem::from(cause).about("id"))?)
+}
+
+/// Wait for a task to end, and get its result or error. If `state` is still queued, running or
+/// waiting, the wait ended first and the task goes on: call this again.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AwaitTask {
+    /// The task's id, from submit_task or list_tasks.
+    id: String,
+    /// How long to wait, at most 40s. Default: 25s.
+    #[schemars(with = "Option<String>")]
+    wait: Option<Span>,
+}
+
+impl Tool for AwaitTask {
+    const NAME: &str = "await_task";
+    const TITLE: &str = "Wait for a task";
+    const EFFECT: Effect = Effect::Reads;
+
+    async fn call(self, session: &Session) -> Result {
+        let task = handle(session, &self.id).await?;
+        let task = match task.wait_timeout(arguments::wait(self.wait.or(Some(WAIT_DEFAULT)))).await
+        {
+            Err(cause) if cause.kind() == ErrorKind::Timeout => task.status().await?,
+            ended => ended?,
+        };
+        Ok(view::outcome(&task))
+    }
+}
+
+/// Show a task as it stands: its state, payload, progress, result or error, and its last three
+/// failed attempts. A part that has `next_offset` was cut short; read_task gives the rest.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ShowTask {
+    /// The task's id.
+    id: String,
+}
+
+impl Tool for ShowTask {
+    const NAME: &str = "show_task";
+    const TITLE: &str = "Show a task";
+    const EFFECT: Effect = Effect::Reads;
+
+    async fn call(self, session: &Session) -> Result {
+        Ok(view::whole(&handle(session, &self.id).await?.status().await?))
+    }
+}
+
+/// Read one long part of a task, a piece at a time. While the piece has `next_offset`, call again
+/// with that as `offset`, and join the pieces.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReadTask {
+    /// The task's id.
+    id: String,
+    /// What to read. `reason` is why an attempt in the task's history failed.
+    part: Part,
+    /// Where to go on from: the `next_offset` of the previous piece. Default: 0.
+    offset: Option<usize>,
+    /// For `reason`: the attempt's `index` in the history, from 0. Default: the latest.
+    index: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Part {
+    Payload,
+    Result,
+    Progress,
+    Error,
+    Reason,
+}
+
+impl Tool for ReadTask {
+    const NAME: &str = "read_task";
+    const TITLE: &str = "Read part of a task";
+    const EFFECT: Effect = Effect::Reads;
+
+    async fn call(self, session: &Session) -> Result {
+        let task = handle(session, &self.id).await?.status().await?;
+        let failed = self.index.map_or(task.history.last(), |index| task.history.get(index));
+        let (name, data) = match self.part {
+            Part::Payload => ("payload", view::payload(&task)),
+            Part::Result => ("result", view::result(&task)),
+            Part::Progress => ("progress", view::progress(&task)),
+            Part::Error => ("error", view::error(&task)),
+            Part::Reason => ("reason", failed.map(view::reason)),
+        };
+        let data = data.ok_or_else(|| {
+            let (state, failures) = (task.state, task.history.len());
+            let detail = format!("no such {name}: the task is {state}, after {failures} failures");
+            Problem::new(Code::NotFound, detail).about("part")
+        })?;
+        Ok(json!({ "id": task.id, name: data.resume(self.offset.unwrap_or(0), FULL)? }))
+    }
+}
+
+/// Cancel a task that has not ended, for everyone who waits for it. A worker that is running it is
+/// told to stop, but what it has already done is not undone.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CancelTask {
+    /// The task's id.
+    id: String,
+}
+
+impl Tool for CancelTask {
+    const NAME: &str = "cancel_task";
+    const TITLE: &str = "Cancel a task";
+    const EFFECT: Effect = Effect::Destroys;
+
+    async fn call(self, session: &Session) -> Result {
+        Ok(view::outline(&handle(session, &self.id).await?.cancel().await?))
+    }
+}
