@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Error, Result};
 use fencepost_client::ClientBuilder;
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 use tokio_util::task::AbortOnDropHandle;
@@ -12,6 +13,7 @@ use super::connection::Connections;
 use super::gate::{FINISHING_GRACE, Gate};
 use super::listen::{Address, Listener};
 use super::load::Capacity;
+use super::push::{self, Pushing};
 use super::{App, Settings, broker, routes, tls};
 
 /// How long the start waits to learn whether the broker is there. Requests are served meanwhile.
@@ -25,6 +27,8 @@ pub struct Sidecar {
     drain_timeout: Duration,
     serving: AbortOnDropHandle<()>,
     broker: AbortOnDropHandle<fencepost_client::Error>,
+    pushing: Pushing,
+    refused_targets: mpsc::Receiver<Error>,
 }
 
 impl Sidecar {
@@ -44,6 +48,7 @@ impl Sidecar {
         let gate = Gate { app: app.clone(), tokens, allowed, max_requests, idle_timeout };
         let router = gate.guard(routes::router(app.clone()));
         let connections = Connections { app: app.clone(), router, tls, capacity, idle_timeout };
+        let (pushing, refused_targets) = push::start(&app, settings.push);
         let mut sidecar = Self {
             _closing: app.closing.clone().drop_guard(),
             serving: AbortOnDropHandle::new(tokio::spawn(connections.serve(listener))),
@@ -51,10 +56,19 @@ impl Sidecar {
             app: app.clone(),
             url,
             drain_timeout,
+            pushing: pushing.clone(),
+            refused_targets,
+        };
+        let tried = async {
+            app.health.tried().await;
+            if app.health.is_up() {
+                pushing.started().await;
+            }
         };
         tokio::select! {
+            biased;
             failure = sidecar.failed() => return Err(failure),
-            _ = timeout(FIRST_TRY, app.health.tried()) => {}
+            _ = timeout(FIRST_TRY, tried) => {}
         }
         Ok(sidecar)
     }
@@ -63,9 +77,12 @@ impl Sidecar {
         &self.url
     }
 
-    /// Resolves if the broker refuses the sidecar for good. Cancel safe.
+    /// Resolves if the broker refuses the sidecar, or a push target, for good. Cancel safe.
     pub async fn failed(&mut self) -> Error {
-        (&mut self.broker).await.map_or_else(Error::from, Error::from)
+        tokio::select! {
+            ended = &mut self.broker => ended.map_or_else(Error::from, Error::from),
+            Some(refusal) = self.refused_targets.recv() => refusal,
+        }
     }
 
     pub fn has_work(&self) -> bool {
@@ -86,6 +103,7 @@ impl Sidecar {
         self.app.draining.cancel();
         self.app.closing.cancel();
         _ = timeout(FINISHING_GRACE + Duration::from_millis(500), self.serving).await;
+        self.pushing.handed_back().await;
         if let Some(client) = self.app.client.get() {
             client.flush().await;
         }

@@ -6,9 +6,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use fencepost::input::read_text_file;
 use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
+
+#[allow(deprecated, reason = "ring is the workspace's only TLS provider")]
+pub fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
 
 pub fn acceptor(cert_file: &Path, key_file: &Path) -> Result<TlsAcceptor> {
     let (cert, key) = (read_text_file("certificate", cert_file)?, read_text_file("key", key_file)?);
@@ -20,9 +26,7 @@ pub fn acceptor(cert_file: &Path, key_file: &Path) -> Result<TlsAcceptor> {
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().with_context(|| {
         format!("{key_file} has no unencrypted private key in PEM form; --https-key names its file")
     })?;
-    #[allow(deprecated, reason = "ring is the workspace's only TLS provider")]
-    let provider = rustls::crypto::ring::default_provider();
-    let mut config = ServerConfig::builder_with_provider(provider.into())
+    let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key)

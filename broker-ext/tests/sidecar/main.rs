@@ -4,6 +4,8 @@ mod claims;
 #[expect(dead_code, reason = "shared with the command line's tests")]
 #[path = "../cli/support.rs"]
 mod cli;
+mod push;
+mod push_agent;
 mod serving;
 mod support;
 mod tasks;

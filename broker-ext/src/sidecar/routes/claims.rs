@@ -1,14 +1,12 @@
 //! Taking work: one claim at a time, or as an attached worker.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use fencepost_client::topic::GroupBuilder;
-use fencepost_client::{TaskId, WorkerBuilder};
+use fencepost_client::{Client, TaskId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -19,6 +17,7 @@ use crate::sidecar::access::{Caller, Verb};
 use crate::sidecar::agents::{self, Agent, Handle, Offer};
 use crate::sidecar::extract::{Body, Path};
 use crate::sidecar::problem::{Code, Problem, Result};
+use crate::sidecar::source::source;
 use crate::sidecar::wire::{Empty, Span, Wait, check_count};
 use crate::sidecar::{App, streams};
 
@@ -33,82 +32,13 @@ pub fn routes() -> Routes {
         .routes(routes!(drain_worker))
 }
 
-/// A subscriber group to create or join.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Subscription {
-    name: String,
-    only_new: Option<bool>,
-    attempts: Option<u32>,
-    attempt_timeout: Option<Span>,
-    #[schema(value_type = Option<Vec<Span>>, min_items = 2, max_items = 2)]
-    backoff: Option<(Span, Span)>,
-}
-
-/// So many starts in each period.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Pace {
-    count: u32,
-    per: Span,
-}
-
-/// Declares a request that says where its tasks come from. serde can't both flatten a struct and
-/// refuse unknown fields.
-macro_rules! source {
-    ($name:ident { $($fields:tt)* }) => {
-        #[derive(Deserialize, ToSchema)]
-        #[serde(deny_unknown_fields)]
-        struct $name {
-            /// May have wildcards. With `group`, it is the group's pattern of topics.
-            #[schema(examples("research.summarize"))]
-            subject: String,
-            group: Option<Subscription>,
-            /// How long an attempt outlives its last renewal. Default: 15s.
-            lease: Option<Span>,
-            /// The name that tasks give as their holder.
-            name: Option<String>,
-            /// Runs each task under a permit of each: the number of permits, by name.
-            semaphores: Option<BTreeMap<String, u32>>,
-            /// Starts each task on a turn of each.
-            rate_limits: Option<BTreeMap<String, Pace>>,
-            $($fields)*
-        }
-
-        impl $name {
-            fn builder(&self, app: &App, caller: &Caller) -> Result<WorkerBuilder> {
-                let mut builder = (source(app, caller, &self.subject, self.group.as_ref())?)
-                    .with(self.lease, |builder, lease| builder.lease(lease.0))
-                    .with(self.name.as_ref(), WorkerBuilder::name);
-                for (name, permits) in self.semaphores.iter().flatten() {
-                    builder = builder.semaphore(name, *permits);
-                }
-                for (name, pace) in self.rate_limits.iter().flatten() {
-                    builder = builder.rate_limit(name, pace.count, pace.per.0);
-                }
-                Ok(builder)
-            }
-        }
-    };
-}
-
-fn source(
-    app: &App,
-    caller: &Caller,
-    subject: &str,
-    group: Option<&Subscription>,
-) -> Result<WorkerBuilder> {
+/// The client, if the caller may take work on this subject now.
+fn admit<'a>(app: &'a App, caller: &Caller, subject: &str) -> Result<&'a Client> {
     caller.may_on(Verb::Work, subject)?;
     if app.draining.is_cancelled() {
         return Err(Problem::draining());
     }
-    let Some(group) = group else { return Ok(app.client()?.worker(subject)) };
-    Ok((app.client()?.group(&group.name, subject))
-        .with(group.only_new.filter(|only| *only), |builder, _| builder.only_new())
-        .with(group.attempts, GroupBuilder::attempts)
-        .with(group.attempt_timeout, |builder, span| builder.attempt_timeout(span.0))
-        .with(group.backoff, |builder, (first, longest)| builder.backoff(first.0, longest.0))
-        .subscriber())
+    app.client()
 }
 
 source!(ClaimRequest {
@@ -130,7 +60,9 @@ async fn claim_task(
     Body(body): Body<ClaimRequest>,
 ) -> Result<Response> {
     let _claiming = app.work.token();
-    let claim = Box::pin(body.builder(&app, &caller)?.claim(body.wait.unwrap_or_default().0));
+    let claim = Box::pin(
+        body.worker(admit(&app, &caller, &body.subject)?).claim(body.wait.unwrap_or_default().0),
+    );
     Ok(match app.draining.run_until_cancelled(claim).await.transpose()?.flatten() {
         Some(claim) => {
             agents::note_claim(&app, &claim);
@@ -178,7 +110,7 @@ async fn attach_worker(
     caller: Caller,
     Body(body): Body<Attachment>,
 ) -> Result<Response> {
-    let builder = body.builder(&app, &caller)?;
+    let builder = body.worker(admit(&app, &caller, &body.subject)?);
     let builder =
         builder.with(body.progress_timeout, |builder, span| builder.progress_timeout(span.0));
     let holding = body.holding.unwrap_or_default();

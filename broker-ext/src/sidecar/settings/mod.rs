@@ -13,6 +13,7 @@ use serde::Deserialize;
 
 use super::listen::Address;
 use super::origin::Allowed;
+use super::push;
 use super::tokens::{self, Tokens};
 use super::wire::Span;
 
@@ -25,7 +26,7 @@ const MAX_REQUESTS_DEFAULT: usize = 10_000;
 #[command(next_help_heading = "Sidecar")]
 #[serde(default, deny_unknown_fields)]
 pub struct Flags {
-    /// A TOML file with these settings, and limited tokens [env: FENCEPOST_CONFIG]
+    /// A TOML file with these settings, limited tokens and push targets [env: FENCEPOST_CONFIG]
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     config: Option<PathBuf>,
@@ -66,6 +67,8 @@ pub struct Flags {
     namespace: Option<String>,
     #[arg(skip)]
     token: Vec<tokens::Entry>,
+    #[arg(skip)]
+    push: Vec<push::Entry>,
 }
 
 pub struct Settings {
@@ -82,6 +85,7 @@ pub struct Settings {
     pub(super) drain_timeout: Duration,
     pub(super) idle_timeout: Duration,
     pub(super) max_requests: usize,
+    pub(super) push: Vec<push::Target>,
 }
 
 impl Settings {
@@ -119,6 +123,7 @@ impl Settings {
         Ok(Self {
             allowed: Allowed::new(address.as_ref(), &hosts, &origins)?,
             drain_timeout: all.drain_timeout.map_or(DRAIN_TIMEOUT_DEFAULT, |span| span.0),
+            push: push::Target::load_all(all.push, &base_dir)?,
             server: all.server,
             namespace: all.namespace,
             address,
