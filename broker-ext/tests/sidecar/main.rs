@@ -4,9 +4,15 @@ mod claims;
 #[expect(dead_code, reason = "shared with the command line's tests")]
 #[path = "../cli/support.rs"]
 mod cli;
+mod holds;
+mod logs;
 mod push;
 mod push_agent;
+mod resources;
 mod serving;
+mod sharing;
+mod steps;
 mod support;
 mod tasks;
+mod topics;
 mod workers;

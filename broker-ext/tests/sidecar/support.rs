@@ -77,6 +77,10 @@ impl Http {
         self.send("POST", path, body.to_string()).await
     }
 
+    pub async fn put(&self, path: &str, body: Value) -> Reply {
+        self.send("PUT", path, body.to_string()).await
+    }
+
     pub async fn send(&self, method: &str, path: &str, body: impl Into<Bytes>) -> Reply {
         let (head, body) = self.open(method, path, body.into()).await.into_parts();
         let body = timeout(DEADLINE, body.collect()).await.expect("a whole reply").unwrap();

@@ -49,6 +49,23 @@ async fn l1_one_of_fifty_contenders_wins_each_round() {
 }
 
 #[tokio::test]
+async fn a_detached_lease_is_resumed_and_only_its_latest_keeper_releases_by_dropping() {
+    let site = Site::single().await;
+    let other = site.connect().await;
+    let lease = site.client.lease("row").ttl(HOUR);
+    let fence = lease.try_acquire().await.unwrap().detach();
+    let earlier = other.lease("row").under(fence).resume().await.unwrap();
+    let latest = lease.under(fence).resume().await.unwrap();
+    drop(earlier);
+    other.flush().await;
+    latest.put("key", 1).await.unwrap();
+    assert!(latest.remaining() > HOUR / 2);
+    drop(latest);
+    site.client.flush().await;
+    refused(lease.under(fence).resume().await, ErrorKind::Stale, "nobody");
+}
+
+#[tokio::test]
 async fn l1_on_three_nodes() {
     l1(Site::three().await).await;
 }

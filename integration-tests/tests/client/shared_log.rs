@@ -20,6 +20,21 @@ fn numbers(entries: &[LogEntry]) -> Vec<u64> {
 }
 
 #[tokio::test]
+async fn a_call_that_was_given_up_at_any_moment_is_repeated_to_one_entry() {
+    let site = Site::single().await;
+    let (client, link) = site.connect_through_proxy().await;
+    link.delay(ms(2));
+    let (slow, log) = (client.shared_log("notes"), site.client.shared_log("notes"));
+    for call in 0..40 {
+        _ = timeout(ms(call), slow.append_once(call, None, call)).await;
+        log.append(100).await.unwrap();
+        let version = log.append_once(call, None, call).await.unwrap();
+        assert_eq!(log.entry(version).await.unwrap().unwrap().value.decode(), Ok(call));
+    }
+    assert_eq!(slow.head().await, Ok(80));
+}
+
+#[tokio::test]
 async fn entries_are_read_by_version_and_names_do_not_collide() {
     let site = Site::single().await;
     for name in ["a", "a.1", "a.*", "> é/", "a=2E1"] {

@@ -35,6 +35,18 @@ fn a_release_hands_over_in_order_and_nobody_jumps_the_queue() {
 }
 
 #[test]
+fn a_resumed_grant_ends_by_its_fence_but_not_by_its_old_token() {
+    let mut record = LeaseRecord::default();
+    record.request(&ticket(1, 0), 1, 9, at(0));
+    let fence = record.fence;
+    assert!(!record.resume(fence, Nonce(3), at(15)), "an ended grant is not resumed");
+    assert!(record.resume(fence, Nonce(2), at(14)));
+    assert!(!record.leave(Nonce(1), at(20)));
+    assert_eq!(holders(&record), [2]);
+    assert!(record.release(fence, at(20)) && record.holders.is_empty());
+}
+
+#[test]
 fn an_ended_lease_is_never_renewed_and_a_longest_hold_ends_it() {
     let terms = Terms { longest_hold: Some(Duration::from_secs(20)), ..Terms::new(1) };
     let mut record = LeaseRecord::default();

@@ -22,6 +22,15 @@ fn the_golden_entry_is_written_and_read_unchanged() {
 }
 
 #[test]
+fn the_golden_call_record_is_unchanged_and_a_damaged_one_means_the_whole_log() {
+    let bytes = codec::encode(&call::CallRecord::new(5));
+    assert_eq!(HEXLOWER.encode(&bytes), "82a17601a5616674657205");
+    assert_eq!(Keys::of("a.b").unwrap().of_call(Nonce(7)), "append.a=2Eb.0000000000000007");
+    let after = |value| call::CallRecord::after(&Entry { revision: 1, value: Some(value) });
+    assert_eq!([after(bytes), after("junk".into())], [5, 0]);
+}
+
+#[test]
 fn time_never_goes_back_and_a_newer_releases_log_is_left_alone() {
     let mut first = draft().after(&Head::default(), Time(100), Nonce(1)).unwrap();
     let second = draft().after(&stored(&first), Time(90), Nonce(2)).unwrap();
