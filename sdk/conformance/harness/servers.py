@@ -7,7 +7,7 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
 from .process import BINARY, Process, run
-from .waiting import DEADLINE, eventually
+from .waiting import DEADLINE, eventually, outlast
 
 
 class Reply(NamedTuple):
@@ -57,13 +57,34 @@ class Http:
         assert task["state"] not in ("queued", "running"), f"it did not finish: {task}"
         return task
 
+    def ran_once(self, id):
+        """Returns the result of a task that must succeed at its first attempt."""
+        task = self.finished(id)
+        assert (task["state"], task["attempts"], task["history"]) == ("succeeded", 1, []), task
+        return task["result"]
+
+    def outlast_task(self, id, leases):
+        def holding():
+            task = self.task(id)
+            assert task["state"] == "running", task
+            return task["fence"], task["lease_expires_at"]
+
+        outlast(leases, holding)
+
+    def outlast_lease(self, name, leases):
+        def holding():
+            (holder,) = self.get(f"/v1/leases/{name}")["holders"]
+            return holder["fence"], holder["expires_at"]
+
+        outlast(leases, holding)
+
 
 class Broker:
     """`fencepost dev`. `sidecar` is the one that it comes with."""
 
     def __init__(self, data):
         flags = ["--data", str(data), "--port", "0", "--listen", "127.0.0.1:0", "--json"]
-        self.process = Process(BINARY, "dev", *flags)
+        self.process = Process(BINARY, "dev", *flags, "--drain-timeout", "100ms")
         # The first start may have to fetch a nats-server.
         ready = json.loads(self.process.line("dev to be ready", timeout=600))
         self.url = ready["url"]

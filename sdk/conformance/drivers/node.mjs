@@ -1,0 +1,169 @@
+// The driver for the TypeScript SDK. harness/agent.py describes what it is told.
+
+import { existsSync } from "node:fs";
+import { createInterface } from "node:readline";
+import { Client, GiveUp, Postpone } from "../../typescript/dist/index.js";
+
+const client = new Client();
+const mailboxes = [];
+const workers = [];
+
+function tag(key, value) {
+  const own = this[key];
+  if (own instanceof Uint8Array) return { $bytes: Buffer.from(own).toString("base64") };
+  if (typeof value === "bigint") return { $bigint: String(value) };
+  return value === undefined ? null : value;
+}
+
+function untag(_, value) {
+  if (value?.$bytes !== undefined) return new Uint8Array(Buffer.from(value.$bytes, "base64"));
+  if (value?.$bigint !== undefined) return BigInt(value.$bigint);
+  return value?.$float === undefined ? value : Number(value.$float);
+}
+
+const say = (message) =>
+  new Promise((sent) => process.stdout.write(`${JSON.stringify(message, tag)}\n`, sent));
+const rekey = (object, spell) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [spell(key), value]));
+const camel = (object) =>
+  rekey(object, (key) => key.replace(/_(.)/g, (_, next) => next.toUpperCase()));
+const snake = (object) =>
+  rekey(object, (key) => key.replace(/[A-Z]/g, (next) => `_${next.toLowerCase()}`));
+
+function describe(error) {
+  const classes = [];
+  for (let kind = error.constructor; kind; kind = Object.getPrototypeOf(kind))
+    classes.push(kind.name);
+  return { ...snake(error), classes, message: error.message };
+}
+
+async function collect(items) {
+  const all = [];
+  for await (const item of items) all.push(snake(item));
+  return all;
+}
+
+async function relay(call, items) {
+  for await (const item of items) say({ call, item: item && snake(item) });
+}
+
+async function perform(ops, { call, op, args }, given) {
+  try {
+    say({ call, value: await ops[op](camel(args), call, given) });
+  } catch (error) {
+    say({ call, error: describe(error) });
+  }
+}
+
+/** Stands in for the user's code: it runs what the suite sends, until told how to end. */
+async function block(call, item, given) {
+  const mailbox = { commands: [], wake() {} };
+  say({ call, item, block: mailboxes.push(mailbox) - 1 });
+  for (;;) {
+    if (mailbox.commands.length === 0)
+      await new Promise((wake) => Object.assign(mailbox, { wake }));
+    const command = mailbox.commands.shift();
+    const { op, args } = command;
+    if (op === "return") return args.value;
+    if (op === "raise") throw new Error(args.message);
+    if (op === "give_up") throw new GiveUp(args.message);
+    if (op === "postpone") throw new Postpone(args.delay);
+    await perform({ ...clientOps, ...blockOps }, command, given);
+  }
+}
+
+async function work(call, { echo, ...options }, start) {
+  const handler = (payload, attempt) => {
+    const { id, subject, number, fence, event } = attempt;
+    return echo ? payload : block(call, { id, subject, number, fence, event, payload }, attempt);
+  };
+  const worker = await start(handler, options);
+  workers.push(worker);
+  say({ call, item: "serving" });
+  await worker.ended();
+}
+
+const hold = (call, lock, wait) =>
+  lock.hold((held) => block(call, { fence: held.fence }, held), { wait });
+
+const clientOps = {
+  ping() {},
+  async submit({ subject, payload, ...options }) {
+    const { id, duplicate } = await client.submit(subject, payload, options);
+    return { id, duplicate };
+  },
+  submit_and_wait: ({ subject, payload, ...options }) =>
+    client.submitAndWait(subject, payload, options),
+  result: ({ id, ...options }) => client.task(id).result(options),
+  status: async ({ id }) => snake(await client.task(id).status()),
+  tasks: (filter) => collect(client.tasks(filter)),
+  follow: ({ id }, call) => relay(call, client.task(id).follow()),
+  cancel: async ({ id }) => snake(await client.task(id).cancel()),
+  retry: async ({ id }) => snake(await client.task(id).retry()),
+  steps: ({ id }) => collect(client.task(id).steps()),
+  settle: async ({ id, name, ...how }) => snake(await client.task(id).settleStep(name, how)),
+
+  serve: ({ subject, group, ...options }, call) =>
+    work(call, options, (...rest) =>
+      group ? client.subscribe(subject, group, ...rest) : client.serve(subject, ...rest),
+    ),
+  async close(options) {
+    await Promise.all(workers.map((worker) => worker.close(options)));
+  },
+
+  lease: ({ name, wait, ...terms }, call) => hold(call, client.lease(name, terms), wait),
+  break_lease: async ({ name }) => (await client.lease(name).break())?.fence,
+  follow_lease: ({ name }, call) => relay(call, client.lease(name).follow()),
+  semaphore: ({ name, permits, wait, ...terms }, call) =>
+    hold(call, client.semaphore(name, permits, terms), wait),
+  rate_limit: ({ name, wait, ...rate }) => client.rateLimit(name, rate).acquire({ wait }),
+  shared_call: async ({ name, ...terms }, call) =>
+    (await client.sharedCall(name, terms).run(() => block(call, {}))).value,
+
+  async publish({ topic, payload, ...options }) {
+    const { id, duplicate } = await client.publish(topic, payload, options);
+    return { id, duplicate };
+  },
+  acknowledged: async ({ id }) => (await client.event(id).wait()).acknowledged,
+  remove_group: ({ group }) => client.removeGroup(group),
+
+  append: ({ name, value, author, ...options }) =>
+    client.sharedLog(name, { author }).append(value, options),
+  entries: ({ name }) => collect(client.sharedLog(name).entries()),
+  follow_log: ({ name, start }, call) =>
+    relay(call, client.sharedLog(name).follow({ from: start })),
+  arrive: ({ name, party, value, ...terms }) => client.barrier(name, terms).arrive(party, value),
+  await_barrier: ({ name }) => client.barrier(name).wait(),
+};
+
+/** These act on what the SDK gave to the block: an attempt, an effect or a lease. */
+const blockOps = {
+  async stall({ until }, call) {
+    await say({ call, item: "stalled" });
+    while (!existsSync(until)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 50);
+  },
+  async stopped(_args, _call, { signal }) {
+    if (!signal.aborted) await new Promise((told) => signal.addEventListener("abort", told));
+    return signal.reason.reason;
+  },
+  progress: ({ value }, _, attempt) => attempt.progress(value),
+  step: ({ name, ...options }, call, attempt) =>
+    attempt.step(name, (effect) => block(call, { key: effect.idempotencyKey }, effect), options),
+  did_nothing: (_args, _call, effect) => effect.didNothing(),
+  async checkpoint(_args, _call, attempt) {
+    const saved = await attempt.checkpoint();
+    return saved && { phase: saved.phase, pages: saved.outputs.pages.value };
+  },
+  save_checkpoint: ({ phase, pages }, _, attempt) =>
+    attempt.saveCheckpoint({ phase, outputs: { pages: { value: pages } } }),
+  get: ({ key }, _, lease) => lease.get(key),
+  put: ({ key, value }, _, lease) => lease.put(key, value),
+};
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const command = JSON.parse(line, untag);
+  const mailbox = mailboxes[command.block];
+  mailbox?.commands.push(command);
+  mailbox ? mailbox.wake() : perform(clientOps, command);
+}
+process.exit();
