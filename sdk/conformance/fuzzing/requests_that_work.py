@@ -1,0 +1,140 @@
+"""For each route, a request that succeeds. Random ones seldom get past an id or a fence."""
+
+import itertools
+import json
+import os
+from collections import deque
+
+import requests
+
+from harness.servers import Http
+from harness.waiting import DEADLINE
+
+sidecar = Http(os.environ["FUZZED_URL"])
+names = (f"n{number}" for number in itertools.count())
+streams = deque(maxlen=1)
+CHECKPOINT = {"version": 1, "phase": "read", "outputs": {"pages": {"value": 1}}}
+
+
+def first_event(path, **body):
+    """The stream stays open until the next one is."""
+    with requests.Session() as session:
+        session.trust_env = False
+        reply = session.post(sidecar.url + path, json=body, stream=True, timeout=DEADLINE)
+    reply.raise_for_status()
+    for old in streams:
+        old[0].close()
+    lines = reply.iter_lines(chunk_size=None)
+    streams.append((reply, lines))
+    return next(json.loads(line[5:]) for line in lines if line.startswith(b"data:"))
+
+
+def request_for(method, path):
+    """Makes what the request needs, and returns its path parameters and its body."""
+    name = next(names)
+    kind, *rest = path.removeprefix("/v1").strip("/").split("/")
+    make = ROUTES.get(kind, lambda *_: ({}, {}))
+    parameters, body = make(name, method, rest[-1] if rest else "", path)
+    return {"name": name, "key": "k"} | parameters, body
+
+
+def claimed(name):
+    sidecar.submit(name, {"n": 1})
+    claim = sidecar.post("/v1/claims", subject=name, wait="30s", lease="1h")
+    return claim["id"], {"fence": claim["fence"]}
+
+
+def tasks(name, method, last, path):
+    if not last:
+        return {}, {"subject": name, "payload": 1}
+    id, fence = claimed(name)
+    task, call = f"/v1/tasks/{id}", fence | {"call": "c"}
+    if "/steps" in path and last != "begin":
+        sidecar.post(f"{task}/steps/{name}/begin", **call, unsafe_to_repeat=last != "fail")
+        fence = call
+    if last in ("retry", "settle"):
+        sidecar.post(f"{task}/fail", fence=call["fence"], error="gave up", retry=False)
+    if (method, last) == ("GET", "checkpoint"):
+        sidecar.ok("PUT", f"{task}/checkpoint", fence | {"checkpoint": CHECKPOINT})
+    return {"id": id}, {
+        "heartbeat": fence | {"progress": 1},
+        "complete": fence | {"result": 1},
+        "fail": fence | {"error": "failed"},
+        "postpone": fence,
+        "begin": call,
+        "settle": {"result": 1},
+        "checkpoint": fence | {"checkpoint": CHECKPOINT},
+    }.get(last, {})
+
+
+def claims(name, method, last, path):
+    sidecar.submit(name)
+    return {}, {"subject": name, "wait": "1s"}
+
+
+def reports(name, method, last, path):
+    id, fence = claimed(name)
+    return {}, {"reports": [fence | {"id": id, "result": 1}, fence | {"id": id, "error": "late"}]}
+
+
+def workers(name, method, last, path):
+    if not last:
+        return {}, {"subject": name}
+    return first_event("/v1/workers", subject=name), {"tasks": []} if last == "take" else {}
+
+
+def locks(name, method, last, path):
+    terms = {"permits": 2} if "semaphores" in path else {}
+    if last in ("acquire", "hold"):
+        return {}, terms
+    lock = f"/v1/{path.split('/')[2]}/{name}"
+    fence = {"fence": sidecar.post(f"{lock}/acquire", **terms)["fence"]}
+    if last == "{key}":
+        sidecar.ok("PUT", f"{lock}/values/k", fence | {"value": 1})
+        return {}, fence | ({"value": 2} if method == "PUT" else {})
+    return {}, {} if last == "break" else fence
+
+
+def shared_calls(name, method, last, path):
+    if last == "hold":
+        return {}, {"ttl": "1m"}
+    granted = first_event(f"/v1/shared-calls/{name}/hold", ttl="1m")
+    return {}, {"fence": granted["fence"], "value": 1}
+
+
+def topics(name, method, last, path):
+    event = {"topic": name, "payload": 1}
+    if method in ("POST", "PUT"):
+        return {}, event if method == "POST" else {"pattern": name}
+    # Groups last, and each costs the broker a consumer, so one serves all who don't remove it.
+    group = name if method == "DELETE" else "watchers"
+    sidecar.request("PUT", f"/v1/groups/{group}", {"pattern": "watched"})
+    published = sidecar.post("/v1/events", topic="watched", payload=name)
+    return {"id": published["id"], "name": group}, {}
+
+
+def logs(name, method, last, path):
+    sidecar.post(f"/v1/logs/{name}/entries", value=1)
+    return {}, {"value": 2}
+
+
+def barriers(name, method, last, path):
+    terms = {"party_names": ["a", "b"], "deadline": "1h"}
+    sidecar.post(f"/v1/barriers/{name}/arrive", **terms, party="a", value=1)
+    return {}, terms | ({"party": "b"} if last == "arrive" else {})
+
+
+ROUTES = {
+    "tasks": tasks,
+    "claims": claims,
+    "reports": reports,
+    "workers": workers,
+    "leases": locks,
+    "semaphores": locks,
+    "rate-limits": lambda *_: ({}, {"count": 1, "per": "1s"}),
+    "shared-calls": shared_calls,
+    "events": topics,
+    "groups": topics,
+    "logs": logs,
+    "barriers": barriers,
+}
