@@ -37,7 +37,7 @@ fn python_sdk() {
 fn typescript_sdk() {
     if can_run("the TypeScript SDK's tests", &NODE) {
         let printed = Turn::take().run("typescript", "npm", &["test"]);
-        for (_, why) in printed.lines().filter_map(|line| line.split_once("# SKIP ")) {
+        for (_, why) in printed.lines().filter_map(|line| line.split_once("LEFT OUT: ")) {
             left_out(&format!("tests in sdk/typescript: {why}"));
         }
     }

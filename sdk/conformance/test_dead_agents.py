@@ -46,38 +46,42 @@ def test_d2_a_killed_agents_task_is_taken_over_before_its_lease_ends(
     assert sidecar.finished(id)["result"] == "taken over"
 
 
-def test_s3_a_frozen_agents_new_work_goes_to_others(agent, start_agent, sidecar, subject):
-    frozen = agent.serve(subject, concurrency=4, lease="1h")
-    agent.process.freeze()
+def others_do_new_work(start_agent, sidecar, subject):
     ids = [sidecar.submit(subject, number, attempts=1) for number in range(6)]
     other = start_agent()
     other.serve(subject, echo=True)
     assert [sidecar.ran_once(id) for id in ids] == list(range(6))
-
-    # It wakes to offers that are no longer its own. It starts none, and then works again.
     other.do("close")
-    agent.process.thaw()
+
+
+def starts_no_old_offer_and_works_again(worker, sidecar, subject):
     sidecar.submit(subject, "afterwards")
-    assert frozen.block().payload == "afterwards"
-    assert frozen.is_quiet()
+    assert worker.block().payload == "afterwards"
+    assert worker.is_quiet()
+
+
+def test_s3_a_frozen_agents_new_work_goes_to_others(agent, start_agent, sidecar, subject):
+    worker = agent.serve(subject, concurrency=4, lease="1h")
+    agent.process.freeze()
+    others_do_new_work(start_agent, sidecar, subject)
+    agent.process.thaw()
+    starts_no_old_offer_and_works_again(worker, sidecar, subject)
 
 
 def test_s3_a_blocked_agent_keeps_its_task_but_takes_no_more(
     driver, agent, start_agent, sidecar, subject, tmp_path
 ):
-    blocked = agent.serve(subject, concurrency=4, lease=LEASE)
+    worker = agent.serve(subject, concurrency=4, lease=LEASE)
     first = sidecar.submit(subject, "first")
-    attempt = blocked.block()
+    attempt = worker.block()
     attempt.start("stall", until=str(tmp_path / "go")).item()
     # A blocked thread holds up no others, so that agent has to be frozen.
     if driver == "python":
         agent.process.freeze()
-    ids = [sidecar.submit(subject, number, attempts=1) for number in range(3)]
-    start_agent().serve(subject, echo=True)
-    assert [sidecar.ran_once(id) for id in ids] == [0, 1, 2]
+    others_do_new_work(start_agent, sidecar, subject)
 
     (tmp_path / "go").touch()
     agent.process.thaw()
     attempt.returns("kept")
     assert sidecar.ran_once(first) == "kept"
-    assert blocked.is_quiet()
+    starts_no_old_offer_and_works_again(worker, sidecar, subject)

@@ -11,12 +11,12 @@ def test_a_task_outlives_its_sidecar_by_several_leases(
 ):
     own = start_sidecar()
     agent = start_agent(own) if through == "the restarted one" else start_agent(own, sidecar)
-    # The restart has no deadline here: with no rival yet, a lapsed lease is still the holder's.
     worker = agent.serve(subject, lease=LEASE)
     id = sidecar.submit(subject)
     attempt = worker.block()
     own.restart() if through == "the restarted one" else own.kill()
 
+    # The rival comes once renewals have resumed, so that the restart need not be quick.
     sidecar.outlast_task(id, leases=1)
     rival_agent = start_agent()
     rival = rival_agent.serve(subject, lease=LEASE)
