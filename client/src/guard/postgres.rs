@@ -105,7 +105,7 @@ impl PostgresGuard {
                 match self.lock_row(&transaction, resource, signed).await {
                     // Above READ COMMITTED, a commit that we waited for outdates our snapshot.
                     Err(error) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {
-                        transaction.batch_execute("ROLLBACK AND CHAIN").await?;
+                        transaction.batch_execute(restart(self.isolation)).await?;
                     }
                     newest => return Ok((transaction, newest?)),
                 }
@@ -177,5 +177,14 @@ impl PostgresGuard {
             }
             _ => GuardError::failed(format!("cannot use the table {TABLE}"), error),
         })
+    }
+}
+
+/// `ROLLBACK AND CHAIN` would not do: after an error, it forgets the isolation level.
+fn restart(level: Option<IsolationLevel>) -> &'static str {
+    match level {
+        Some(IsolationLevel::RepeatableRead) => "ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ",
+        Some(IsolationLevel::Serializable) => "ROLLBACK; BEGIN ISOLATION LEVEL SERIALIZABLE",
+        _ => "ROLLBACK; BEGIN",
     }
 }

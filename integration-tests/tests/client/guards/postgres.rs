@@ -102,7 +102,11 @@ async fn at_every_isolation_level_a_successor_waits_for_the_commit_and_sees_it()
     use IsolationLevel::{ReadCommitted, RepeatableRead, Serializable};
     let Some((server, watcher)) = database().await else { return };
     let (mut old, mut new) = (connect(server.config()).await, connect(server.config()).await);
-    for (level, fence) in [(ReadCommitted, 1), (RepeatableRead, 2), (Serializable, 3)] {
+    for (level, name, fence) in [
+        (ReadCommitted, "read committed", 1),
+        (RepeatableRead, "repeatable read", 2),
+        (Serializable, "serializable", 3),
+    ] {
         let (guard, before) = (patient().isolation(level), count(&watcher).await);
         let open = guard.begin(&mut old, RESOURCE, fence).await.unwrap();
         let hasty = guard.wait(ms(50)).raise(&mut new, RESOURCE, fence + 1).await;
@@ -115,7 +119,11 @@ async fn at_every_isolation_level_a_successor_waits_for_the_commit_and_sees_it()
             open.batch_execute("UPDATE counter SET n = n + 100").await.unwrap();
             open.commit().await.unwrap();
         };
-        tokio::join!(add(guard, &mut new, fence + 1, 1), finish).0.unwrap();
+        let next = tokio::join!(guard.begin(&mut new, RESOURCE, fence + 1), finish).0.unwrap();
+        let shown = next.query_one("SHOW transaction_isolation", &[]).await.unwrap();
+        assert_eq!(shown.get::<_, &str>(0), name);
+        next.batch_execute("UPDATE counter SET n = n + 1").await.unwrap();
+        next.commit().await.unwrap();
         assert_eq!(count(&watcher).await, before + 101);
         assert_eq!(stale(add(guard, &mut old, fence, 1).await), (fence, fence + 1));
     }
