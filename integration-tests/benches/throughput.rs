@@ -2,52 +2,12 @@
 //!
 //! `cargo bench -p fencepost-testkit --bench throughput [-- TASKS [PAIRS]]`
 
-use std::time::Instant;
-
 use async_nats::jetstream::{self, consumer::pull, stream};
-use fencepost_client::{Client, NamespaceOptions, Payload};
 use fencepost_testkit::Cluster;
+use fencepost_testkit::load::{IN_FLIGHT, PAYLOAD_BYTES, drive, payload, rust_client};
 use futures::StreamExt;
 
-const IN_FLIGHT: usize = 256;
-const PAYLOAD_BYTES: usize = 256;
 const TARGET: f64 = 0.45;
-
-/// A distinct JSON object of exactly [`PAYLOAD_BYTES`].
-fn payload(n: usize) -> String {
-    format!(r#"{{"n":"{n:010}","text":"{}"}}"#, "x".repeat(PAYLOAD_BYTES - 28))
-}
-
-/// Runs `one` for each number below `tasks`, [`IN_FLIGHT`] at a time, and returns the rate.
-async fn drive<F>(tasks: usize, one: impl Fn(usize) -> F + Clone + Send + 'static) -> f64
-where
-    F: Future<Output = ()> + Send,
-{
-    let start = Instant::now();
-    let lanes = (0..IN_FLIGHT).map(|lane| {
-        let one = one.clone();
-        tokio::spawn(async move {
-            for n in (lane..tasks).step_by(IN_FLIGHT) {
-                one(n).await;
-            }
-        })
-    });
-    futures::future::try_join_all(lanes).await.unwrap();
-    tasks as f64 / start.elapsed().as_secs_f64()
-}
-
-async fn fencepost(url: &str, tasks: usize) -> f64 {
-    let client = Client::builder().servers(url).init(NamespaceOptions::new()).await.unwrap();
-    let worker = Client::connect(url).await.unwrap().worker("bench").concurrency(IN_FLIGHT);
-    let worker = worker.start(async |_: Payload, _| Ok(())).await.unwrap();
-    let rate = drive(tasks, move |n| {
-        let task = client.submit("bench", Payload::from_json(&payload(n)).unwrap());
-        async { task.result::<()>().await.unwrap() }
-    });
-    let rate = rate.await;
-    worker.shutdown().await;
-    rate
-}
 
 /// Publish with its ack, pull, confirmed ack, reply: no dedup, no lease and no stored result.
 async fn bare(url: &str, tasks: usize) -> f64 {
@@ -112,7 +72,7 @@ async fn main() {
     let mut ratios = Vec::new();
     for pair in 1..=pairs {
         let baseline = bare(Cluster::single().await.url(0), tasks).await;
-        let ours = fencepost(Cluster::single().await.url(0), tasks).await;
+        let ours = rust_client(Cluster::single().await.url(0), tasks).await;
         println!(
             "pair {pair}: bare queue {baseline:.0}/s, Fencepost {ours:.0}/s, ratio {:.2}",
             ours / baseline

@@ -172,6 +172,23 @@ async fn racing_claims_over_partitions_get_each_task_once_and_report_in_bulk() {
 }
 
 #[tokio::test]
+async fn more_long_polls_than_may_pull_each_get_a_task() {
+    let (site, sidecar) = start().await;
+    let client = client(&site).await;
+    let submit = async {
+        let waiting =
+            || async { sidecar.get("/metrics").await.text.contains("requests_in_flight 30") };
+        eventually("the polls", waiting).await;
+        join_all((0..300).map(|n| client.submit("job", n).into_future())).await
+    };
+    let polls = join_all((0..300).map(|_| sidecar.claim(json!({"lease": "1h"}))));
+    let claims = tokio::join!(polls, submit).0;
+    let mut payloads: Vec<_> = claims.iter().flat_map(|claim| claim["payload"].as_u64()).collect();
+    payloads.sort_unstable();
+    assert_eq!(payloads, Vec::from_iter(0..300));
+}
+
+#[tokio::test]
 async fn a_subscriber_can_claim_and_a_deleted_queue_is_mended() {
     let (site, sidecar) = start().await;
     let client = client(&site).await;

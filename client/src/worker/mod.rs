@@ -205,6 +205,7 @@ impl WorkerBuilder {
             reserving: tokio::sync::Mutex::default(),
             draining: CancellationToken::new(),
             stopping: CancellationToken::new(),
+            detached: CancellationToken::new(),
         });
         Ok((shared, queues, relay))
     }
@@ -254,6 +255,8 @@ struct Shared {
     draining: CancellationToken,
     /// Stop the running handlers too.
     stopping: CancellationToken,
+    /// Write nothing more for the running attempts.
+    detached: CancellationToken,
 }
 
 impl Shared {

@@ -84,6 +84,13 @@ impl Worker {
         Ok(())
     }
 
+    /// Takes no more tasks, and drops the running handlers without ending their attempts, for
+    /// another process to [adopt](Self::adopt). Their leases and permits are no longer renewed.
+    pub fn detach(&self) {
+        self.draining.cancel();
+        self.parts.0.upgrade().inspect(|shared| shared.detached.cancel());
+    }
+
     /// Takes no more tasks, and waits for the running ones.
     ///
     /// Any that outlast the drain timeout are stopped and queued again, with no attempt charged.

@@ -26,7 +26,10 @@ const QUICK: Duration = Duration::from_millis(10);
 pub(super) async fn run(shared: &Arc<Shared>, handler: Arc<Handler>, held: Held) {
     let Held { task, current, permits, slip, adopted } = held;
     let mut holder = Holder::new(shared, task, current, slip);
-    if let Err(reason) = attempt(&mut holder, handler, &permits, adopted).await {
+    let Some(ended) = attempt(&mut holder, handler, &permits, adopted).await.transpose() else {
+        return permits.detach();
+    };
+    if let Err(reason) = ended {
         let (id, fence) = (holder.attempt.id(), holder.attempt.fence());
         if reason == StopReason::LeaseLost {
             tracing::warn!(
@@ -40,25 +43,31 @@ pub(super) async fn run(shared: &Arc<Shared>, handler: Arc<Handler>, held: Held)
     permits.release().await;
 }
 
+/// `None` if the worker has let go of the attempt without ending it.
 async fn attempt(
     holder: &mut Holder<'_>,
     handler: Arc<Handler>,
     permits: &Permits,
     adopted: bool,
-) -> Result<(), StopReason> {
+) -> Result<Option<()>, StopReason> {
     let (shared, attempt) = (holder.shared, holder.attempt.clone());
     holder.confirm().await?;
     let may_start = !shared.draining.is_cancelled() && permits.allow_a_start(shared.store.now());
     if !may_start && !adopted {
-        return holder.finish(&HAND_BACK).await;
+        return holder.finish(&HAND_BACK).await.map(Some);
     }
 
     let span = tracing::info_span!("attempt", task = %attempt.id(), number = attempt.number(), fence = attempt.fence());
     let work = work(shared.clone(), handler, attempt.clone()).instrument(span);
     let mut handler = AbortOnDropHandle::new(shared.runtime.spawn(work));
     match timeout(QUICK, &mut handler).await {
-        Ok(ended) => conclude(holder, ended).await,
-        Err(_) => Box::pin(watch_over(holder, permits, handler)).await,
+        Ok(Err(_)) if shared.detached.is_cancelled() => Ok(None),
+        Ok(ended) => conclude(holder, ended).await.map(Some),
+        Err(_) => tokio::select! {
+            biased;
+            () = shared.detached.cancelled() => Ok(None),
+            ended = Box::pin(watch_over(holder, permits, handler)) => ended.map(Some),
+        },
     }
 }
 

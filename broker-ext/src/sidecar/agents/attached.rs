@@ -57,8 +57,13 @@ struct Presence(Arc<Agent>);
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        self.0.gone.cancel();
-        self.0.allow(0);
+        // If it is the sidecar that is leaving, the agent goes on through another.
+        if self.0.app.closing.is_cancelled() {
+            self.0.worker.get().inspect(|worker| worker.detach());
+        } else {
+            self.0.allow(0);
+            self.0.gone.cancel();
+        }
     }
 }
 
@@ -155,7 +160,9 @@ impl Agent {
             }
             () = worker.ended() => true,
         };
-        worker.shutdown().await;
+        if self.app.closing.run_until_cancelled(worker.shutdown()).await.is_none() {
+            return worker.detach();
+        }
         if removed || self.leaving.is_cancelled() {
             let reason = if removed { "group_removed" } else { "drained" };
             _ = self.events.try_send(streams::event("end", &json!({ "reason": reason })));
@@ -170,6 +177,10 @@ impl Agent {
                 Err(cause) => break cause,
             }
         };
+        // A worker that is shutting down can't keep it, but the agent's next attachment can.
+        if cause.kind() == ErrorKind::WrongState {
+            return;
+        }
         self.brought.remove(handle);
         self.send_stop(handle, cause.stop_reason().unwrap_or(StopReason::LeaseLost)).await;
     }
@@ -205,10 +216,6 @@ impl Agent {
         };
         let died = async {
             self.gone.cancelled().await;
-            // If it is the sidecar that is leaving, the agent goes on through another.
-            if self.app.closing.is_cancelled() {
-                std::future::pending::<()>().await;
-            }
             let outcome =
                 Err(Failure::abandon("its agent's connection closed: it died or was cut off"));
             _ = slot.outcome.set(outcome);

@@ -4,6 +4,7 @@
 
 mod attached;
 mod claimed;
+mod polls;
 mod slot;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub type Outcome = Result<Payload, Failure>;
 
 #[derive(Default)]
 pub struct Agents {
+    pub polls: polls::Polls,
     attached: DashMap<String, Arc<Agent>>,
     slots: DashMap<Handle, Arc<Slot>>,
     claimed: DashMap<Handle, Claimed>,

@@ -60,9 +60,10 @@ async fn claim_task(
     Body(body): Body<ClaimRequest>,
 ) -> Result<Response> {
     let _claiming = app.work.token();
-    let claim = Box::pin(
-        body.worker(admit(&app, &caller, &body.subject)?).claim(body.wait.unwrap_or_default().0),
-    );
+    let plain = body.group.is_none() && body.semaphores.is_none() && body.rate_limits.is_none();
+    let (builder, wait) =
+        (body.worker(admit(&app, &caller, &body.subject)?), body.wait.unwrap_or_default().0);
+    let claim = app.agents.polls.claim(plain.then_some(&body.subject), builder, wait);
     Ok(match app.draining.run_until_cancelled(claim).await.transpose()?.flatten() {
         Some(claim) => {
             agents::note_claim(&app, &claim);

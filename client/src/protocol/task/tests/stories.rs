@@ -1,6 +1,8 @@
 use super::*;
 use crate::protocol::limits::{BROKER_MESSAGE_BYTES_MIN, PROGRESS_BYTES_MAX};
+use crate::protocol::limits::{NAME_BYTES_MAX, WORKER_SEMAPHORES_MAX};
 use crate::protocol::payload::Payload;
+use crate::protocol::task::state::HeldPermit;
 use crate::{Cause, ErrorKind, State};
 
 fn failure() -> Verdict {
@@ -121,15 +123,18 @@ fn the_largest_state_fits_the_smallest_broker() {
     };
     let mut world = World::new(&wishes);
     let (holder, ack) = ("h".repeat(64), "a".repeat(512));
+    let permit = HeldPermit { semaphore: Some("s".repeat(NAME_BYTES_MAX)), fence: 1 << 52 };
+    let permits = &vec![permit; WORKER_SEMAPHORES_MAX + 1];
     let largest = |size| Body::inline(&Payload::from_bytes(vec![0; size]));
     for attempt in 1..=150 {
         let Step::Claim(mut next) =
-            world.step(&Claimant { holder: &holder, ack: &ack, ..claimant() })
+            world.step(&Claimant { holder: &holder, ack: &ack, permits, ..claimant() })
         else {
             panic!("attempt {attempt} was not claimed");
         };
         next.progress = Some(largest(PROGRESS_BYTES_MAX));
         world.put(&next);
+        assert!(world.state.value.as_ref().unwrap().len() < BROKER_MESSAGE_BYTES_MIN - 1024);
         let verdict = match attempt {
             150 => Verdict::Done(largest(BROKER_MESSAGE_BYTES_MIN / 4)),
             _ => Verdict::Failed(Cause::Error, format!("{attempt}:{}", "é".repeat(9000))),
