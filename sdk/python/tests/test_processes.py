@@ -66,6 +66,23 @@ def test_a_second_signal_hands_the_task_back_uncharged(client, script, name, mod
     assert (task.status().state, task.status().attempts) == ("queued", 0)
 
 
+@pytest.mark.parametrize("run", ["Client().worker(name, kill).run()", "asyncio.run(run_two())"])
+def test_a_signal_that_reaches_another_thread_drains_every_worker(client, script, name, run):
+    agent = script(f"""
+        import signal, threading
+
+        def kill(_):
+            signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+        async def run_two():
+            await asyncio.gather(*(AsyncClient().worker(name, kill).run() for _ in range(2)))
+
+        {run}
+    """)
+    client.submit_and_wait(name, None, timeout=DEADLINE)
+    assert agent.wait() == 0
+
+
 # Each child lives until the test closes the standard input that it inherits.
 @pytest.mark.parametrize(
     "start_child",

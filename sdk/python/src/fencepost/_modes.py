@@ -20,6 +20,9 @@ from ._runtime import runtime
 T = TypeVar("T")
 P = ParamSpec("P")
 
+SIGNAL_CHECK = 0.25
+"""The system may give a signal to any thread. Its handler then waits for the main one to wake."""
+
 
 class _Errand(Generic[T]):
     """Work on the SDK's loop, for a caller elsewhere."""
@@ -50,7 +53,8 @@ class Sync:
         done.acquire()
         errand = _Errand(work, done.release)
         try:
-            done.acquire()
+            while not done.acquire(timeout=SIGNAL_CHECK):
+                pass
         except BaseException:
             errand.cancel()
             raise
