@@ -12,7 +12,7 @@ LAST_LINES = {
 }
 
 
-@pytest.mark.parametrize("file", sorted(path.name for path in EXAMPLES.glob("*.py")))
+@pytest.mark.parametrize("file", LAST_LINES)
 def test_it_prints_its_answer_and_can_be_run_again(spawn, file):
     for _ in range(2):
         example = spawn(sys.executable, "-u", EXAMPLES / file)
