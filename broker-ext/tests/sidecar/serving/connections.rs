@@ -1,10 +1,9 @@
 //! Which connections time out, and which never do.
 
-use std::time::Duration;
+use std::future::ready;
 
 use fencepost_testkit::eventually;
 use serde_json::json;
-use tokio::io::AsyncWriteExt;
 
 use super::{Wire, gauge_reaches};
 use crate::cli::{Site, assert_has};
@@ -33,11 +32,12 @@ async fn slow_and_idle_clients_are_closed_but_not_one_that_waits() {
     let idle = Wire::head(&sidecar, "GET /healthz", "").await;
     let mut slow_head = Wire::open(&sidecar).await;
     slow_head.send("GET /healthz HTTP/1.1\r\nHo").await;
-    let mut dripping = Wire::head(&sidecar, "POST /v1/tasks", "Content-Length: 10000\r\n").await;
-    while dripping.0.try_read(&mut [0]).is_err() {
-        _ = dripping.0.write_all(b" ").await;
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
+    let dripping = Wire::head(&sidecar, "POST /v1/tasks", "Content-Length: 10000\r\n").await;
+    eventually("a reply to a body that drips", || {
+        _ = dripping.0.try_write(b" ");
+        ready(dripping.0.try_read(&mut [0]).is_ok())
+    })
+    .await;
     assert_has(&dripping.rest().await, &["408", "too slowly"]);
     assert_has(&idle.rest().await, &["200 OK"]);
     assert_eq!((silent.rest().await, slow_head.rest().await), Default::default());

@@ -31,7 +31,7 @@ async fn a_socket_is_private_and_replaces_only_a_dead_one() {
     first.running.process.kill().await;
 
     let mut second = Sidecar::spawn(site.command(&args)).await;
-    Wire(UnixStream::connect(&path).await.unwrap()).is_served().await;
+    Wire(UnixStream::connect(&path).await.unwrap()).gets_served().await;
     assert!(second.running.process.terminate().await.success());
     assert!(!path.exists());
 
@@ -64,6 +64,6 @@ async fn it_serves_https() {
         rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     let (name, plain) = ("localhost".try_into().unwrap(), Wire::open(&sidecar).await.0);
     Wire(TlsConnector::from(Arc::new(config)).connect(name, plain).await.unwrap())
-        .is_served()
+        .gets_served()
         .await;
 }

@@ -73,7 +73,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
         String::from_utf8_lossy(&read).into_owned()
     }
 
-    async fn is_served(mut self) {
+    async fn gets_served(mut self) {
         self.send("GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n").await;
         self.hears("200 OK").await;
     }

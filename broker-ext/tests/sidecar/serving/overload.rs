@@ -12,7 +12,7 @@ async fn small() -> (Site, Sidecar) {
     (site, sidecar)
 }
 
-async fn only_running_work_is_served(sidecar: &Sidecar, task: &str, fence: Value, cause: &str) {
+async fn only_running_work_gets_served(sidecar: &Sidecar, task: &str, fence: Value, cause: &str) {
     let refused = sidecar.get("/v1/namespace").await;
     refused.refused(429, "overloaded", &[cause]);
     assert_eq!(refused.headers["retry-after"], "1");
@@ -28,7 +28,7 @@ async fn waiters_do_not_starve_running_work() {
     let id = sidecar.submit(json!({"payload": 1})).await;
     let _waiting = futures::future::join_all((0..4).map(|_| Wire::waiting(&sidecar, &id))).await;
     gauge_reaches(&sidecar, "requests_in_flight", 4).await;
-    only_running_work_is_served(&sidecar, &task, fence, "requests in flight").await;
+    only_running_work_gets_served(&sidecar, &task, fence, "requests in flight").await;
 }
 
 #[tokio::test]
@@ -47,7 +47,7 @@ async fn idle_connections_do_not_starve_running_work() {
         }
         assert!(idle.len() <= 8);
     }
-    only_running_work_is_served(&sidecar, &task, fence, "open connections").await;
+    only_running_work_gets_served(&sidecar, &task, fence, "open connections").await;
 }
 
 #[tokio::test]
