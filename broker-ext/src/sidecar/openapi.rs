@@ -1,5 +1,6 @@
 //! What the OpenAPI document says beyond what each handler declares.
 
+use serde_json::Value;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
@@ -22,8 +23,30 @@ pub fn base() -> openapi::OpenApi {
     document
 }
 
+/// The document's text, once every handler has declared its part.
+pub fn finish(mut document: openapi::OpenApi) -> String {
+    add_problems(&mut document);
+    let mut document = serde_json::to_value(document).unwrap_or_default();
+    mark_unsigned(&mut document);
+    document.to_string()
+}
+
+/// utoipa gives unsigned integers the signed formats, which end at half their range.
+fn mark_unsigned(part: &mut Value) {
+    if let Some(format @ ("int32" | "int64")) = part["format"].as_str()
+        && part["minimum"].as_f64().is_some_and(|least| least >= 0.0)
+    {
+        part["format"] = format!("u{format}").into();
+    }
+    match part {
+        Value::Array(items) => items.iter_mut().for_each(mark_unsigned),
+        Value::Object(members) => members.values_mut().for_each(mark_unsigned),
+        _ => {}
+    }
+}
+
 /// Adds the refusals that any request can meet, and gives every refusal its body.
-pub fn add_problems(document: &mut openapi::OpenApi) {
+fn add_problems(document: &mut openapi::OpenApi) {
     let common = [
         ("400", "The request is not valid. `field` names the part at fault."),
         ("401", "The token is missing or unknown."),

@@ -69,7 +69,7 @@ impl BarrierTerms {
 /// Open a barrier without arriving.
 #[utoipa::path(
     put, path = "/v1/barriers/{name}", tag = "barriers", params(("name" = String, Path)),
-    request_body = BarrierTerms,
+    request_body = Option<BarrierTerms>,
     responses(
         (status = 200, body = records::BarrierStatus, description = "It was opened, now or earlier."),
         (status = 422, description = "It was opened on other terms."),

@@ -53,9 +53,8 @@ pub fn router(app: App) -> Router {
         barriers::routes(),
     ];
     let all = resources.into_iter().fold(Routes::with_openapi(openapi::base()), Routes::merge);
-    let (router, mut document) = all.split_for_parts();
-    openapi::add_problems(&mut document);
-    let document = Bytes::from(document.to_json().unwrap_or_default());
+    let (router, document) = all.split_for_parts();
+    let document = Bytes::from(openapi::finish(document));
     router
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
         .fallback(async |uri: Uri| {

@@ -22,7 +22,8 @@ pub struct Checkpoint {
 /// Either a value, or a file's relative path and digest.
 #[derive(ToSchema)]
 pub struct CheckpointOutput {
-    value: Option<Raw>,
+    #[schema(required = false)]
+    value: Raw,
     path: Option<String>,
     sha256: Option<String>,
 }
@@ -111,6 +112,7 @@ pub enum BarrierState {
 pub struct Arrival {
     party: String,
     at: Time,
-    value: Option<Raw>,
+    #[schema(required = false)]
+    value: Raw,
     value_base64: Option<String>,
 }

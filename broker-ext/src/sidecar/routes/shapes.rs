@@ -47,11 +47,14 @@ pub struct Task {
     lease_expires_at: Option<Time>,
     /// The fence of its latest attempt.
     fence: Option<u64>,
-    progress: Option<Raw>,
+    #[schema(required = false)]
+    progress: Raw,
     progress_base64: Option<String>,
-    payload: Option<Raw>,
+    #[schema(required = false)]
+    payload: Raw,
     payload_base64: Option<String>,
-    result: Option<Raw>,
+    #[schema(required = false)]
+    result: Raw,
     result_base64: Option<String>,
     /// Why it failed, was cancelled or expired.
     error: Option<String>,
