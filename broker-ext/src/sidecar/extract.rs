@@ -83,8 +83,17 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &App) -> Result<Self> {
-        let query = parts.uri.query().unwrap_or_default().as_bytes();
-        let reader = serde_html_form::Deserializer::from_bytes(query);
+        let query = parts.uri.query().unwrap_or_default();
+        // It would count as absent, so an unset shell variable could drop a fence or a filter.
+        let pairs = query.split('&').filter(|pair| !pair.is_empty());
+        let mut pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        if let Some((name, _)) = pairs.find(|(_, value)| value.is_empty()) {
+            return Err(Problem::invalid(
+                name,
+                format!("{name}: give it a value, or leave it out"),
+            ));
+        }
+        let reader = serde_html_form::Deserializer::from_bytes(query.as_bytes());
         serde_path_to_error::deserialize(reader)
             .map(Self)
             .map_err(|error| refusal(Some(error.path().to_string()), &error.inner().to_string()))

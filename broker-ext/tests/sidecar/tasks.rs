@@ -60,7 +60,9 @@ async fn bad_input_names_its_field_and_stores_nothing() {
     }
     sidecar.send("POST", "/v1/tasks", "[1]").await.refused(400, "invalid_input", &["object"]);
     assert_eq!(sidecar.get("/v1/tasks/nope").await.is(400)["field"], "id");
-    assert_eq!(sidecar.get("/v1/tasks?state=done").await.is(400)["field"], "state");
+    for query in ["state=done", "state=", "state"] {
+        assert_eq!(sidecar.get(&format!("/v1/tasks?{query}")).await.is(400)["field"], "state");
+    }
     sidecar.get(&format!("/v1/tasks/job.{}", "a".repeat(32))).await.refused(404, "not_found", &[]);
     sidecar.get("/v2").await.refused(404, "not_found", &["/openapi.json"]);
     sidecar.send("DELETE", "/v1/tasks", "").await.refused(405, "method_not_allowed", &[]);

@@ -25,6 +25,8 @@ export interface Task<R = unknown> {
   deadline: Date;
   notBefore?: Date;
   holder?: string;
+  /** The worker that gave its result, or else that of its latest attempt. */
+  worker?: string;
   leaseExpiresAt?: Date;
   fence?: number;
   progress?: unknown;

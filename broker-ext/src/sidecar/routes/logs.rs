@@ -155,7 +155,7 @@ struct Start {
     get, path = "/v1/logs/{name}/events", tag = "logs",
     params(
         ("name" = String, Path), Start,
-        ("Last-Event-ID" = Option<u64>, Header, description = "Starts after it, whatever `from`."),
+        ("Last-Event-ID" = Option<String>, Header, description = "Starts after it, whatever `from`."),
     ),
     responses((status = 200, content_type = "text/event-stream", description = "Server-sent events.")),
 )]
