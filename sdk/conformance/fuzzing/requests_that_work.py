@@ -13,6 +13,8 @@ from harness.waiting import DEADLINE
 sidecar = Http(os.environ["FUZZED_URL"])
 names = (f"n{number}" for number in itertools.count())
 streams = deque(maxlen=1)
+# Each subject that is claimed from costs the broker a consumer, and it allows only so many.
+SUBJECT = "claimed"
 CHECKPOINT = {"version": 1, "phase": "read", "outputs": {"pages": {"value": 1}}}
 
 
@@ -39,8 +41,8 @@ def request_for(method, path):
 
 
 def claimed(name):
-    sidecar.submit(name, {"n": 1})
-    claim = sidecar.post("/v1/claims", subject=name, wait="30s", lease="1h")
+    sidecar.submit(SUBJECT, name)
+    claim = sidecar.post("/v1/claims", subject=SUBJECT, wait="30s", lease="1h")
     return claim["id"], {"fence": claim["fence"]}
 
 
@@ -68,8 +70,8 @@ def tasks(name, method, last, path):
 
 
 def claims(name, method, last, path):
-    sidecar.submit(name)
-    return {}, {"subject": name, "wait": "1s"}
+    sidecar.submit(SUBJECT, name)
+    return {}, {"subject": SUBJECT, "wait": "1s"}
 
 
 def reports(name, method, last, path):
@@ -79,8 +81,8 @@ def reports(name, method, last, path):
 
 def workers(name, method, last, path):
     if not last:
-        return {}, {"subject": name}
-    return first_event("/v1/workers", subject=name), {"tasks": []} if last == "take" else {}
+        return {}, {"subject": "idle"}
+    return first_event("/v1/workers", subject="idle"), {"tasks": []} if last == "take" else {}
 
 
 def locks(name, method, last, path):
@@ -106,7 +108,7 @@ def topics(name, method, last, path):
     event = {"topic": name, "payload": 1}
     if method in ("POST", "PUT"):
         return {}, event if method == "POST" else {"pattern": name}
-    # Groups last, and each costs the broker a consumer, so one serves all who don't remove it.
+    # Groups cost consumers too, so one serves every route but the one that removes it.
     group = name if method == "DELETE" else "watchers"
     sidecar.request("PUT", f"/v1/groups/{group}", {"pattern": "watched"})
     published = sidecar.post("/v1/events", topic="watched", payload=name)
