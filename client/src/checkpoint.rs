@@ -23,7 +23,8 @@ use crate::store::{Store, nonce};
 use crate::{Attempt, TaskHandle};
 
 impl Attempt {
-    /// The checkpoint that this task last saved, in any attempt or generation.
+    /// The checkpoint that this task last saved, in any attempt or generation, or else the one
+    /// that it was handed.
     pub async fn checkpoint(&self) -> Result<Option<Checkpoint>> {
         self.owner().checkpoint().await
     }
@@ -37,7 +38,8 @@ impl Attempt {
 }
 
 impl Owner {
-    /// The checkpoint that this task last saved, in any attempt or generation.
+    /// The checkpoint that this task last saved, in any attempt or generation, or else the one
+    /// that it was handed.
     pub async fn checkpoint(&self) -> Result<Option<Checkpoint>> {
         read(&self.0.store, self.task().await?).await
     }
@@ -71,8 +73,10 @@ impl TaskHandle {
 async fn read(store: &Store, task: &StoredTask) -> Result<Option<Checkpoint>> {
     let key = checkpoint_key(task.id());
     let entry = store.bucket(task.id()).get_surely(&key).await?;
-    let Some(saved) = CheckpointRecord::decode(task, &entry)? else { return Ok(None) };
-    let content = store.unpack(&saved.content).await?;
+    let saved = CheckpointRecord::decode(task, &entry)?.map(|saved| saved.content);
+    let handed = || task.link()?.hop.as_ref()?.checkpoint.clone();
+    let Some(content) = saved.or_else(handed) else { return Ok(None) };
+    let content = store.unpack(&content).await?;
     let checkpoint = Checkpoint::from_json(content.as_json().unwrap_or_default());
     checkpoint
         .map(Some)

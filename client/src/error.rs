@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::protocol::run::ties::Wait;
 use crate::protocol::task::lifecycle::StopReason;
 
 /// The result of a Fencepost call.
@@ -15,6 +16,7 @@ pub struct Error {
     message: Arc<str>,
     field: Option<&'static str>,
     stop: Option<StopReason>,
+    wait: Option<Arc<Wait>>,
 }
 
 /// The kinds of [`Error`].
@@ -45,6 +47,15 @@ pub enum ErrorKind {
     Stale,
     /// A step that is unsafe to repeat may have taken effect. Its task has failed until it is settled.
     OutcomeUnknown,
+    /// The children that a join needed have not succeeded, or a question got no answer.
+    ChildFailed,
+    /// The delegation, wait or handoff would go in a circle, or too deep. The message has the chain.
+    Loop,
+    /// The run's budget has no room for the charge.
+    BudgetSpent,
+    /// The call cannot end yet: [park](crate::Failure::park) the task on the error's
+    /// [`wait`](Error::wait). Inside a handler that happens by itself, and this is never seen.
+    MustWait,
     /// The wait ended first. The task itself goes on.
     Timeout,
     /// The broker did not answer in time. A write may still take effect; repeating it is safe.
@@ -71,7 +82,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into().into(), field: None, stop: None }
+        Self { kind, message: message.into().into(), field: None, stop: None, wait: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -94,12 +105,22 @@ impl Error {
 
     /// The same error in other words.
     pub(crate) fn reworded(&self, message: String) -> Self {
-        Self { message: message.into(), ..*self }
+        Self { message: message.into(), ..self.clone() }
     }
 
     /// For a task's stale fence: why its attempt is over.
     pub fn stop_reason(&self) -> Option<StopReason> {
         self.stop
+    }
+
+    /// With [`ErrorKind::MustWait`]: what to wait for.
+    pub fn wait(&self) -> Option<&Wait> {
+        self.wait.as_deref()
+    }
+
+    pub(crate) fn must_wait(wait: Wait) -> Self {
+        let message = "the task must wait: park it, and repeat this call when it runs again";
+        Self { wait: Some(Arc::new(wait)), ..Self::new(ErrorKind::MustWait, message) }
     }
 
     pub(crate) fn stopped_by(self, reason: StopReason) -> Self {

@@ -30,6 +30,7 @@ pub mod guard;
 pub mod lease;
 pub mod limit;
 mod protocol;
+pub mod run;
 pub mod shared_log;
 pub mod step;
 mod store;

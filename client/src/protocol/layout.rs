@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::id::TaskId;
 use super::limits::NAMESPACE_BYTES_MAX;
 use super::name::token;
-use super::subject::{Pattern, is_plain, is_reserved};
+use super::subject::{Pattern, is_groups, is_internal, is_plain};
 use super::task::record::{Nonce, StoredTask};
 use crate::error::{Error, Result, quote};
 
@@ -16,21 +16,30 @@ pub const CONFIG_KEY: &str = "config";
 /// Written to prove that another key is absent. Its value means nothing.
 pub const PROBE_KEY: &str = "probe";
 pub const OBJECT_PROBE_KEY: &str = "C.probe";
-pub const TASK_PREFIX: &str = "task.";
-pub const STATE_PREFIX: &str = "state.";
 pub const EVENT_PREFIX: &str = "event.";
 pub const GROUP_PREFIX: &str = "group.";
-/// On a state record: `<state> <incarnation> <generation>`.
+/// On a state record and on a task record; see [`super::run::index`].
 pub const STATE_HEADER: &str = "Fencepost-State";
+pub const TASK_HEADER: &str = "Fencepost-Task";
+/// The lease of the keeper that is active.
+pub const KEEPER_KEY: &str = "keeper";
 
-/// What the task keys of a subject, pattern or id begin with. Subscriber groups' tasks have keys of
-/// their own, so that no wildcard reaches them.
+/// What the task keys and the state keys begin with: for users' tasks, for subscriber groups', and
+/// for questions and joins. They differ so that no worker's wildcard reaches the last two.
+pub const PREFIXES: [(&str, &str); 3] =
+    [("task.", "state."), ("group-task.", "group-state."), ("run-task.", "run-state.")];
+
+fn prefixes(subject: &str) -> (&'static str, &'static str) {
+    PREFIXES[usize::from(is_groups(subject)) + 2 * usize::from(is_internal(subject))]
+}
+
+/// For a subject, pattern or id.
 pub fn task_prefix(subject: &str) -> &'static str {
-    if is_reserved(subject) { "group-task." } else { TASK_PREFIX }
+    prefixes(subject).0
 }
 
 pub fn state_prefix(subject: &str) -> &'static str {
-    if is_reserved(subject) { "group-state." } else { STATE_PREFIX }
+    prefixes(subject).1
 }
 
 pub fn task_key(id: &TaskId) -> String {

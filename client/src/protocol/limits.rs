@@ -49,3 +49,20 @@ pub const LEASE_MAX: Duration = Duration::from_secs(DAY);
 pub const CONCURRENCY_MAX: usize = 100_000;
 /// A running task's state names each, and must stay within one message.
 pub const WORKER_SEMAPHORES_MAX: usize = 16;
+
+pub const RUN_DEPTH_MAX: u32 = 32;
+/// The run's budget of tasks, unless it sets its own.
+pub const RUN_TASKS_DEFAULT: u64 = 100_000;
+pub const SPAWN_CHILDREN_MAX: usize = 20_000;
+pub const SPAWN_SUBJECTS_MAX: usize = 64;
+pub const REDISPATCHES_MAX: u32 = 1000;
+/// All the results that one join returns.
+pub const JOIN_BYTES_MAX: usize = 1024 * MIB;
+pub const BUDGET_UNITS_MAX: usize = 32;
+pub const UNIT_BYTES_MAX: usize = 64;
+pub const HOPS_MAX: usize = 100;
+pub const HOP_REASON_BYTES_MAX: usize = 4 * KIB;
+/// For a question's default, and for a compensation's input.
+pub const SMALL_CONTENT_BYTES_MAX: usize = 8 * KIB;
+pub const QUESTION_BYTES_MAX: usize = MIB;
+pub const FLAT_AFTER_MIN: Duration = Duration::from_secs(1);

@@ -16,6 +16,7 @@ pub(crate) mod limits;
 pub(crate) mod name;
 pub(crate) mod payload;
 pub(crate) mod rate;
+pub(crate) mod run;
 pub(crate) mod shared_log;
 pub(crate) mod step;
 pub(crate) mod subject;

@@ -6,21 +6,35 @@ use crate::error::{Error, Result, quote};
 /// The first token of the subjects of subscriber groups' tasks.
 pub const GROUP_TOKEN: &str = "_group";
 
+/// The first token of the subjects of questions and joins, which no worker serves.
+pub const RUN_TOKEN: &str = "_run";
+
+fn begins_with(subject: &str, token: &str) -> bool {
+    subject.strip_prefix(token).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 /// Whether a subject, pattern or id is that of a subscriber group's tasks.
-pub fn is_reserved(subject: &str) -> bool {
-    subject.strip_prefix(GROUP_TOKEN).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+pub fn is_groups(subject: &str) -> bool {
+    begins_with(subject, GROUP_TOKEN)
+}
+
+/// Whether a subject, pattern or id is that of questions or joins.
+pub fn is_internal(subject: &str) -> bool {
+    begins_with(subject, RUN_TOKEN)
 }
 
 /// Refuses a subject or pattern that users may neither write to nor serve.
 pub fn check_unreserved(subject: &str) -> Result<()> {
-    if !is_reserved(subject) {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "invalid subject {}: the first word {GROUP_TOKEN} is reserved for subscriber groups",
+    let (token, owner) = match subject {
+        _ if is_groups(subject) => (GROUP_TOKEN, "subscriber groups"),
+        _ if is_internal(subject) => (RUN_TOKEN, "questions and joins"),
+        _ => return Ok(()),
+    };
+    let message = format!(
+        "invalid subject {}: the first word {token} is reserved for {owner}",
         quote(subject)
-    ))
-    .about("subject"))
+    );
+    Err(Error::invalid(message).about("subject"))
 }
 
 /// Whether a name may hold this character. All of them are plain in keys, subjects and file names.

@@ -17,6 +17,7 @@ use crate::protocol::step::{
 };
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::record::Nonce;
+use crate::run::{Child, saga};
 use crate::store::{Store, nonce};
 
 const WAIT_DEFAULT: Duration = Duration::from_secs(60);
@@ -35,6 +36,7 @@ pub struct Step {
     /// Unset in a call that only ends what another process began.
     nonce: OnceLock<Nonce>,
     pub(super) abandoned: Vec<Nonce>,
+    undo: Option<Child>,
 }
 
 /// What [`Step::begin`] found.
@@ -60,7 +62,16 @@ pub(super) async fn pack_result(store: &Store, id: &TaskId, result: &Payload) ->
 impl Step {
     pub(super) fn new(owner: Owner, name: String) -> Self {
         let (input, nonce, wait) = (digest(()), OnceLock::new(), WAIT_DEFAULT);
-        Self { owner, name, input, unsafe_to_repeat: false, wait, nonce, abandoned: Vec::new() }
+        Self {
+            owner,
+            name,
+            input,
+            unsafe_to_repeat: false,
+            wait,
+            nonce,
+            abandoned: Vec::new(),
+            undo: None,
+        }
     }
 
     pub(super) fn nonce(&self) -> Nonce {
@@ -79,6 +90,16 @@ impl Step {
     /// [settles](crate::TaskHandle::settle_step) the step.
     pub fn unsafe_to_repeat(mut self) -> Self {
         self.unsafe_to_repeat = true;
+        self
+    }
+
+    /// Registers a task that undoes the effect, before the effect runs. If this task then fails, is
+    /// cancelled or expires, its compensations run one at a time, the latest first.
+    ///
+    /// The compensation gets an [`Undo`](crate::run::Undo) whose `input` is this child's payload,
+    /// of up to 8 KiB. It also runs if the effect only may have happened.
+    pub fn undo(mut self, compensation: Child) -> Self {
+        self.undo = Some(compensation);
         self
     }
 
@@ -103,7 +124,8 @@ impl Step {
     /// has already failed.
     pub async fn begin(&self) -> Result<Begun> {
         let (store, key) = (&self.owner.0.store, step_key(&self.owner.0.id, &self.name)?);
-        let call = Call {
+        let mut call = Call {
+            undo: self.undo.as_ref().map(|child| saga::register(store, child)).transpose()?,
             name: self.name.clone(),
             input: self.input.clone()?,
             unsafe_to_repeat: self.unsafe_to_repeat,
@@ -112,14 +134,18 @@ impl Step {
             abandoned: self.abandoned.clone(),
         };
         let (task, start) = (self.owner.task().await?, Instant::now());
-        let open =
-            |found: Option<StepRecord>| StepRecord::open(task, found.as_ref(), &call, store.now());
+        let open = |found: Option<StepRecord>, call: &Call| {
+            StepRecord::open(task, found.as_ref(), call, store.now())
+        };
         let recorded = loop {
-            let mut opening = open(store.read_step(task, &key).await?);
+            let mut opening = open(store.read_step(task, &key).await?, &call);
             // A result never changes, so a plain read is enough to replay it.
             if !matches!(opening, Opening::Replay(_) | Opening::Busy) {
+                if let Some(undo) = &mut call.undo {
+                    undo.order = self.owner.turn(|ties| ties.has.undos = true).await?;
+                }
                 let written = self.owner.amend(&key, |entry| {
-                    Ok(match open(StepRecord::decode(task, &key, entry)?) {
+                    Ok(match open(StepRecord::decode(task, &key, entry)?, &call) {
                         Opening::Start(intent) => (Some(codec::encode(&intent)), Opening::Run),
                         other => (None, other),
                     })

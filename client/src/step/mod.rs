@@ -11,7 +11,7 @@
 
 mod call;
 mod owner;
-mod run;
+pub(crate) mod run;
 mod settle;
 mod status;
 

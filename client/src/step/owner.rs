@@ -1,8 +1,8 @@
-//! The right to write a task's steps and checkpoint.
+//! The right to act for a task's attempt.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,15 +14,18 @@ use super::Step;
 use crate::error::Result;
 use crate::protocol::codec::Entry;
 use crate::protocol::id::TaskId;
+use crate::protocol::run::ties::Ties;
 use crate::protocol::task::record::{Nonce, StoredTask};
+use crate::protocol::task::state::Current;
 use crate::store::Store;
+use crate::worker::handler;
 use crate::{Attempt, TaskHandle};
 
 const STALLED_AFTER: Duration = Duration::from_millis(250);
 const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 
-/// A task's id and a fence: all that any process needs to run steps and save checkpoints for the
-/// attempt that holds the task. Under an old fence, writes fail as `Stale`. Clones are cheap.
+/// A task's id and a fence: all that any process needs to act for the attempt that holds the
+/// task. Under an old fence, writes fail as `Stale`. Clones are cheap.
 #[derive(Clone)]
 pub struct Owner(pub(crate) Arc<Inner>);
 
@@ -34,6 +37,8 @@ pub(crate) struct Inner {
     /// Writers would otherwise keep taking each other's turns.
     writing: Mutex<()>,
     written: AtomicU64,
+    /// Where a handler of this process leaves the wait that parks it.
+    pub parking: OnceLock<Weak<handler::Inner>>,
     /// For each unfinished step, a lock that its running call holds, over the calls whose
     /// intent may be the recorded one.
     pub calls: DashMap<String, Arc<Mutex<Vec<Nonce>>>>,
@@ -55,9 +60,9 @@ impl Attempt {
 
 impl Owner {
     pub(crate) fn new(store: Arc<Store>, id: TaskId, fence: u64, task: Option<StoredTask>) -> Self {
-        let (task, (writing, written, calls)) =
+        let (task, (writing, written, parking, calls)) =
             (OnceCell::new_with(task.map(Arc::new)), Default::default());
-        Self(Arc::new(Inner { store, id, fence, task, writing, written, calls }))
+        Self(Arc::new(Inner { store, id, fence, task, writing, written, parking, calls }))
     }
 
     /// A step of this task. Any name of 1 to 512 bytes will do.
@@ -79,6 +84,25 @@ impl Owner {
         let amended = Box::pin(self.0.store.amend(task, Some(self.0.fence), key, change)).await;
         self.0.written.fetch_add(1, Ordering::Relaxed);
         amended
+    }
+
+    /// Proves the fence by a write that also changes the task's ties, and returns its revision.
+    pub(crate) async fn turn(&self, change: impl Fn(&mut Ties)) -> Result<u64> {
+        let task = self.task().await?;
+        let _writing = self.take_turn().await;
+        let taken = Box::pin(self.0.store.take_turn(task, self.0.fence, change)).await;
+        self.0.written.fetch_add(1, Ordering::Relaxed);
+        taken
+    }
+
+    /// The task's state, unless the fence is stale. Being a read, it proves nothing.
+    pub(crate) async fn held(&self) -> Result<Current> {
+        self.0.store.read_held(self.task().await?, self.0.fence).await
+    }
+
+    /// The lock of a step that is under way, if one is.
+    pub(crate) fn running_step(&self) -> Option<Arc<Mutex<Vec<Nonce>>>> {
+        self.0.calls.iter().map(|call| call.clone()).find(|call| call.try_lock().is_err())
     }
 
     /// Waits for the lock while its queue moves. Its holder may be a future that nobody is polling,

@@ -8,6 +8,11 @@ use crate::error::{ErrorKind, Result};
 use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
 use crate::worker::handler::Failure;
 
+tokio::task_local! {
+    /// Set while a step's effect is being polled.
+    pub(crate) static IN_EFFECT: ();
+}
+
 /// What a step's effect is given.
 #[derive(Clone, Debug)]
 pub struct Effect {
@@ -54,7 +59,8 @@ impl Step {
             Some(result) => result,
             None => {
                 let given = Effect { key: begun.idempotency_key, did_nothing: Arc::default() };
-                let ended = effect(given.clone()).await.and_then(|value| Ok(value.into_payload()?));
+                let ended = IN_EFFECT.scope((), effect(given.clone())).await;
+                let ended = ended.and_then(|value| Ok(value.into_payload()?));
                 self.record(ended, &given).await?
             }
         };

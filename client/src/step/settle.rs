@@ -5,6 +5,7 @@ use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::codec;
 use crate::protocol::payload::Payload;
 use crate::protocol::step::{StepRecord, resumes, step_key};
+use crate::protocol::task::record::StoredTask;
 use crate::{Task, TaskHandle};
 
 /// What became of an effect.
@@ -28,8 +29,30 @@ impl TaskHandle {
     /// Refused as [`ErrorKind::Held`] while a worker holds the task, and as
     /// [`ErrorKind::WrongState`] if the step's outcome is known.
     pub async fn settle_step(&self, name: &str, settlement: Settlement) -> Result<Task> {
-        let (store, key) = (&self.client.store, step_key(self.id(), name)?);
+        let store = &self.client.store;
+        step_key(self.id(), name)?;
         let task = store.see(self.id(), None).await?.task;
+        let changed = self.record_settlement(&task, name, settlement).await?;
+        let seen = store.see(self.id(), None).await?;
+        if seen.task.record.generation == task.record.generation && resumes(&seen.current, changed)
+        {
+            match self.retry().await {
+                // Someone else has retried it.
+                Err(cause) if cause.kind() == ErrorKind::WrongState => {}
+                retried => return retried,
+            }
+        }
+        self.status().await
+    }
+
+    /// Says whether that changed the step's record.
+    pub(crate) async fn record_settlement(
+        &self,
+        task: &StoredTask,
+        name: &str,
+        settlement: Settlement,
+    ) -> Result<bool> {
+        let (store, key) = (&self.client.store, step_key(self.id(), name)?);
         let result = match &settlement {
             Settlement::Done(result) => Some(pack_result(store, self.id(), result).await?),
             Settlement::NotDone { .. } => None,
@@ -46,21 +69,13 @@ impl TaskHandle {
             Ok::<_, Error>((next != found).then(|| codec::encode(&next)))
         };
         let entry = store.bucket(self.id()).get_surely(&key).await?;
-        let changed = settle(StepRecord::decode(&task, &key, &entry)?)?.is_some();
+        let changed = settle(StepRecord::decode(task, &key, &entry)?)?.is_some();
         if changed {
-            let written = store.amend(&task, None, &key, |entry| {
-                Ok((settle(StepRecord::decode(&task, &key, entry)?)?, ()))
+            let written = store.amend(task, None, &key, |entry| {
+                Ok((settle(StepRecord::decode(task, &key, entry)?)?, ()))
             });
             written.await?;
         }
-        let seen = store.see(self.id(), None).await?;
-        if seen.task.revision == task.revision && resumes(&seen.current, changed) {
-            match self.retry().await {
-                // Someone else has retried it.
-                Err(cause) if cause.kind() == ErrorKind::WrongState => {}
-                retried => return retried,
-            }
-        }
-        self.status().await
+        Ok(changed)
     }
 }

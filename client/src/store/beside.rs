@@ -14,13 +14,16 @@ use super::{Guarded, Store, Written, nonce};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::checkpoint::record::{CheckpointRecord, checkpoint_key};
 use crate::protocol::codec::Entry;
+use crate::protocol::id::TaskId;
 use crate::protocol::layout::state_key;
 use crate::protocol::payload::Body;
+use crate::protocol::run::ties::Ties;
 use crate::protocol::step::{StepRecord, step_key, step_keys};
 use crate::protocol::task::beside;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{self, StopReason, Verdict};
 use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::Current;
 
 const RIVALRY_PAUSE_MAX: Duration = Duration::from_millis(250);
 
@@ -54,6 +57,37 @@ impl Store {
             sleep(pause.mul_f64(rand::random())).await;
             pause = (pause * 2).min(RIVALRY_PAUSE_MAX);
         }
+    }
+
+    pub async fn read_held(&self, task: &StoredTask, fence: u64) -> Result<Current> {
+        let current = self.read_state(task).await?.ok_or_else(|| moved_on(task, Some(fence)))?;
+        lifecycle::held(&current, fence).map_err(|reason| beside::stale(task, fence, reason))?;
+        Ok(current)
+    }
+
+    /// Renews the lease of `fence` with a change to the task's ties, and returns the revision.
+    pub async fn take_turn(
+        &self,
+        task: &StoredTask,
+        fence: u64,
+        change: impl Fn(&mut Ties),
+    ) -> Result<u64> {
+        let mut state = self.read_state(task).await?;
+        loop {
+            let current = state.ok_or_else(|| moved_on(task, Some(fence)))?;
+            let mut next = beside::turn(task, &current, Some(fence), self.now())?;
+            change(next.ties_mut());
+            match self.write_state(task, &current, next, nonce()).await? {
+                Written::Won(turn) => return Ok(turn.revision),
+                Written::Lost(found) => state = found,
+            }
+        }
+    }
+
+    /// The first record beside the task whose key begins with `kind`, after a revision.
+    pub async fn next_beside(&self, id: &TaskId, kind: &str, after: u64) -> Result<Option<Entry>> {
+        let (entry, _) = self.bucket(id).next_after(&format!("{kind}.{id}.*"), after).await?;
+        Ok(Some(entry).filter(|entry| entry.revision > after))
     }
 
     /// Fails the task that `fence` holds, whatever its handler goes on to do.

@@ -119,7 +119,17 @@ impl Store {
 
     /// The payload as a record will hold it. A large one is first stored as a blob.
     pub async fn pack(&self, owner: impl AsRef<str>, payload: &Payload) -> Result<Body> {
-        if !self.needs_blob(payload) {
+        self.pack_within(owner, payload, self.inline_limit()).await
+    }
+
+    /// Like [`pack`](Self::pack), for a record that has less room.
+    pub async fn pack_within(
+        &self,
+        owner: impl AsRef<str>,
+        payload: &Payload,
+        room: usize,
+    ) -> Result<Body> {
+        if payload.as_bytes().len() <= room {
             return Ok(Body::inline(payload));
         }
         let body = Body::in_blob(payload, format!("{}/{}", owner.as_ref(), nonce()));

@@ -12,6 +12,7 @@ use crate::protocol::codec::{self, Entry, Record};
 use crate::protocol::layout::partition_of_key;
 use crate::protocol::lease::{LeaseRecord, Terms};
 use crate::protocol::rate::RateRecord;
+use crate::protocol::run::tally::Tally;
 use crate::protocol::task::record::Nonce;
 use crate::protocol::time::Time;
 
@@ -29,6 +30,12 @@ impl Shared for LeaseRecord {
 }
 
 impl Shared for RateRecord {
+    fn set_writer(&mut self, writer: Nonce) {
+        self.writer = writer;
+    }
+}
+
+impl Shared for Tally {
     fn set_writer(&mut self, writer: Nonce) {
         self.writer = writer;
     }

@@ -11,10 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::config::{Config, NamespaceOptions};
 use crate::protocol::id::TaskId;
-use crate::protocol::layout::{
-    CONFIG_KEY, Namespace, TASK_PREFIX, state_key, task_key, task_prefix,
-};
-use crate::protocol::subject::GROUP_TOKEN;
+use crate::protocol::layout::{CONFIG_KEY, Namespace, PREFIXES, state_key, task_key};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::Current;
 use crate::protocol::time::spell;
@@ -83,9 +80,9 @@ async fn check_unfinished_tasks_fit(
         if api.stream_info(&bucket.stream).await?.is_none() {
             continue;
         }
-        let checks =
-            (bucket.scan(TASK_PREFIX, ">").chain(bucket.scan(task_prefix(GROUP_TOKEN), ">")))
-                .map(|found| check_fits(&bucket, found.map(|found| found.id), new));
+        let tasks =
+            futures::stream::iter(PREFIXES).flat_map(|(prefix, _)| bucket.scan(prefix, ">"));
+        let checks = tasks.map(|found| check_fits(&bucket, found.map(|found| found.id), new));
         checks.buffer_unordered(64).try_collect::<()>().await?;
     }
     Ok(())

@@ -8,6 +8,7 @@ mod cell;
 mod clock;
 mod dial;
 mod init;
+mod lines;
 mod link;
 mod notices;
 mod queue;
@@ -29,10 +30,12 @@ use self::blobs::Blobs;
 pub(crate) use self::bucket::{Bucket, Guarded, Swap};
 pub(crate) use self::cell::{Cell, Haste, View};
 pub(crate) use self::dial::Dial;
+pub(crate) use self::lines::Lines;
 use self::link::Link;
 use self::notices::Listener;
 pub(crate) use self::notices::{Notices, READ_AFTER};
 pub(crate) use self::queue::{Delivery, Opened, Pulled, Queue, Slip};
+pub(crate) use self::scan::Tail;
 pub(crate) use self::tasks::{Seen, Written};
 use crate::background::Background;
 use crate::error::{Error, ErrorKind, Result};
@@ -40,6 +43,7 @@ use crate::protocol::codec::{self, Entry};
 use crate::protocol::config::{Config, NamespaceOptions};
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::{CONFIG_KEY, Namespace};
+use crate::protocol::run::tally::Mark;
 use crate::protocol::task::record::Nonce;
 use crate::protocol::time::Time;
 
@@ -71,6 +75,10 @@ pub(crate) struct Store {
     /// Whether the connection runs on the user's runtime instead of on `background`.
     pub borrows_connection: bool,
     pub background: Background,
+    /// The ends of children that are yet to be counted, by tally.
+    pub marks: Lines<(u32, Mark, u32)>,
+    /// The charges that wait their turn, by run.
+    pub charges: Lines<()>,
     api: Arc<Api>,
     blobs: Blobs,
     listener: Listener,
@@ -109,6 +117,8 @@ impl Store {
             blobs: Blobs::new(blobs),
             listener: Listener::default(),
             cleanups: TaskTracker::new(),
+            marks: Lines::default(),
+            charges: Lines::default(),
             checked_queues: DashMap::new(),
             config: watch::Sender::new(Arc::new(config)),
             namespace,

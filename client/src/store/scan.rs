@@ -17,7 +17,7 @@ use super::link::Silence;
 use super::nonce;
 use super::queue::AckInfo;
 use crate::error::{Error, Result};
-use crate::protocol::layout::STATE_HEADER;
+use crate::protocol::layout::{STATE_HEADER, TASK_HEADER};
 
 const PAGE: usize = 512;
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -28,7 +28,8 @@ const IDLE_LIMIT: Duration = Duration::from_secs(15);
 pub struct Found<K> {
     /// What follows the prefix.
     pub id: K,
-    pub state_header: Option<String>,
+    /// That of a state record, or of a task record.
+    pub header: Option<String>,
 }
 
 struct Scan {
@@ -40,6 +41,33 @@ struct Scan {
     /// The bucket's last revision when the walk began, so that it ends under any load.
     end: Option<u64>,
     cursor: Option<Cursor>,
+    /// Whether it will be asked again after its end, and so keeps its cursor.
+    follows: bool,
+}
+
+/// A walk over all of a bucket's keys that can go on as more are written.
+pub struct Tail(Scan);
+
+impl Tail {
+    pub fn new(bucket: &Arc<Bucket>) -> Self {
+        let (prefix, filter) = (bucket.key_prefix.clone(), format!("{}>", bucket.key_prefix));
+        Self(Scan {
+            bucket: bucket.clone(),
+            prefix,
+            filter,
+            next: 1,
+            end: Some(u64::MAX),
+            cursor: None,
+            follows: true,
+        })
+    }
+
+    /// The next keys, and whether more are known to be waiting.
+    pub async fn page(&mut self) -> Result<(Vec<Found<String>>, bool)> {
+        let page = self.0.page().await?;
+        let more = page.as_ref().is_some_and(|page| page.len() == PAGE || self.0.cursor.is_none());
+        Ok((page.unwrap_or_default(), more))
+    }
 }
 
 /// A short-lived consumer. If it skips a message or vanishes, another takes over from `next`.
@@ -48,6 +76,7 @@ struct Cursor {
     inbox: Subject,
     messages: Subscriber,
     delivered: u64,
+    used: Instant,
 }
 
 impl Bucket {
@@ -59,7 +88,15 @@ impl Bucket {
     ) -> BoxStream<'static, Result<Found<K>>> {
         let prefix = format!("{}{prefix}", self.key_prefix);
         let filter = format!("{prefix}{ids}");
-        let scan = Scan { bucket: self.clone(), prefix, filter, next: 1, end: None, cursor: None };
+        let scan = Scan {
+            bucket: self.clone(),
+            prefix,
+            filter,
+            next: 1,
+            end: None,
+            cursor: None,
+            follows: false,
+        };
         let pages = stream::try_unfold(scan, async |mut scan| {
             let page = scan.page().await?;
             Ok::<_, Error>(page.map(|page| (stream::iter(page).map(Ok), scan)))
@@ -123,7 +160,9 @@ impl Scan {
         let keys = &self.filter[self.bucket.key_prefix.len()..];
         let (first, deliverable) = self.bucket.next_after(keys, self.next - 1).await?;
         if !(1..=end).contains(&first.revision) {
-            if let Some(cursor) = self.cursor.take() {
+            let is_done =
+                |cursor: &mut Cursor| !self.follows || cursor.used.elapsed() > IDLE_LIMIT / 2;
+            if let Some(cursor) = self.cursor.take_if(is_done) {
                 let subject =
                     api.subject(&format!("CONSUMER.DELETE.{}.{}", self.bucket.stream, cursor.name));
                 api.link.tell(subject, Some(cursor.inbox), Bytes::new()).await;
@@ -178,7 +217,7 @@ impl Scan {
         created.map_err(|refusal| refusal.into_error(&format!("list {stream}")))?;
         let inbox = api.link.nats.new_inbox();
         let messages = api.link.subscribe(inbox.clone()).await?;
-        Ok(Cursor { name, inbox: inbox.into(), messages, delivered: 0 })
+        Ok(Cursor { name, inbox: inbox.into(), messages, delivered: 0, used: Instant::now() })
     }
 
     /// Takes what the cursor has, up to a page, and keeps the cursor if it behaved.
@@ -204,11 +243,14 @@ impl Scan {
             self.next = info.revision + 1;
             let id = message.subject.strip_prefix(&self.prefix).and_then(|id| id.parse().ok());
             if let Some(id) = id.filter(|_| info.revision <= end) {
-                let header = message.headers.as_ref().and_then(|headers| headers.get(STATE_HEADER));
-                page.push(Found { id, state_header: header.map(ToString::to_string) });
+                let header = message
+                    .headers
+                    .as_ref()
+                    .and_then(|headers| headers.get(STATE_HEADER).or(headers.get(TASK_HEADER)));
+                page.push(Found { id, header: header.map(ToString::to_string) });
             }
         }
-        self.cursor = Some(cursor);
+        self.cursor = Some(Cursor { used: Instant::now(), ..cursor });
         page
     }
 }

@@ -10,7 +10,8 @@ use super::{Store, nonce};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec;
 use crate::protocol::id::TaskId;
-use crate::protocol::layout::{STATE_HEADER, state_key, task_key};
+use crate::protocol::layout::{STATE_HEADER, TASK_HEADER, state_key, task_key};
+use crate::protocol::run::index;
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::record::{Nonce, StoredTask};
 use crate::protocol::task::state::{Current, StateRecord};
@@ -48,7 +49,8 @@ impl Store {
         expected: u64,
     ) -> Result<Result<u64, codec::Entry>> {
         let (id, value) = (task.id(), codec::encode(&task.record));
-        Ok(match self.bucket(id).swap(&task_key(id), expected, None, &value).await? {
+        let header = Some((TASK_HEADER, index::task_header(task)));
+        Ok(match self.bucket(id).swap(&task_key(id), expected, header, &value).await? {
             Swap::Won(revision) => Ok(revision),
             Swap::Lost(entry) => Err(entry),
         })
@@ -72,7 +74,7 @@ impl Store {
     ) -> Result<Written> {
         next.writer = writer;
         let (id, header, mut value) =
-            (task.id(), (STATE_HEADER, next.header()), codec::encode(&next));
+            (task.id(), (STATE_HEADER, index::state_header(&next)), codec::encode(&next));
         let won = match self
             .bucket(id)
             .swap(&state_key(id), current.revision, Some(header), &value)
@@ -91,6 +93,28 @@ impl Store {
             self.announce(task, won.revision, &value).await;
         }
         Ok(Written::Won(won))
+    }
+
+    /// Writes what `change` makes of the state, if anything, until that sticks. Says whether it
+    /// wrote. It gives up on a task that has moved on to a later generation.
+    pub async fn change(
+        &self,
+        seen: &mut Seen,
+        mut change: impl FnMut(&StoredTask, &StateRecord) -> Result<Option<StateRecord>>,
+    ) -> Result<bool> {
+        while let Some(next) = change(&seen.task, &seen.current.record)? {
+            let (won, current) =
+                match self.write_state(&seen.task, &seen.current, next, nonce()).await? {
+                    Written::Won(current) => (true, current),
+                    Written::Lost(Some(current)) => (false, current),
+                    Written::Lost(None) => break,
+                };
+            seen.current = current;
+            if won {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Reads a task and its state, and ends the task if it is overdue.

@@ -13,9 +13,12 @@ use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::FromPayload;
+use crate::protocol::run::after;
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::time::spell;
+use crate::run::tend::{By, tend};
+use crate::run::{again, handoff};
 use crate::store::{Seen, Written, nonce};
 
 const FIRST_READ: Duration = Duration::from_secs(1);
@@ -38,7 +41,7 @@ pub struct TaskHandle {
 }
 
 impl TaskHandle {
-    pub(super) fn new(client: Client, id: TaskId, known: Option<Arc<StoredTask>>) -> Self {
+    pub(crate) fn new(client: Client, id: TaskId, known: Option<Arc<StoredTask>>) -> Self {
         Self { client, id, known }
     }
 
@@ -54,7 +57,7 @@ impl TaskHandle {
 
     /// Waits until the task has ended, however it ends. That is by its deadline at the latest.
     pub async fn wait(&self) -> Result<Task> {
-        self.load(&self.watch().await?.end().await?).await
+        self.load(&self.fetched(self.watch().await?.end().await?).await).await
     }
 
     /// Like [`wait`](Self::wait), but fails with [`ErrorKind::Timeout`] after `limit`. However
@@ -70,12 +73,12 @@ impl TaskHandle {
                 format!("timed out after {}: {} has not ended yet", spell(limit), self.id);
             Error::new(ErrorKind::Timeout, message)
         });
-        self.load(&ended??).await
+        self.load(&self.fetched(ended??).await).await
     }
 
     /// Waits for the task's result. An end other than success is an error.
     pub async fn result<R: FromPayload>(&self) -> Result<R> {
-        result_of(&self.client.store, &self.watch().await?.end().await?).await
+        result_of(&self.client.store, &self.fetched(self.watch().await?.end().await?).await).await
     }
 
     /// Yields the task now, and again when its state, attempt or progress changes, until it ends.
@@ -104,8 +107,10 @@ impl TaskHandle {
         stream::try_unfold((self.clone(), None), next).boxed()
     }
 
-    /// Ends the task as `cancelled`, at once. A running handler is told to stop, and its result no
-    /// longer counts. Cancelling twice is fine; a task that ended otherwise is refused.
+    /// Ends the task as `cancelled`, at once, and then all that it has delegated to. A running
+    /// handler is told to stop, and its result no longer counts.
+    ///
+    /// Cancelling twice is fine; a task that ended otherwise is refused.
     pub async fn cancel(&self) -> Result<Task> {
         let store = &self.client.store;
         let mut seen = store.see(&self.id, None).await?;
@@ -123,21 +128,28 @@ impl TaskHandle {
                 Written::Lost(None) => seen = store.see(&self.id, None).await?,
             }
         }
+        if seen.current.record.needs_tending() {
+            tend(store, seen.clone(), By::Other).await?;
+            store.flush().await;
+        }
         self.load(&seen).await
     }
 
     /// Queues a failed, cancelled or expired task again, with all its attempts and a new deadline.
     ///
-    /// Retries that race count as one. A task in any other state is refused.
+    /// Retries that race count as one. A task in any other state is refused, and so is one whose
+    /// steps have been undone.
     pub async fn retry(&self) -> Result<Task> {
         let store = &self.client.store;
-        let Seen { task, current } = store.see(&self.id, None).await?;
-        let next = task.retry(&current, &store.config(), store.now(), nonce())?;
-        store.keep_beside(&task).await?;
-        store.keep_blob(&task.submission.payload).await?;
-        let known = store.write_task(&next, task.revision).await?.ok();
-        let known = known.map(|revision| Arc::new(StoredTask { revision, ..next }));
-        self.load(&store.see(&self.id, known).await?).await
+        let seen = store.see(&self.id, None).await?;
+        after::check_retriable(&seen.task)?;
+        Box::pin(again::retry(store, seen)).await?;
+        self.status().await
+    }
+
+    async fn fetched(&self, ended: Seen) -> Seen {
+        handoff::note_fetched(&self.client.store, &ended).await;
+        ended
     }
 
     async fn watch(&self) -> Result<Watch> {

@@ -65,7 +65,7 @@ impl List {
         stream::iter(client.store.partitions.clone())
             .flat_map(move |bucket| bucket.scan(prefix, &ids))
             .try_filter(move |found| {
-                let named = by_header.zip(found.state_header.as_ref());
+                let named = by_header.zip(found.header.as_ref());
                 ready(named.is_none_or(|(state, header)| header.starts_with(state.as_str())))
             })
             .map(move |found| {

@@ -24,6 +24,12 @@ pub struct Task {
     pub id: TaskId,
     /// For a subscriber group's task: the event that it handles.
     pub event: Option<Origin>,
+    /// The task that delegated it, or handed off to it.
+    pub parent: Option<TaskId>,
+    /// The root of its run, unless it is one itself.
+    pub run: Option<TaskId>,
+    /// The task that it has handed off to. It ends as that one does.
+    pub handed_to: Option<TaskId>,
     /// Where it stands.
     pub state: State,
     /// The attempts charged since it was submitted or last retried, a running one included.
@@ -38,7 +44,7 @@ pub struct Task {
     pub updated_at: SystemTime,
     /// When it expires, unless it has ended.
     pub deadline: SystemTime,
-    /// While it is queued: the end of its delay, backoff or postponement.
+    /// The end of its delay, backoff, postponement or sleep.
     pub not_before: Option<SystemTime>,
     /// While it is running: the worker's name.
     pub holder: Option<String>,
@@ -114,6 +120,9 @@ impl Task {
         Ok(Self {
             id: task.id().clone(),
             event: task.submission.event.clone(),
+            parent: task.link().map(|link| link.parent.id.clone()),
+            run: Some(task.root().id).filter(|root| root != task.id()),
+            handed_to: state.ties().handoff.as_ref().map(|handoff| handoff.to.clone()),
             state: state.state,
             attempts: state.attempts,
             max_attempts: task.submission.policy.attempts,
@@ -209,6 +218,9 @@ impl Serialize for Task {
         map.serialize_entry("id", &self.id)?;
         map.serialize_entry("subject", self.subject())?;
         optional(&mut map, "event", self.event.as_ref())?;
+        optional(&mut map, "parent", self.parent.as_ref())?;
+        optional(&mut map, "run", self.run.as_ref())?;
+        optional(&mut map, "handed_to", self.handed_to.as_ref())?;
         map.serialize_entry("state", &self.state)?;
         map.serialize_entry("attempts", &self.attempts)?;
         map.serialize_entry("max_attempts", &self.max_attempts)?;

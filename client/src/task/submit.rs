@@ -26,6 +26,7 @@ use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
 use crate::protocol::task::policy::{Policy, Wishes};
 use crate::protocol::task::record::{Admission, Nonce, StoredTask, Submission};
 use crate::protocol::task::state::{Current, State};
+use crate::run::handoff;
 use crate::store::{Notices, Seen, Store, nonce};
 
 const BULK_IN_FLIGHT: usize = 256;
@@ -154,6 +155,37 @@ impl Submit {
         self
     }
 
+    /// Asks a person, instead of letting the task rest as failed, once its attempts are used up.
+    pub fn escalate(mut self) -> Self {
+        self.wishes.escalate = true;
+        self
+    }
+
+    /// Limits what this task and all that it delegates to may [charge](crate::Attempt::charge) in a
+    /// unit, such as `tokens` or `cents`. Each child and handoff costs one of the unit `tasks`, whose
+    /// default is 100,000. Running out stops the run.
+    pub fn budget(mut self, unit: impl Into<String>, limit: u64) -> Self {
+        self.wishes.run.get_or_insert_default().budget.insert(unit.into(), limit);
+        self
+    }
+
+    /// When the budget runs out, asks a person to raise it, instead of stopping the run.
+    pub fn escalate_when_spent(mut self) -> Self {
+        self.wishes.run.get_or_insert_default().escalate = true;
+        self
+    }
+
+    /// Raises an alarm if the run stays active this long with no
+    /// [advance](crate::Attempt::advance).
+    pub fn flat_after(mut self, span: Duration) -> Self {
+        self.wishes.run.get_or_insert_default().flat_after_ms = Some(span.into());
+        self
+    }
+
+    pub(crate) fn wishes(self, wishes: Wishes) -> Self {
+        Self { wishes, ..self }
+    }
+
     /// Submits the task and waits until it has ended, but no longer than `limit`. Running out of
     /// time is not an error: [`Submitted::state`] says where the task then stood.
     pub async fn wait_up_to(self, limit: Duration) -> Result<Submitted> {
@@ -180,14 +212,21 @@ impl Submit {
             .check_size("payload", config.max_payload_bytes)
             .map_err(|cause| cause.about("payload"))?;
         let (id, digest) = TaskId::derive_with_digest(&subject, &payload, &key)?;
-        let policy = wishes.settle(&config)?;
+        let policy = client.store.settle(&wishes)?;
+        Ok(Checked { client, id, digest, payload, policy, delay: wishes.delay })
+    }
+}
+
+impl Store {
+    /// Checks a task's options against the namespace and its broker.
+    pub fn settle(&self, wishes: &Wishes) -> Result<Policy> {
+        let policy = wishes.settle(&self.config())?;
         if let Some((key, limit)) = &policy.concurrency {
             concurrency_key(key).map_err(|cause| cause.about("concurrency_key"))?;
-            Terms::new(*limit)
-                .check(client.store.lease_room())
-                .map_err(|cause| cause.about("concurrency_limit"))?;
+            let room = Terms::new(*limit).check(self.lease_room());
+            room.map_err(|cause| cause.about("concurrency_limit"))?;
         }
-        Ok(Checked { client, id, digest, payload, policy, delay: wishes.delay })
+        Ok(policy)
     }
 }
 
@@ -220,6 +259,7 @@ impl Checked {
         let (mut seen, duplicate, notices) = self.listen_and_store().await?;
         if let Ok(ended) = timeout(limit, self.follow(&mut seen, notices)).await {
             ended?;
+            handoff::note_fetched(&self.client.store, &seen).await;
         }
         Ok(self.reply(seen, duplicate))
     }
@@ -238,6 +278,7 @@ impl Checked {
     async fn run(&self) -> Result<Seen> {
         let (mut seen, _, notices) = self.listen_and_store().await?;
         self.follow(&mut seen, notices).await?;
+        handoff::note_fetched(&self.client.store, &seen).await;
         Ok(seen)
     }
 
@@ -310,6 +351,7 @@ impl Checked {
             at: store.now(),
             digest: self.digest.clone(),
             event: None,
+            link: None,
             policy: self.policy.clone(),
         };
         Ok(StoredTask::new(submission, self.delay, listener))

@@ -8,11 +8,11 @@ use crate::error::{ErrorKind, Result};
 use crate::protocol::payload::IntoPayload;
 use crate::protocol::task::beside::stale;
 use crate::protocol::task::lifecycle::{HAND_BACK, StopReason, Verdict};
-use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::report::{self, Answer, Report};
 use crate::protocol::task::state::{HeldPermit, StateRecord};
+use crate::run::tend;
 use crate::step::Owner;
-use crate::store::{Written, nonce};
+use crate::store::{Seen, Written, nonce};
 
 impl Owner {
     /// Extends the attempt's lease, and that of any permit which it runs under.
@@ -68,7 +68,17 @@ impl Owner {
         loop {
             let current = state.ok_or_else(|| refuse(StopReason::LeaseLost))?;
             let answer = report::decide(task, &current, fence, report, store.now(), jitter);
-            let (next, stop) = match answer.map_err(refuse)? {
+            let answer = match answer {
+                Ok(answer) => answer,
+                Err(reason) => {
+                    if let Report::End(_) = report {
+                        let seen = Seen { task: task.clone(), current };
+                        Box::pin(tend::after_attempt(store, seen, Some(fence), None)).await;
+                    }
+                    return Err(refuse(reason));
+                }
+            };
+            let (next, stop) = match answer {
                 Answer::Accept(next) => (next, None),
                 Answer::Stop(next, reason) => (next, Some(reason)),
                 Answer::Repeat => return Ok(None),
@@ -76,7 +86,13 @@ impl Owner {
             match store.write_state(task, &current, next, writer).await? {
                 Written::Lost(found) => state = found,
                 Written::Won(stored) => {
-                    let permits = self.follow_up(task, current.record, &stored.record).await;
+                    let permits = self
+                        .follow_up(
+                            Seen { task: task.clone(), current: stored },
+                            current.record,
+                            report,
+                        )
+                        .await;
                     return stop.map_or(Ok(Some(permits)), |reason| Err(refuse(reason)));
                 }
             }
@@ -85,21 +101,20 @@ impl Owner {
 
     /// Answers the delivery, and gives the permits back if the attempt is over. Should this be
     /// skipped, the delivery comes back and the permits run out.
-    async fn follow_up(
-        &self,
-        task: &StoredTask,
-        before: StateRecord,
-        after: &StateRecord,
-    ) -> Vec<HeldPermit> {
-        let store = &self.0.store;
+    async fn follow_up(&self, seen: Seen, before: StateRecord, report: &Report) -> Vec<HeldPermit> {
+        let (store, task, after) = (&self.0.store, &seen.task, &seen.current.record);
         let slip = store.bucket(task.id()).slip(task, &before);
         let permits = before.lease.map(|lease| lease.permits).unwrap_or_default();
         if after.lease.is_none() {
             let grips = gate::grips(store, task, &permits).into_iter();
             join_all(grips.map(async |grip| grip.await?.release().await)).await;
         }
-        if let Some(slip) = slip {
+        if let Some(slip) = slip.as_ref().filter(|_| !after.needs_tending()) {
             slip.answer(task, after).await;
+        }
+        if after.ties.is_some() {
+            let stopped = matches!(report, Report::End(_)).then_some(self.0.fence);
+            Box::pin(tend::after_attempt(store, seen, stopped, slip)).await;
         }
         permits
     }

@@ -1,5 +1,6 @@
 //! Acts on one delivery: claims its task, parks it or acks it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -13,7 +14,8 @@ use crate::protocol::id::TaskId;
 use crate::protocol::task::lifecycle::{self, Claimant, Step};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, StateRecord};
-use crate::store::{Delivery, Slip, Written, nonce};
+use crate::run::tend;
+use crate::store::{Delivery, Seen, Slip, Written, nonce};
 
 /// The longest that a delivery which this worker cannot act on is put off.
 const PUT_OFF_MAX: Duration = Duration::from_secs(300);
@@ -78,7 +80,8 @@ async fn claim(
     // A first delivery almost always finds no state. If there is one, the swap is refused. A task
     // under a limit is read first, so that one which has ended never takes a turn.
     let limited = shared.settings.limits.apply_to(&task);
-    let mut state = if delivery.count == 1 && task.record.generation == 1 && !limited {
+    let is_new = delivery.count == 1 && task.record.generation == 1 && !task.record.woken;
+    let mut state = if is_new && !limited {
         Some(Current::untouched(&task))
     } else {
         Box::pin(store.read_state(&task)).await?
@@ -104,6 +107,22 @@ async fn claim(
             Step::Park(time) => {
                 delivery.park(time).await;
                 return Ok(None);
+            }
+            Step::Tend => {
+                let seen = Seen { task: Arc::new(task.clone()), current: current.clone() };
+                if delivery.count > 1 && current.record.state.is_final() {
+                    store.announce(&task, current.revision, &codec::encode(&current.record)).await;
+                }
+                match Box::pin(tend::with_delivery(store, seen, delivery, delivery.count > 1)).await
+                {
+                    Some(due) if due <= store.now() => state = store.read_state(&task).await?,
+                    Some(due) => {
+                        delivery.park(due).await;
+                        return Ok(None);
+                    }
+                    None => break,
+                }
+                continue;
             }
             Step::Ack => {
                 // The writer may have died before its notice, since it never acked.

@@ -11,10 +11,12 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::limits::PROGRESS_BYTES_MAX;
 use crate::protocol::payload::{Body, IntoPayload};
+use crate::protocol::run::ties::Wait;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{StopReason, Verdict};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::topic::event::Origin;
+use crate::run::Hop;
 use crate::step::Owner;
 use crate::store::Store;
 
@@ -24,12 +26,13 @@ const HELD_PAUSE: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Attempt(pub(super) Arc<Inner>);
 
-pub(super) struct Inner {
+pub(crate) struct Inner {
     pub task: StoredTask,
     pub number: u32,
     pub fence: u64,
     pub stop: SetOnce<StopReason>,
     pub counted: SetOnce<bool>,
+    pub parked: SetOnce<Wait>,
     pub reported: Notify,
     progress: Mutex<Progress>,
     store: Arc<Store>,
@@ -37,7 +40,7 @@ pub(super) struct Inner {
 }
 
 #[derive(Clone)]
-pub(super) struct Progress {
+pub(crate) struct Progress {
     pub count: u64,
     pub latest: Option<Body>,
     /// When the attempt began here, or last reported.
@@ -46,9 +49,9 @@ pub(super) struct Progress {
 
 impl Inner {
     pub fn new(store: Arc<Store>, task: StoredTask, number: u32, fence: u64) -> Self {
-        let (stop, counted, reported, owner) = Default::default();
+        let (stop, counted, parked, reported, owner) = Default::default();
         let progress = Mutex::new(Progress { count: 0, latest: None, at: Instant::now() });
-        Self { task, number, fence, stop, counted, reported, progress, store, owner }
+        Self { task, number, fence, stop, counted, parked, reported, progress, store, owner }
     }
 
     pub fn progress(&self) -> MutexGuard<'_, Progress> {
@@ -130,10 +133,17 @@ impl Attempt {
         *self.0.counted.wait().await
     }
 
+    /// How this task came to its worker, if it was handed off or redoes a rejected result.
+    pub fn hop(&self) -> Option<Hop> {
+        Hop::of(&self.0.task)
+    }
+
     pub(crate) fn owner(&self) -> &Owner {
         let Inner { store, task, fence, owner, .. } = &*self.0;
         owner.get_or_init(|| {
-            Owner::new(store.clone(), task.id().clone(), *fence, Some(task.clone()))
+            let owner = Owner::new(store.clone(), task.id().clone(), *fence, Some(task.clone()));
+            _ = owner.0.parking.set(Arc::downgrade(&self.0));
+            owner
         })
     }
 }
@@ -149,9 +159,10 @@ impl fmt::Debug for Attempt {
 /// How a handler ends without a result.
 ///
 /// `?` turns any error into [`Failure::retry`], except that a lease or limit which is
-/// [held](ErrorKind::Held) postpones the task for about a second.
+/// [held](ErrorKind::Held) postpones the task for about a second, and that a failed child, a
+/// loop or a spent budget gives up, since another attempt would meet the same.
 #[derive(Clone, Debug)]
-pub struct Failure(pub(super) Verdict);
+pub struct Failure(pub(crate) Verdict);
 
 impl Failure {
     /// Fails this attempt. The task runs again after its backoff, if it has attempts left.
@@ -175,6 +186,12 @@ impl Failure {
         Self(Verdict::Failed(Cause::LeaseLost, reason.to_string()))
     }
 
+    /// Parks the task until `wait` is over, with no attempt charged. Only code that acts
+    /// [under a fence](crate::TaskHandle::under) needs this; see [`ErrorKind::MustWait`].
+    pub fn park(wait: Wait) -> Self {
+        Self(Verdict::Parked(wait))
+    }
+
     pub(crate) fn reason(&self) -> &str {
         match &self.0 {
             Verdict::Failed(_, reason) => reason,
@@ -190,8 +207,17 @@ impl Failure {
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
     fn from(error: E) -> Self {
         let error = error.into();
-        if error.downcast_ref::<Error>().is_some_and(|error| error.kind() == ErrorKind::Held) {
-            return Self::postpone(HELD_PAUSE.mul_f64(0.5 + rand::random::<f64>()));
+        if let Some(error) = error.downcast_ref::<Error>() {
+            match (error.kind(), error.wait()) {
+                (_, Some(wait)) => return Self::park(wait.clone()),
+                (ErrorKind::Held, _) => {
+                    return Self::postpone(HELD_PAUSE.mul_f64(0.5 + rand::random::<f64>()));
+                }
+                (ErrorKind::ChildFailed | ErrorKind::Loop | ErrorKind::BudgetSpent, _) => {
+                    return Self::give_up(error);
+                }
+                _ => {}
+            }
         }
         let mut reason = error.to_string();
         for source in std::iter::successors(error.source(), |error| error.source()).take(16) {

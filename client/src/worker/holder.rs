@@ -12,7 +12,8 @@ use crate::protocol::task::lifecycle::{self, StopReason, Verdict, renewal_interv
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, StateRecord};
 use crate::protocol::time::Time;
-use crate::store::{Notices, Slip, Written, nonce};
+use crate::run::tend;
+use crate::store::{Notices, Seen, Slip, Written, nonce};
 
 pub(super) const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 /// An attempt that ends sooner needs no renewal and no subscription. It must be well under the
@@ -25,6 +26,10 @@ pub(super) struct Holder<'a> {
     pub attempt: Attempt,
     slip: Option<Slip>,
     pub current: Current,
+    /// Whether the handler is known to have returned.
+    pub has_stopped: bool,
+    /// Whether this holder wrote the attempt's end, so that the delivery is still its own.
+    wrote_end: bool,
     lease: Duration,
     /// How many of the attempt's progress reports the state has caught up with.
     reports: u64,
@@ -46,7 +51,18 @@ impl<'a> Holder<'a> {
             current.record.lease.as_ref().map_or(Duration::ZERO, |lease| lease.ttl_ms.get());
         let lease = lease.max(LEASE_MIN);
         let renew_at = Instant::now() + FIRST_RENEWAL.min(renewal_interval(lease));
-        Self { shared, attempt, slip, current, lease, reports: 0, renew_at, notices: None }
+        Self {
+            shared,
+            attempt,
+            slip,
+            current,
+            has_stopped: false,
+            wrote_end: false,
+            lease,
+            reports: 0,
+            renew_at,
+            notices: None,
+        }
     }
 
     /// Makes sure of a claim whose acknowledgement was so slow that the lease may be gone.
@@ -158,10 +174,24 @@ impl<'a> Holder<'a> {
                 }
             }
         }
-        if let Some(slip) = &self.slip {
+        self.wrote_end = self.current.record.lease.is_none();
+        if let Some(slip) = self.slip.as_ref().filter(|_| !self.current.record.needs_tending()) {
             slip.answer(task, &self.current.record).await;
         }
         Ok(())
+    }
+
+    /// Does what the attempt's end leaves to do in its run.
+    pub async fn follow_up(mut self) {
+        if self.current.record.ties.is_none() {
+            return;
+        }
+        let (store, attempt) = (self.shared.store.clone(), self.attempt.clone());
+        let seen = Seen { task: Arc::new(attempt.0.task.clone()), current: self.current.clone() };
+        let slip = self.slip.take().filter(|_| self.wrote_end);
+        let stopped = self.has_stopped.then_some(attempt.fence());
+        drop(self);
+        Box::pin(tend::after_attempt(&store, seen, stopped, slip)).await;
     }
 }
 

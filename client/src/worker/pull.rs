@@ -18,6 +18,7 @@ use crate::protocol::payload::Payload;
 use crate::protocol::task::lifecycle::{HAND_BACK, renewal_interval};
 use crate::protocol::time::Time;
 use crate::protocol::topic::event::Origin;
+use crate::run::Hop;
 use crate::step::Owner;
 use crate::store::{Opened, Pulled};
 
@@ -38,6 +39,8 @@ pub struct Claim {
     pub id: TaskId,
     /// For a subscriber: the event to handle.
     pub event: Option<Origin>,
+    /// See [`Attempt::hop`](crate::Attempt::hop).
+    pub hop: Option<Hop>,
     /// The task's input.
     pub payload: Payload,
     /// Which attempt this is, from 1.
@@ -187,6 +190,7 @@ impl Unseen {
         Ok(payload.map(|payload| Claim {
             id: task.id().clone(),
             event: task.submission.event.clone(),
+            hop: Hop::of(task),
             payload,
             attempt: self.number,
             fence: owner.0.fence,

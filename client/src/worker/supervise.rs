@@ -39,8 +39,8 @@ pub(super) async fn run(shared: &Arc<Shared>, handler: Arc<Handler>, held: Held)
             tracing::info!("the attempt on {id} under fence {fence} was stopped: {reason:?}");
         }
     }
-    drop(holder);
     permits.release().await;
+    holder.follow_up().await;
 }
 
 /// `None` if the worker has let go of the attempt without ending it.
@@ -96,21 +96,24 @@ async fn watch_over(
     _ = attempt.0.stop.set(reason);
     let mut stopped = std::pin::pin!(timeout(shared.settings.stop_grace, handler));
     if !still_held {
-        _ = stopped.await;
+        holder.has_stopped = stopped.await.is_ok();
         return Err(reason);
     }
     if reason == StopReason::Expired {
         // The task ends on time, however slow its handler is to stop.
-        return tokio::join!(holder.expire(), stopped).0;
+        let (expired, stopped) = tokio::join!(holder.expire(), stopped);
+        holder.has_stopped = stopped.is_ok();
+        return expired;
     }
     // The lease is kept until the handler has stopped, so that the next attempt doesn't overlap it.
     let last_words = tokio::select! {
         ended = &mut stopped => ended,
         lost = holder.keep() => {
-            _ = stopped.await;
+            holder.has_stopped = stopped.await.is_ok();
             return Err(lost);
         }
     };
+    holder.has_stopped = last_words.is_ok();
     if reason != StopReason::TimedOut {
         return holder.finish(&HAND_BACK).await;
     }
@@ -145,6 +148,7 @@ async fn conclude(
     ended: Result<Result<Body, Failure>, JoinError>,
 ) -> Result<(), StopReason> {
     let returned = ended.is_ok();
+    holder.has_stopped = true;
     holder.finish(&verdict(holder.shared, ended)).await?;
     _ = holder.attempt.0.counted.set(returned);
     Ok(())
@@ -159,7 +163,11 @@ async fn work(
     let (store, task) = (&shared.store, &attempt.0.task);
     let payload = patiently(|| store.unpack(&task.submission.payload)).await;
     let payload = payload.map_err(|cause| Failure::bad_content("payload", &cause))?;
-    let result = handler(payload, attempt.clone()).await?;
+    let result = tokio::select! {
+        biased;
+        result = handler(payload, attempt.clone()) => result?,
+        wait = attempt.0.parked.wait() => return Err(Failure::park(wait.clone())),
+    };
     let stored = async {
         result.check_size("result", store.config().max_payload_bytes)?;
         patiently(|| store.pack(task.id(), &result)).await

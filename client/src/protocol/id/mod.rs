@@ -138,7 +138,17 @@ impl TaskId {
             .push(subject)
             .push(event)
             .push(incarnation.to_be_bytes());
-        Self([subject, ".", &BASE32.encode(&hash.0.finalize()[..HASH_BYTES])].concat().into())
+        Self::of_hash(subject, &hash.finish())
+    }
+
+    /// `hash` is a whole SHA-256.
+    pub(crate) fn of_hash(subject: &str, hash: &[u8]) -> Self {
+        Self([subject, ".", &BASE32.encode(&hash[..HASH_BYTES])].concat().into())
+    }
+
+    /// The part after the subject.
+    pub(crate) fn hash(&self) -> &str {
+        &self.0[self.0.len() - HASH_CHARS..]
     }
 
     /// The id as text.
@@ -164,7 +174,7 @@ impl TaskId {
 
 /// SHA-256 over parts that each follow their length, so no two lists of parts hash alike.
 #[derive(Default)]
-pub(super) struct Frames(Sha256);
+pub(crate) struct Frames(Sha256);
 
 impl Frames {
     pub fn finish(self) -> Bytes {

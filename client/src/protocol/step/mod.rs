@@ -12,6 +12,7 @@ use super::id::{Frames, TaskId};
 use super::name::token;
 use super::payload::{Body, Payload};
 use super::task::history::{Cause, shorten};
+use super::task::policy::Policy;
 use super::task::record::{Nonce, StoredTask};
 use super::task::state::{Current, State};
 use super::time::Time;
@@ -76,6 +77,8 @@ pub struct StepRecord {
     /// Whether the stage is someone's word, rather than the effect's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub settled: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undo: Option<UndoRecord>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -84,6 +87,16 @@ impl Record for StepRecord {
     fn format(&self) -> (u32, &[String]) {
         (self.v, &self.requires)
     }
+}
+
+/// The task that undoes a step's effect.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UndoRecord {
+    pub subject: String,
+    pub input: Body,
+    pub policy: Policy,
+    /// A revision from just before the step first began. The highest is undone first.
+    pub order: u64,
 }
 
 /// One call of a step by the holder of `fence`.
@@ -96,6 +109,7 @@ pub struct Call {
     pub nonce: Nonce,
     /// Earlier calls in this attempt that are known to run no longer.
     pub abandoned: Vec<Nonce>,
+    pub undo: Option<UndoRecord>,
 }
 
 /// What a call does about the record that it found.
@@ -144,6 +158,7 @@ impl StepRecord {
             result: None,
             error: None,
             settled: false,
+            undo: found.and_then(|found| found.undo.clone()).or_else(|| call.undo.clone()),
             unknown: found.map(|found| found.unknown.clone()).unwrap_or_default(),
         };
         let Some(found) = found else { return Opening::Start(Box::new(intent)) };

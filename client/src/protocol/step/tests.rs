@@ -22,6 +22,7 @@ fn task(incarnation: u64) -> StoredTask {
         payload: body(21),
         digest: None,
         event: None,
+        link: None,
         policy: Wishes::default().settle(&Config::default()).unwrap(),
     };
     StoredTask::new(submission, Default::default(), None)
@@ -35,6 +36,7 @@ fn call(fence: u64, nonce: u64, unsafe_to_repeat: bool) -> Call {
         unsafe_to_repeat,
         fence,
         nonce: Nonce(nonce),
+        undo: None,
         abandoned: Vec::new(),
     }
 }

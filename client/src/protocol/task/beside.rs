@@ -38,7 +38,8 @@ pub fn stale(task: &StoredTask, fence: u64, reason: StopReason) -> Error {
     let why = match reason {
         StopReason::Cancelled => "was cancelled",
         StopReason::Expired => "has expired",
-        StopReason::Halted => "was stopped by one of its steps",
+        StopReason::Halted => "was stopped by one of its steps, or by its run",
+        StopReason::Parked => "is waiting",
         StopReason::TimedOut => "outlasted its attempt timeout",
         _ => "is not running under it",
     };

@@ -32,8 +32,12 @@ pub enum Cause {
     Expired,
     /// A step that is unsafe to repeat may have taken effect, and must be settled.
     OutcomeUnknown,
-    /// A step was called again with other input.
+    /// A step or a spawn was called again with other input.
     StepMismatch,
+    /// A child that the task needed reached its deadline.
+    ChildExpired,
+    /// The run's budget ran out.
+    BudgetSpent,
     /// A cause that only a newer release knows.
     #[serde(other)]
     Unknown,
@@ -45,9 +49,12 @@ impl Cause {
         !matches!(self, Self::GaveUp | Self::BadContent) && !self.is_halt()
     }
 
-    /// Whether a step, and not the worker, ends the task for it.
+    /// Whether a step or the run, and not the worker, ends the task for it.
     pub(crate) fn is_halt(self) -> bool {
-        matches!(self, Self::OutcomeUnknown | Self::StepMismatch)
+        matches!(
+            self,
+            Self::OutcomeUnknown | Self::StepMismatch | Self::ChildExpired | Self::BudgetSpent
+        )
     }
 
     pub(crate) fn parse(name: &str) -> Self {

@@ -12,6 +12,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::{self, Unknown};
 use crate::protocol::limits::REASON_BYTES_MAX;
 use crate::protocol::payload::Body;
+use crate::protocol::run::after;
+use crate::protocol::run::question::Answerer;
+use crate::protocol::run::ties::{HandedOff, Until, Wait};
 use crate::protocol::time::{Time, spell};
 
 /// Bounds on how long a holder gets to renew once the broker is back. The least covers one
@@ -40,6 +43,8 @@ pub enum Step {
     Settle(StateRecord),
     /// Have the delivery come back at this time.
     Park(Time),
+    /// It is waiting, or has follow-ups to do.
+    Tend,
     /// The generation is over.
     Ack,
 }
@@ -51,6 +56,10 @@ pub enum Verdict {
     Failed(Cause, String),
     /// Run again after this long, with the attempt refunded.
     Postponed(Duration),
+    /// Run again once this is over, with the attempt refunded.
+    Parked(Wait),
+    /// Never run again, but end as this successor does.
+    HandedOff(Box<HandedOff>),
 }
 
 /// Gives a task back that its holder did not run, or did not get to finish.
@@ -72,8 +81,11 @@ pub enum StopReason {
     LeaseLost,
     /// The worker is shutting down and has waited as long as it may.
     Shutdown,
-    /// A step has failed the task: its outcome is unknown, or its input changed.
+    /// A step or the run has failed the task: an outcome is unknown, an input changed, a child
+    /// expired or the budget is spent.
     Halted,
+    /// Another process has parked the task, or handed it off, under this attempt's fence.
+    Parked,
 }
 
 pub fn renewal_interval(lease: Duration) -> Duration {
@@ -88,13 +100,21 @@ pub fn on_delivery(
     now: Time,
 ) -> Step {
     if current.record.state.is_final() {
-        return Step::Ack;
+        return match current.record.stage() {
+            Some(_) => Step::Tend,
+            // After a late wake-up, the retention would remove the state before the task.
+            None if task.record.woken && current.revision < task.revision => {
+                Step::Settle(current.record.clone())
+            }
+            None => Step::Ack,
+        };
     }
     if let Some(ended) = overdue(task, current, now) {
         return Step::Settle(ended);
     }
     let state = &current.record;
     let due = match &state.lease {
+        None if state.state == State::Waiting => return Step::Tend,
         Some(_) if claimant.holds_it => now + claimant.lease,
         Some(lease) => {
             let grace = renewal_interval(lease.ttl_ms.get()).clamp(OUTAGE_GRACE.0, OUTAGE_GRACE.1);
@@ -111,7 +131,7 @@ pub fn on_delivery(
             format!("the lease of {} ran out: it died, froze or was cut off", lease.holder);
         close_attempt(&mut next, Cause::LeaseLost, &reason, now);
         if next.attempts >= task.submission.policy.attempts {
-            return Step::Settle(end(task, next, State::Failed, Err(reason), now));
+            return Step::Settle(end(task, next, State::Failed, Err(reason), None, now));
         }
     }
     next.state = State::Running;
@@ -120,6 +140,11 @@ pub fn on_delivery(
     next.fence = now.next_fence(next.fence);
     next.not_before = None;
     next.progress = None;
+    if next.ties.is_some() || task.submission.is_in_a_run() {
+        let ties = next.ties_mut();
+        ties.wait = None;
+        ties.times.claimed_at.get_or_insert(now);
+    }
     next.ack = Some(claimant.ack.to_owned());
     next.lease = Some(Lease {
         holder: claimant.holder.to_owned(),
@@ -148,10 +173,13 @@ pub fn wake_at(task: &StoredTask, state: &StateRecord) -> Time {
 pub fn overdue(task: &StoredTask, current: &Current, now: Time) -> Option<StateRecord> {
     let state = &current.record;
     if let Some(damage) = &current.damage {
-        return Some(end(task, state.clone(), State::Failed, Err(damage.to_string()), now));
+        return Some(end(task, state.clone(), State::Failed, Err(damage.to_string()), None, now));
     }
     if state.state.is_final() || now < task.record.deadline {
         return None;
+    }
+    if let Some(default) = task.link().and_then(|link| link.question.as_ref()?.default.clone()) {
+        return Some(answer(task, state, default, Answerer::Default, None, now));
     }
     let span = spell(task.record.deadline.since(task.record.queued_at));
     let mut next = state.clone();
@@ -160,7 +188,7 @@ pub fn overdue(task: &StoredTask, current: &Current, now: Time) -> Option<StateR
     if state.attempts == 0 {
         reason.push_str(" before any attempt was made");
     }
-    Some(end(task, next, State::Expired, Err(reason), now))
+    Some(end(task, next, State::Expired, Err(reason), None, now))
 }
 
 /// `None` if the task is already cancelled.
@@ -171,13 +199,52 @@ pub fn cancel(task: &StoredTask, current: &Current, now: Time) -> Result<Option<
             ErrorKind::WrongState,
             format!("cannot cancel {}: it has already {state}", task.id()),
         )),
-        _ => {
-            let reason = "cancelled on request";
-            let mut next = current.record.clone();
-            close_attempt(&mut next, Cause::Cancelled, reason, now);
-            Ok(Some(end(task, next, State::Cancelled, Err(reason.to_owned()), now)))
-        }
+        _ => Ok(abort(task, &current.record, Cause::Cancelled, "cancelled on request", now)),
     }
+}
+
+/// Ends the task over the head of any holder. `None` if it has ended already.
+pub fn abort(
+    task: &StoredTask,
+    state: &StateRecord,
+    cause: Cause,
+    reason: &str,
+    now: Time,
+) -> Option<StateRecord> {
+    let mut next = (!state.state.is_final()).then(|| state.clone())?;
+    close_attempt(&mut next, cause, reason, now);
+    let ending = if cause == Cause::Cancelled { State::Cancelled } else { State::Failed };
+    Some(end(task, next, ending, Err(reason.to_owned()), None, now))
+}
+
+/// Ends an open question.
+pub fn answer(
+    task: &StoredTask,
+    state: &StateRecord,
+    answer: Body,
+    answerer: Answerer,
+    by: Option<String>,
+    now: Time,
+) -> StateRecord {
+    let mut next = state.clone();
+    next.ties_mut().answerer = Some(answerer);
+    end(task, next, State::Succeeded, Ok(answer), by, now)
+}
+
+/// Ends a join as its shared task has, or a task as the one that it handed off to has.
+pub fn mirror(task: &StoredTask, state: &StateRecord, other: Outcome, now: Time) -> StateRecord {
+    let mut next = state.clone();
+    if let Some(handoff) = &mut next.ties_mut().handoff {
+        handoff.submission.clear();
+    }
+    let why = || format!("{} is {}: {}", other.id, other.state, other.error.unwrap_or_default());
+    let ending = match other.state {
+        // A shared task's deadline is not that of the join.
+        State::Expired if state.ties().handoff.is_some() => State::Expired,
+        State::Succeeded => State::Succeeded,
+        _ => State::Failed,
+    };
+    end(task, next, ending, other.result.ok_or_else(why), other.by, now)
 }
 
 /// The lease that `fence` holds, or why it holds none.
@@ -191,6 +258,7 @@ pub fn held(current: &Current, fence: u64) -> Result<&Lease, StopReason> {
         (_, State::Cancelled) => Err(StopReason::Cancelled),
         (_, State::Expired) => Err(StopReason::Expired),
         (_, State::Failed) if state.history.0.last().is_some_and(halted) => Err(StopReason::Halted),
+        (_, State::Waiting) if state.fence == fence => Err(StopReason::Parked),
         _ => Err(StopReason::LeaseLost),
     }
 }
@@ -225,12 +293,13 @@ pub fn finish(
     let mut next = current.record.clone();
     let pause = match verdict {
         Verdict::Done(result) => {
-            return Ok(end(task, next, State::Succeeded, Ok(result.clone()), now));
+            let by = take_lease(&mut next, now).map(|lease| lease.holder);
+            return Ok(end(task, next, State::Succeeded, Ok(result.clone()), by, now));
         }
         Verdict::Failed(cause, reason) => {
             close_attempt(&mut next, *cause, reason, now);
             if !cause.allows_retry() || next.attempts >= policy.attempts {
-                return Ok(end(task, next, State::Failed, Err(reason.clone()), now));
+                return Ok(end(task, next, State::Failed, Err(reason.clone()), None, now));
             }
             match cause {
                 Cause::LeaseLost => Duration::ZERO,
@@ -241,12 +310,39 @@ pub fn finish(
             next.attempts = next.attempts.saturating_sub(1);
             *pause
         }
+        Verdict::Parked(wait) => {
+            next.attempts = next.attempts.saturating_sub(1);
+            next.ties_mut().wait = Some(wait.clone());
+            if let Until::Time(time) = wait.0 {
+                next.not_before = Some(time);
+            }
+            return Ok(park(next, now));
+        }
+        Verdict::HandedOff(handoff) => {
+            next.ties_mut().handoff = Some((**handoff).clone());
+            next.progress = None;
+            return Ok(park(next, now));
+        }
     };
     next.state = State::Queued;
     next.at = now;
-    next.lease = None;
+    take_lease(&mut next, now);
     next.not_before = Some((now + pause).min(task.record.deadline));
     Ok(next)
+}
+
+fn park(mut next: StateRecord, now: Time) -> StateRecord {
+    take_lease(&mut next, now);
+    (next.state, next.at, next.ties_mut().times.parked_at) = (State::Waiting, now, Some(now));
+    next
+}
+
+fn take_lease(state: &mut StateRecord, now: Time) -> Option<Lease> {
+    let lease = state.lease.take()?;
+    if let Some(ties) = &mut state.ties {
+        ties.times.work(lease.started_at, now);
+    }
+    Some(lease)
 }
 
 /// Whether a write is worth a notice.
@@ -260,13 +356,19 @@ pub fn is_news(task: &StoredTask, before: &StateRecord, after: &StateRecord) -> 
             let first_renewal = before.at == lease.started_at;
             first_renewal || before.fence != after.fence || before.progress != after.progress
         }
-        (_, None) => true,
+        (Some(_), None) => true,
+        (None, None) => before.state != after.state,
     }
 }
 
 /// Moves the running attempt, if there is one, into the history.
 fn close_attempt(state: &mut StateRecord, cause: Cause, reason: &str, now: Time) {
-    let Some(lease) = state.lease.take() else { return };
+    let Some(lease) = take_lease(state, now) else { return };
+    let unasked =
+        matches!(cause, Cause::Cancelled | Cause::Expired | Cause::TimedOut) || cause.is_halt();
+    if unasked && state.ties().has.undos {
+        state.ties_mut().unstopped = Some((state.fence, lease.expires_at));
+    }
     state.history.push(Failed {
         generation: state.generation,
         attempt: state.attempts,
@@ -285,6 +387,7 @@ fn end(
     mut next: StateRecord,
     state: State,
     said: Result<Body, String>,
+    by: Option<String>,
     now: Time,
 ) -> StateRecord {
     let outcome = Outcome {
@@ -293,7 +396,7 @@ fn end(
         generation: next.generation,
         state,
         error: said.as_ref().err().map(|reason| shorten(reason, REASON_BYTES_MAX)),
-        by: next.lease.take().map(|lease| lease.holder),
+        by,
         result: said.ok(),
     };
     next.state = state;
@@ -301,5 +404,6 @@ fn end(
     next.not_before = None;
     next.ack = None;
     next.outcome = Some(codec::encode(&outcome));
+    after::note(task, &mut next, now);
     next
 }

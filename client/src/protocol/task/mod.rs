@@ -5,7 +5,7 @@ pub(crate) mod history;
 pub(crate) mod lifecycle;
 pub(crate) mod policy;
 pub(crate) mod record;
-pub mod report;
-pub mod state;
+pub(crate) mod report;
+pub(crate) mod state;
 #[cfg(test)]
 mod tests;

@@ -10,6 +10,7 @@ use crate::protocol::limits::{
     ATTEMPTS_DEFAULT, ATTEMPTS_MAX, BACKOFF_FIRST_DEFAULT, BACKOFF_LONGEST_DEFAULT,
     DEADLINE_DEFAULT,
 };
+use crate::protocol::run::link::RunTerms;
 use crate::protocol::time::{Millis, spell};
 
 /// What the submitter asked for.
@@ -22,6 +23,8 @@ pub struct Wishes {
     /// The first and the longest pause between attempts.
     pub backoff: Option<(Duration, Duration)>,
     pub concurrency: Option<(String, u32)>,
+    pub escalate: bool,
+    pub run: Option<Box<RunTerms>>,
 }
 
 /// The wishes, checked and with the defaults filled in.
@@ -35,10 +38,29 @@ pub struct Policy {
     /// A key, and how many tasks with that key may run at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<(String, u32)>,
+    /// Whether a person is asked once its attempts are used up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub escalate: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Box<RunTerms>>,
 }
 
 impl Wishes {
+    /// Those that would give this policy again.
+    pub fn like(policy: &Policy) -> Self {
+        Self {
+            deadline: Some(policy.deadline_ms.get()).filter(|span| !span.is_zero()),
+            attempts: Some(policy.attempts),
+            attempt_timeout: policy.attempt_timeout_ms.map(Millis::get),
+            backoff: Some((policy.backoff_ms.0.get(), policy.backoff_ms.1.get())),
+            concurrency: policy.concurrency.clone(),
+            escalate: policy.escalate,
+            ..Self::default()
+        }
+    }
+
     pub fn settle(&self, config: &Config) -> Result<Policy> {
+        self.run.as_deref().map(RunTerms::check).transpose()?;
         let longest = config.longest_deadline();
         let default = self.delay.saturating_add(DEADLINE_DEFAULT).min(longest);
         let deadline = self.deadline.unwrap_or(default);
@@ -76,6 +98,8 @@ impl Wishes {
                 attempt_timeout_ms: self.attempt_timeout.map(Millis::from),
                 backoff_ms: (first.into(), most.into()),
                 concurrency: self.concurrency.clone(),
+                escalate: self.escalate,
+                run: self.run.clone(),
             });
         };
         Err(Error::invalid(why).about(field))

@@ -15,6 +15,9 @@ use crate::protocol::config::Config;
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::task_key;
 use crate::protocol::payload::Body;
+use crate::protocol::run::after::{self, Reprieve};
+use crate::protocol::run::link::Link;
+use crate::protocol::run::{FEATURE, is_zero};
 use crate::protocol::time::Time;
 use crate::protocol::topic::event::Origin;
 
@@ -44,6 +47,12 @@ pub struct TaskRecord {
     /// Groups the notices of the tasks that one submitter is waiting for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub listener: Option<Nonce>,
+    /// How often in a row it has been dispatched again at its deadline.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub dispatches: u32,
+    /// Whether this was written again within its generation, to wake the task.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub woken: bool,
     /// An encoded [`Submission`]. No rewrite changes these bytes.
     submission: Bytes,
     #[serde(flatten)]
@@ -70,6 +79,15 @@ pub struct Submission {
     /// Present on a subscriber group's task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event: Option<Origin>,
+    /// Present on a task that another one made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<Box<Link>>,
+}
+
+impl Submission {
+    pub fn is_in_a_run(&self) -> bool {
+        self.link.is_some() || self.policy.run.is_some() || self.policy.escalate
+    }
 }
 
 /// A task record that was read, or is about to be written, with its submission decoded.
@@ -94,13 +112,15 @@ impl StoredTask {
         let now = submission.at;
         let record = TaskRecord {
             v: FORMAT_VERSION,
-            requires: Vec::new(),
+            requires: Vec::from_iter(submission.is_in_a_run().then(|| FEATURE.to_owned())),
             writer: submission.incarnation,
             generation: 1,
             queued_at: now,
             not_before: (!delay.is_zero()).then(|| now + delay),
             deadline: now + submission.policy.deadline_ms.get(),
             listener,
+            dispatches: 0,
+            woken: false,
             submission: codec::encode(&submission),
             unknown: Unknown::new(),
         };
@@ -160,6 +180,12 @@ impl StoredTask {
             );
             return Err(Error::new(ErrorKind::WrongState, message));
         }
+        // A wake-up restarts this record's retention, but not that of the steps beside it.
+        if self.record.woken && now.since(self.record.queued_at) >= config.retention_ms.get() {
+            let message = format!("cannot retry {}: its retention has passed", self.id());
+            return Err(Error::new(ErrorKind::WrongState, message));
+        }
+        let again = after::reprieve(self, &current.record) == Some(Reprieve::Again);
         let span = self.submission.policy.deadline_ms.get().min(config.longest_deadline());
         let record = TaskRecord {
             writer,
@@ -167,9 +193,16 @@ impl StoredTask {
             queued_at: now,
             not_before: None,
             deadline: now + span,
+            dispatches: if again { self.record.dispatches + 1 } else { 0 },
+            woken: false,
             ..self.record.clone()
         };
         Ok(Self { revision: 0, record, submission: self.submission.clone() })
+    }
+
+    /// The same generation again. Writing it makes a new delivery, in place of the parked one.
+    pub fn wake_up(&self, writer: Nonce) -> Self {
+        Self { record: TaskRecord { writer, woken: true, ..self.record.clone() }, ..self.clone() }
     }
 
     /// Whether a namespace with these settings would keep the task well past its deadline.

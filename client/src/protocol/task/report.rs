@@ -68,6 +68,8 @@ fn is_repeat(state: &StateRecord, fence: u64, report: &Report) -> bool {
         Report::End(Verdict::Failed(cause, _)) => {
             failed.is_some_and(|failed| Cause::parse(&failed.cause) == *cause)
         }
+        Report::End(Verdict::Parked(_)) => latest && !state.state.is_final() && failed.is_none(),
+        Report::End(Verdict::HandedOff(_)) => latest && state.ties().handoff.is_some(),
         Report::End(Verdict::Postponed(_)) => {
             latest && state.state == State::Queued && failed.is_none()
         }

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,9 @@ use crate::protocol::codec::{self, Entry, FORMAT_VERSION, Record, Unknown};
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::state_key;
 use crate::protocol::payload::Body;
+use crate::protocol::run::FEATURE;
+use crate::protocol::run::ties::Ties;
+use crate::protocol::subject::is_internal;
 use crate::protocol::time::{Millis, Time};
 
 /// Where a task stands.
@@ -24,7 +28,7 @@ pub enum State {
     Queued,
     /// A worker holds its lease.
     Running,
-    /// Parked with no lease until something wakes it. No call in this release parks a task.
+    /// Parked with no lease: on children, an answer, a sleep, or the task that it handed off to.
     Waiting,
     /// Final: it has a result.
     Succeeded,
@@ -108,6 +112,8 @@ pub struct StateRecord {
     /// An encoded [`Outcome`], present exactly when the state is final.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Bytes>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ties: Option<Box<Ties>>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -150,7 +156,7 @@ pub struct Outcome {
     pub result: Option<Body>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// The holder whose result this is.
+    /// The holder whose result this is, or who answered the question.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
 }
@@ -174,7 +180,7 @@ impl StateRecord {
             incarnation: task.submission.incarnation,
             generation: task.record.generation,
             task_revision: task.revision,
-            state: State::Queued,
+            state: if is_internal(task.id().as_str()) { State::Waiting } else { State::Queued },
             at: task.record.queued_at,
             attempts: 0,
             fence: 0,
@@ -184,8 +190,21 @@ impl StateRecord {
             progress: None,
             history: History::default(),
             outcome: None,
+            ties: None,
             unknown: Unknown::new(),
         }
+    }
+
+    pub fn ties(&self) -> &Ties {
+        static NONE: LazyLock<Ties> = LazyLock::new(Ties::default);
+        self.ties.as_deref().unwrap_or(&NONE)
+    }
+
+    pub fn ties_mut(&mut self) -> &mut Ties {
+        if self.ties.is_none() {
+            self.requires.push(FEATURE.to_owned());
+        }
+        self.ties.get_or_insert_default()
     }
 
     pub fn header(&self) -> String {
@@ -211,6 +230,7 @@ impl StateRecord {
                     && outcome.result.is_some() == (record.state == State::Succeeded)
             }
         };
+        let whole = whole && (record.state.is_final() || record.stage().is_none());
         if !whole || record.lease.is_some() != (record.state == State::Running) {
             return Err(codec::corrupt("its state, lease and outcome do not agree"));
         }
@@ -259,6 +279,9 @@ impl Current {
         } else {
             current.record.fence = stored.fence;
             if same_incarnation {
+                if let Some(ties) = &stored.ties {
+                    *current.record.ties_mut() = ties.carry();
+                }
                 current.record.history = stored.history;
             }
         }

@@ -194,6 +194,7 @@ impl GroupRecord {
         let said = &event.said;
         let wishes = Wishes { deadline: Some(config.longest_deadline()), ..self.wishes() };
         let submission = Submission {
+            link: None,
             id: self.task_id(event),
             incarnation: said.incarnation,
             at: now,

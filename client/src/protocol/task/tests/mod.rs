@@ -33,6 +33,7 @@ fn new_task(wishes: &Wishes, incarnation: u64, at: Time) -> StoredTask {
         payload: body(21),
         digest: None,
         event: None,
+        link: None,
         policy: wishes.settle(&Config::default()).unwrap(),
     };
     StoredTask::new(submission, wishes.delay, None)

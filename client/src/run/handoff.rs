@@ -1,0 +1,306 @@
+//! Passing work on: a handoff, and the rejection of a child's result.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+use serde::ser::{SerializeMap, Serializer};
+
+use super::child::Child;
+use super::join::Children;
+use super::kin::Draft;
+use super::spawn::{Member, policy_below};
+use super::tend::{By, FAILURE_PAUSE, Next, tend};
+use super::{lineage, questions};
+use crate::checkpoint::Checkpoint;
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec;
+use crate::protocol::id::{Key, TaskId};
+use crate::protocol::limits::HOPS_MAX;
+use crate::protocol::run::after;
+use crate::protocol::run::budget::{Charge, Purpose, TASKS};
+use crate::protocol::run::hop::HopRecord;
+use crate::protocol::run::link::{Link, OnExpiry, Role};
+use crate::protocol::run::ties::HandedOff;
+use crate::protocol::subject::is_internal;
+use crate::protocol::task::history::Cause;
+use crate::protocol::task::lifecycle::{self, Verdict};
+use crate::protocol::task::policy::Wishes;
+use crate::protocol::task::record::{StoredTask, Submission};
+use crate::protocol::task::state::{State, StateRecord};
+use crate::step::Owner;
+use crate::store::{Seen, Store};
+use crate::task::status::{Rfc3339, optional};
+use crate::{Failure, TaskHandle};
+
+/// How a task came to be passed on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Hop {
+    /// The task that handed off, or whose result was rejected.
+    pub from: TaskId,
+    /// Why.
+    pub reason: String,
+    /// Whether this task redoes a rejected result.
+    pub rejected: bool,
+}
+
+impl Hop {
+    pub(crate) fn of(task: &StoredTask) -> Option<Self> {
+        let link = task.link()?;
+        let HopRecord { from, reason, .. } = link.hop.clone()?;
+        Some(Self { from, reason, rejected: link.role != Role::Successor })
+    }
+}
+
+/// What has become of one handoff. Times are the broker's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HandoffStatus {
+    /// The task that handed off.
+    pub from: TaskId,
+    /// The task that it handed off to.
+    pub to: TaskId,
+    /// Why.
+    pub reason: String,
+    /// Where `to` stands.
+    pub state: State,
+    /// When it was offered.
+    pub offered_at: SystemTime,
+    /// When a worker first claimed it.
+    pub claimed_at: Option<SystemTime>,
+    /// When it ended.
+    pub finished_at: Option<SystemTime>,
+    /// When one who waited for `from`, or for a task before it, first got the outcome.
+    pub fetched_at: Option<SystemTime>,
+}
+
+impl Owner {
+    /// Prepares a handoff. It takes effect when the returned failure ends the attempt, through
+    /// [`fail`](Self::fail). See [`Attempt::hand_off`](crate::Attempt::hand_off).
+    pub async fn handoff(
+        &self,
+        to: Child,
+        reason: &str,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<Failure> {
+        self.parking(|| self.prepare_handoff(&to, reason, checkpoint)).await
+    }
+
+    async fn prepare_handoff(
+        &self,
+        to: &Child,
+        reason: &str,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<Failure> {
+        let (store, task) = (&self.0.store, self.task().await?);
+        let (subject, payload) = to.own(store, "a handoff")?;
+        if to.on_expiry == OnExpiry::Skip || !to.wishes.delay.is_zero() {
+            return Err(Error::invalid("a handoff can be neither skipped nor delayed"));
+        }
+        let (now, generation) = (store.now(), task.record.generation);
+        let kin = task.kin().derive(subject, "handoff", "", generation.into());
+        if let Err(stale) = self.held().await {
+            // A repeat of the handoff that ended this attempt gets the same answer.
+            let state = store
+                .read_state(task)
+                .await?
+                .map(|current| current.record)
+                .filter(|state| state.fence == self.0.fence);
+            let done = state
+                .and_then(|state| state.ties().handoff.clone())
+                .filter(|done| done.to == kin.id);
+            return done.map(|done| Failure(Verdict::HandedOff(Box::new(done)))).ok_or(stale);
+        }
+        let checkpoint = match checkpoint {
+            Some(given) => Some(given.clone()),
+            None => self.checkpoint().await?,
+        };
+        let artifact = checkpoint.clone().map(|mut artifact| {
+            artifact.next_action = None;
+            artifact.to_payload()
+        });
+        let mut hop = HopRecord::new(
+            task.id().clone(),
+            reason,
+            subject,
+            &payload,
+            artifact.transpose()?.as_ref(),
+        )?;
+        let wishes =
+            Wishes { deadline: to.wishes.deadline.or(Some(Duration::MAX)), ..to.wishes.clone() };
+        let policy = policy_below(store, task, &wishes, 0, now)?;
+        lineage::check_hop(store, task, task, &hop, subject).await?;
+        Box::pin(self.pay(&Charge::new(
+            task.kin(),
+            Purpose::Handoff,
+            &generation.to_string(),
+            TASKS,
+            1,
+        )))
+        .await?;
+
+        // Both go into the state record, beside its history.
+        let room = store.inline_limit() / 4;
+        if let Some(checkpoint) = checkpoint {
+            hop.checkpoint =
+                Some(store.pack_within(&kin.id, &checkpoint.to_payload()?, room).await?);
+        }
+        let (id, body) = (kin.id.clone(), store.pack_within(&kin.id, &payload, room).await?);
+        let link = Link {
+            on_expiry: to.on_expiry,
+            hop: Some(hop),
+            ..Link::new(task.kin(), Role::Successor)
+        };
+        let draft = Draft { kin, payload, policy, link, at: now, delay: Duration::ZERO };
+        let handoff = HandedOff { to: id, submission: codec::encode(&draft.submission(body)) };
+        Ok(Failure(Verdict::HandedOff(Box::new(handoff))))
+    }
+
+    /// See [`Attempt::reject`](crate::Attempt::reject).
+    pub async fn reject(&self, child: impl AsRef<str>, reason: &str) -> Result<Children> {
+        let id: TaskId = child.as_ref().parse()?;
+        self.parking(|| self.redo(&id, reason)).await
+    }
+
+    async fn redo(&self, id: &TaskId, reason: &str) -> Result<Children> {
+        let (store, task) = (&self.0.store, self.task().await?);
+        self.held().await?;
+        let child = store.see(id, None).await?;
+        let own = |link: &&Link| {
+            link.parent == task.kin()
+                && matches!(link.role, Role::Member { .. })
+                && !is_internal(id.as_str())
+        };
+        let foreign =
+            || Error::invalid(format!("{id} is not a child of this task's own")).about("child");
+        let link = child.task.link().filter(own).ok_or_else(foreign)?;
+        let Some(result) = child.current.record.outcome()?.and_then(|outcome| outcome.result)
+        else {
+            return Err(Error::new(ErrorKind::WrongState, format!("{id} has no result to reject")));
+        };
+        let (payload, result) =
+            (store.unpack(&child.task.submission.payload).await?, store.unpack(&result).await?);
+        let hop = HopRecord::new(id.clone(), reason, id.subject(), &payload, Some(&result))?;
+        lineage::check_hop(store, task, &child.task, &hop, id.subject()).await?;
+        let member = Member {
+            subject: id.subject().to_owned(),
+            content: TaskId::derive(id.subject(), &payload, &Key::new())?,
+            payload,
+            wishes: Wishes::like(&child.task.submission.policy),
+            link: Link { hop: Some(hop), ..link.clone() },
+            submit: None,
+        };
+        Box::pin(self.spawn_members(&format!("redo #{}", id.hash()), vec![member], true)).await
+    }
+}
+
+/// The task that this one has handed off to. It is made if the handoff has not got that far.
+pub(super) async fn successor(store: &Store, seen: &Seen) -> Result<Option<Seen>> {
+    let Some(handoff) = &seen.current.record.ties().handoff else { return Ok(None) };
+    let found = store.find(&handoff.to).await?;
+    match codec::decode_part::<Submission>(&handoff.submission) {
+        Ok(submission) if found.is_none() && submission.id == handoff.to => {
+            store.ensure(StoredTask::new(submission, Duration::ZERO, None)).await.map(Some)
+        }
+        _ => Ok(found),
+    }
+}
+
+/// Ends a task that has handed off as its successor has ended.
+pub(super) async fn follow(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Next> {
+    let (task, state) = (&seen.task, &seen.current.record);
+    if let Some(next) = questions::pass_all(store, seen).await? {
+        return Ok(Next::write(next));
+    }
+    let Some(successor) = successor(store, seen).await? else {
+        let failed = lifecycle::abort(
+            task,
+            state,
+            Cause::GaveUp,
+            "the task that it handed off to is gone",
+            store.now(),
+        );
+        return Ok(failed.map_or(Next::Done, Next::write));
+    };
+    let other = &successor.current.record;
+    if let Some(outcome) = other.outcome()?.filter(|_| other.is_settled()) {
+        return Ok(Next::write(lifecycle::mirror(task, state, outcome, store.now())));
+    }
+    let By::Delivery { sweep } = by else { return Ok(Next::Until(task.record.deadline)) };
+    let due = match sweep && other.state.is_final() {
+        true => tend(store, successor, By::Other).await?.unwrap_or_default(),
+        false => successor.task.record.deadline,
+    };
+    let now = store.now();
+    Ok(Next::Until(if due > now {
+        due.min(after::backstop(state, now))
+    } else {
+        now + FAILURE_PAUSE
+    }))
+}
+
+/// Records that someone has the outcome of a task that handed off. That may fail unnoticed.
+pub(crate) async fn note_fetched(store: &Store, seen: &Seen) {
+    let is_news = |state: &StateRecord| {
+        state.state.is_final()
+            && state.ties().handoff.is_some()
+            && state.ties().times.fetched_at.is_none()
+    };
+    if is_news(&seen.current.record) {
+        let note = |_: &_, state: &StateRecord| {
+            let mut next = state.clone();
+            next.ties_mut().times.fetched_at = Some(store.now());
+            Ok(Some(next).filter(|_| is_news(state)))
+        };
+        _ = Box::pin(store.change(&mut seen.clone(), note)).await;
+    }
+}
+
+impl TaskHandle {
+    /// The chain of handoffs that this task is part of, from the first.
+    pub async fn handoffs(&self) -> Result<Vec<HandoffStatus>> {
+        let store = &self.client.store;
+        let mut from = store.see(self.id(), None).await?;
+        for _ in 0..HOPS_MAX {
+            let handed = from.task.link().is_some_and(|link| link.role == Role::Successor);
+            match store.find_parent(&from.task).await?.filter(|_| handed) {
+                Some(earlier) => from = earlier,
+                None => break,
+            }
+        }
+        let (mut chain, mut fetched) = (Vec::new(), None);
+        while let Some(to) = successor(store, &from).await?.filter(|_| chain.len() < HOPS_MAX) {
+            let state = &to.current.record;
+            fetched =
+                [fetched, from.current.record.ties().times.fetched_at].into_iter().flatten().min();
+            chain.push(HandoffStatus {
+                from: from.task.id().clone(),
+                to: to.task.id().clone(),
+                reason: Hop::of(&to.task).map(|hop| hop.reason).unwrap_or_default(),
+                state: state.state,
+                offered_at: to.task.submission.at.into(),
+                claimed_at: state.ties().times.claimed_at.map(Into::into),
+                finished_at: state.state.is_final().then(|| state.at.into()),
+                fetched_at: fetched.map(Into::into),
+            });
+            from = to;
+        }
+        Ok(chain)
+    }
+}
+
+impl Serialize for HandoffStatus {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("from", &self.from)?;
+        map.serialize_entry("to", &self.to)?;
+        map.serialize_entry("reason", &self.reason)?;
+        map.serialize_entry("state", &self.state)?;
+        map.serialize_entry("offered_at", &Rfc3339(self.offered_at))?;
+        optional(&mut map, "claimed_at", self.claimed_at.map(Rfc3339))?;
+        optional(&mut map, "finished_at", self.finished_at.map(Rfc3339))?;
+        optional(&mut map, "fetched_at", self.fetched_at.map(Rfc3339))?;
+        map.end()
+    }
+}

@@ -1,0 +1,146 @@
+//! The keeper: enforces deadlines and finishes follow-ups when no worker or waiter is there to.
+//!
+//! All that it does is safe to race, so its lease only saves work.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::{FuturesUnordered, StreamExt};
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::tend::{By, FAILURE_PAUSE, tend};
+use super::tree;
+use crate::client::Client;
+use crate::error::Result;
+use crate::lease::status::Named;
+use crate::protocol::id::TaskId;
+use crate::protocol::layout::{KEEPER_KEY, PREFIXES};
+use crate::protocol::lease::Terms;
+use crate::protocol::run::index::Index;
+use crate::protocol::time::Time;
+use crate::store::{Cell, Store, Tail};
+
+const LEASE: Duration = Duration::from_secs(6);
+const CAMPAIGN: Duration = Duration::from_secs(3600);
+const TICK: Duration = Duration::from_millis(250);
+/// For all partitions together. Beyond it, the tasks that are due last are found by a later walk.
+const INDEXED_MAX: usize = 1_000_000;
+const TENDED_AT_ONCE: usize = 64;
+/// How long a task is left alone after a failure that waiting won't soon mend.
+const LONG_PAUSE: Duration = Duration::from_secs(60);
+
+/// A keeper that runs until this is dropped.
+#[derive(Debug)]
+#[must_use = "dropping a keeper stops it"]
+pub struct Keeper {
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Client {
+    /// Starts a keeper on the current Tokio runtime. Of all in a namespace, one is active at a time.
+    ///
+    /// It acts on deadlines, runs sagas and raises alarms when no worker is alive and nobody waits.
+    /// Every sidecar, and `fencepost dev`, has one.
+    pub fn keeper(&self) -> Keeper {
+        Keeper { _task: AbortOnDropHandle::new(tokio::spawn(campaign(self.store.clone()))) }
+    }
+}
+
+async fn campaign(store: Arc<Store>) {
+    let named = Named {
+        cell: Cell::lasting(&store, KEEPER_KEY.to_owned()),
+        kind: "lease",
+        name: KEEPER_KEY.to_owned(),
+    };
+    let terms = Terms { ttl: LEASE, ..Terms::new(1) };
+    loop {
+        match named.acquire(&terms, CAMPAIGN, None).await {
+            Ok(hold) => {
+                let partitions =
+                    (0..store.partitions.len()).map(|partition| keep(&store, partition));
+                tokio::select! {
+                    _ = hold.lost() => {}
+                    _ = futures::future::join_all(partitions) => {}
+                }
+            }
+            Err(cause) => tracing::debug!("not the active keeper: {cause}"),
+        }
+        sleep(TICK).await;
+    }
+}
+
+async fn keep(store: &Arc<Store>, partition: usize) {
+    let fresh = || {
+        (Tail::new(&store.partitions[partition]), Index::new(INDEXED_MAX / store.partitions.len()))
+    };
+    let (mut tail, mut index) = fresh();
+    let mut tending = FuturesUnordered::new();
+    loop {
+        if index.outdated_at.is_some_and(|time| {
+            time <= store.now() && index.next_due().is_none_or(|due| due > time)
+        }) {
+            (tail, index) = fresh();
+        }
+        // Until it has caught up, a task may only seem unfinished.
+        match catch_up(&mut tail, &mut index).await {
+            Ok(()) => {}
+            Err(cause) => {
+                tracing::debug!("the keeper cannot read for now: {cause}");
+                sleep(TICK).await;
+                continue;
+            }
+        }
+        let mut tick = std::pin::pin!(sleep(TICK));
+        loop {
+            while tending.len() < TENDED_AT_ONCE
+                && let Some((id, stamp)) = index.pop(store.now())
+            {
+                let store = store.clone();
+                tending.push(AbortOnDropHandle::new(tokio::spawn(async move {
+                    (look(&store, &id).await, id, stamp)
+                })));
+            }
+            tokio::select! {
+                () = &mut tick => break,
+                Some(looked) = tending.next() => {
+                    if let Ok((Some(due), id, stamp)) = looked {
+                        index.put(id, stamp, due.max(store.now() + TICK / 10));
+                    }
+                }
+            }
+        }
+    }
+}
+
+async fn catch_up(tail: &mut Tail, index: &mut Index) -> Result<()> {
+    loop {
+        let (page, more) = tail.page().await?;
+        for found in page {
+            let (key, header) = (found.id.as_str(), found.header.as_deref());
+            for (tasks, states) in PREFIXES {
+                if let Some(Ok(id)) = key.strip_prefix(tasks).map(str::parse) {
+                    index.note_task(id, header);
+                } else if let Some(Ok(id)) = key.strip_prefix(states).map(str::parse) {
+                    index.note_state(id, header);
+                }
+            }
+        }
+        if !more {
+            return Ok(());
+        }
+    }
+}
+
+/// Returns when the task next needs a look, if ever.
+async fn look(store: &Arc<Store>, id: &TaskId) -> Option<Time> {
+    let looked = async {
+        let Some(seen) = store.find(id).await? else { return Ok(None) };
+        let flat = tree::watch_progress(store, &seen).await?;
+        Ok(tend(store, seen, By::Other).await?.into_iter().chain(flat).min())
+    };
+    looked.await.unwrap_or_else(|cause: crate::Error| {
+        tracing::warn!("the keeper leaves {id} for later: {cause}");
+        Some(store.now() + if cause.is_passing() { FAILURE_PAUSE } else { LONG_PAUSE })
+    })
+}

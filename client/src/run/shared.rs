@@ -1,0 +1,76 @@
+//! A join: the child that stands for a shared task in a run that doesn't own it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::lineage;
+use super::tend::{By, Next, tend};
+use crate::error::{ErrorKind, Result};
+use crate::protocol::run::spawn::Pointer;
+use crate::protocol::task::history::Cause;
+use crate::protocol::task::lifecycle;
+use crate::protocol::task::state::StateRecord;
+use crate::store::{Seen, Store};
+
+/// Makes the join known to its shared task, and ends it when that has ended.
+pub(super) async fn follow(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
+    let (task, state) = (&seen.task, &seen.current.record);
+    let fail = |reason: String| {
+        Ok(lifecycle::abort(task, state, Cause::GaveUp, &reason, store.now())
+            .map_or(Next::Done, Next::write))
+    };
+    let Some(id) = task.link().and_then(|link| link.shared.as_ref()) else { return Ok(Next::Done) };
+    if !state.ties().delivered {
+        store.point(Pointer::WAITER, id, task.id()).await?;
+    }
+    let Some(mut shared) = store.find(id).await? else {
+        return fail(format!("the shared task {id} is gone"));
+    };
+    let note = |_: &_, state: &StateRecord| {
+        let mut next = state.clone();
+        let known = std::mem::replace(&mut next.ties_mut().has.waiters, true);
+        Ok(Some(next).filter(|_| !known && !state.is_settled()))
+    };
+    store.change(&mut shared, note).await?;
+    let other = &shared.current.record;
+    if let Some(mut outcome) = other.outcome()?.filter(|_| other.is_settled()) {
+        // The shared task's blob is older than this join, and would go first.
+        if let Some(result) = outcome.result.as_mut().filter(|result| result.blob.is_some()) {
+            *result = match store.unpack(result).await {
+                Err(cause) if cause.kind() == ErrorKind::Corrupt => {
+                    return fail(format!("the result of {id}: {cause}"));
+                }
+                content => store.pack(task.id(), &content?).await?,
+            };
+        }
+        return Ok(Next::write(lifecycle::mirror(task, state, outcome, store.now())));
+    }
+    if state.ties().delivered && other.ties().has.waiters {
+        return Ok(Next::Until(
+            shared.task.record.deadline.max(store.now() + super::tend::FAILURE_PAUSE),
+        ));
+    }
+    // Two tasks that join each other at once both passed the first check. Each has made itself
+    // known by now, so at least one of them fails this one.
+    if let Some(parent) = store.find_parent(task).await? {
+        match lineage::check_joins(store, &parent.task, &HashSet::from([id.clone()])).await {
+            Err(cause) if cause.kind() == ErrorKind::Loop => return fail(cause.to_string()),
+            checked => checked?,
+        }
+    }
+    let mut next = state.clone();
+    next.ties_mut().delivered = true;
+    Ok(Next::write(next))
+}
+
+pub(super) async fn tell_waiters(store: &Arc<Store>, seen: &Seen) -> Result<()> {
+    let mut cursor = 0;
+    while seen.current.record.ties().has.waiters
+        && let Some(join) = store.next_pointed(Pointer::WAITER, seen.task.id(), &mut cursor).await?
+    {
+        if !join.current.record.state.is_final() {
+            tend(store, join, By::Other).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,327 @@
+//! Making a named group of children, once, whichever attempt asks.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::child::{Child, What};
+use super::join::Children;
+use super::kin::Draft;
+use super::tend::{By, tend};
+use super::waiting::READS_IN_FLIGHT;
+use super::{again, lineage, tally};
+use crate::Submit;
+use crate::client::Client;
+use crate::error::{Error, ErrorKind, Result, quote};
+use crate::protocol::codec::{self, Entry};
+use crate::protocol::id::{Frames, TaskId};
+use crate::protocol::limits::SPAWN_CHILDREN_MAX;
+use crate::protocol::payload::{IntoPayload, Payload};
+use crate::protocol::run::JOIN_SUBJECT;
+use crate::protocol::run::budget::{Charge, Purpose, TASKS};
+use crate::protocol::run::link::{Link, Role};
+use crate::protocol::run::spawn::{SpawnRecord, spawn_key};
+use crate::protocol::run::tally::Tally;
+use crate::protocol::run::ties::{Until, Wait};
+use crate::protocol::subject::is_internal;
+use crate::protocol::task::history::Cause;
+use crate::protocol::task::policy::{Policy, Wishes};
+use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::State;
+use crate::protocol::time::Time;
+use crate::step::Owner;
+use crate::store::{Haste, Store};
+
+const WRITES_IN_FLIGHT: usize = 256;
+
+/// One child of a spawn, checked.
+pub(super) struct Member {
+    pub subject: String,
+    pub payload: Payload,
+    pub wishes: Wishes,
+    /// Its role is filled in later.
+    pub link: Link,
+    /// What must be the same in a replay.
+    pub content: TaskId,
+    /// The shared task to submit first.
+    pub submit: Option<Submit>,
+}
+
+impl Member {
+    pub fn new(store: &Arc<Store>, parent: &StoredTask, child: &Child) -> Result<Self> {
+        let content = child.content_id(store)?;
+        let mut link =
+            Link { on_expiry: child.on_expiry, ..Link::new(parent.kin(), Role::Successor) };
+        let submit = match &child.what {
+            What::Own { subject, payload } => {
+                let (subject, payload, wishes) =
+                    (subject.clone(), payload.clone()?, child.wishes.clone());
+                return Ok(Self { subject, payload, wishes, link, content, submit: None });
+            }
+            What::Shared { subject, payload, key } => {
+                // Whoever makes a shared task pays for it, so that sharing can't escape a budget.
+                let wishes = Wishes {
+                    deadline: None,
+                    run: Some(parent.terms_below(1)),
+                    ..child.wishes.clone()
+                };
+                store.settle(&wishes)?;
+                let submit = Client { store: store.clone() }.submit(subject, payload.clone()?);
+                Some(submit.keyed_by(key.clone()).wishes(wishes))
+            }
+            What::Join(_) => None,
+        };
+        link.shared = Some(content.clone());
+        let wishes = Wishes { deadline: child.wishes.deadline, ..Wishes::default() };
+        Ok(Self {
+            subject: JOIN_SUBJECT.to_owned(),
+            payload: (&content).into_payload()?,
+            wishes,
+            link,
+            content,
+            submit,
+        })
+    }
+}
+
+/// The policy of a task `levels` below `parent`, whose deadline is no later than the parent's.
+pub(super) fn policy_below(
+    store: &Store,
+    parent: &StoredTask,
+    wishes: &Wishes,
+    levels: u32,
+    now: Time,
+) -> Result<Policy> {
+    let longest = store.config().longest_deadline();
+    let deadline = Some(wishes.deadline.unwrap_or(longest).min(longest));
+    let mut policy = store.settle(&Wishes {
+        deadline,
+        run: Some(parent.terms_below(levels)),
+        ..wishes.clone()
+    })?;
+    policy.deadline_ms = parent.span_below(wishes.deadline, now).into();
+    Ok(policy)
+}
+
+impl Store {
+    pub(super) async fn read_spawn(
+        &self,
+        task: &StoredTask,
+        name: &str,
+    ) -> Result<Option<SpawnRecord>> {
+        let key = spawn_key(task.id(), name)?;
+        SpawnRecord::decode(&task.kin(), &key, &self.bucket(task.id()).get(&key).await?)
+    }
+}
+
+impl Owner {
+    /// See [`Attempt::spawn`](crate::Attempt::spawn).
+    pub async fn spawn(
+        &self,
+        name: &str,
+        children: impl IntoIterator<Item = Child>,
+    ) -> Result<Children> {
+        let children: Vec<_> = children.into_iter().take(SPAWN_CHILDREN_MAX + 1).collect();
+        self.parking(|| self.spawn_children(name, &children)).await
+    }
+
+    pub(super) async fn spawn_children(&self, name: &str, children: &[Child]) -> Result<Children> {
+        let task = self.task().await?;
+        let members = children.iter().map(|child| Member::new(&self.0.store, task, child));
+        self.spawn_members(name, members.collect::<Result<_>>()?, true).await
+    }
+
+    /// See [`Attempt::sleep`](crate::Attempt::sleep).
+    pub async fn sleep(&self, name: &str, span: Duration) -> Result<()> {
+        self.parking(async || {
+            let (store, task) = (&self.0.store, self.task().await?);
+            self.held().await?;
+            let mut digest = Frames::default();
+            digest.push("sleep");
+            let wanted = SpawnRecord::new(
+                &task.kin(),
+                task.record.generation,
+                name,
+                digest.finish(),
+                &[],
+                store.now() + span,
+            )?;
+            let end = self.record_spawn(&wanted, store.read_spawn(task, name).await?).await?.due;
+            if store.now() < end { Err(Error::must_wait(Wait(Until::Time(end)))) } else { Ok(()) }
+        })
+        .await
+    }
+
+    /// `charged` says whether they count against the run's budget of tasks.
+    pub(super) async fn spawn_members(
+        &self,
+        name: &str,
+        members: Vec<Member>,
+        charged: bool,
+    ) -> Result<Children> {
+        let (store, task) = (&self.0.store, self.task().await?);
+        let (kin, generation, now) = (task.kin(), task.record.generation, store.now());
+        let (mut digest, mut policies) = (Frames::default(), Vec::new());
+        for member in &members {
+            digest.push(&member.subject).push(member.content.as_str());
+            digest.push(member.link.hop.as_ref().map_or("", |hop| &hop.reason));
+            policies.push(policy_below(store, task, &member.wishes, 1, now)?);
+        }
+        let subjects: Vec<_> = members.iter().map(|member| member.subject.as_str()).collect();
+        let first = policies.iter().map(|policy| now + policy.deadline_ms.get()).min();
+        let wanted = SpawnRecord::new(
+            &kin,
+            generation,
+            name,
+            digest.finish(),
+            &subjects,
+            first.unwrap_or(now),
+        )?;
+
+        let cell = tally::cell(store, &kin, name)?;
+        self.held().await?;
+        let found = store.read_spawn(task, name).await?;
+        if found.is_none() {
+            Box::pin(check(store, task, &members)).await?;
+            if charged && !members.is_empty() {
+                let charge =
+                    Charge::new(kin.clone(), Purpose::Spawn, name, TASKS, members.len() as u64);
+                Box::pin(self.pay(&charge)).await?;
+            }
+        }
+        let spawn = self.record_spawn(&wanted, found).await?;
+        let mut view = cell.read::<Tally>().await?;
+        if view.record.created < generation {
+            let renew = view.record.generation < generation;
+            let drafts =
+                members.into_iter().zip(policies).zip(0..).map(|((member, policy), index)| {
+                    let Member { payload, wishes, link, submit, .. } = member;
+                    let role = Role::Member { spawn: name.to_owned(), index, count: spawn.count };
+                    let (kin, link) = (spawn.member(&kin, index), Link { role, ..link });
+                    make(
+                        store,
+                        Draft { kin, payload, policy, link, at: now, delay: wishes.delay },
+                        submit,
+                        renew,
+                    )
+                });
+            stream::iter(drafts)
+                .buffer_unordered(WRITES_IN_FLIGHT)
+                .boxed()
+                .try_collect::<()>()
+                .await?;
+            if generation > 1 {
+                cell.update(&mut view, Haste::Urgent, |tally, _| tally.begin(generation)).await?;
+                let recounts =
+                    stream::iter(0..spawn.count).map(|index| recount(store, task, &spawn, index));
+                recounts.buffer_unordered(READS_IN_FLIGHT).boxed().try_collect::<()>().await?;
+            }
+            let note = |tally: &mut Tally, _| {
+                std::mem::replace(&mut tally.created, generation) < generation
+            };
+            cell.update(&mut view, Haste::Urgent, note).await?;
+        }
+        Ok(Children::new(self.clone(), kin, spawn))
+    }
+
+    /// Writes the record under the fence, unless it is there. Other content fails the task.
+    async fn record_spawn(
+        &self,
+        wanted: &SpawnRecord,
+        found: Option<SpawnRecord>,
+    ) -> Result<SpawnRecord> {
+        let (task, key) = (self.task().await?, spawn_key(&self.0.id, &wanted.name)?);
+        let recorded = async {
+            if let (None, Some(found)) = (wanted.over(found.as_ref())?, found) {
+                return Ok(found);
+            }
+            self.turn(|ties| ties.has.spawns = true).await?;
+            let write = |entry: &Entry| {
+                let found = SpawnRecord::decode(&task.kin(), &key, entry)?;
+                let next = wanted.over(found.as_ref())?;
+                Ok((
+                    next.as_ref().map(codec::encode),
+                    next.or(found).unwrap_or_else(|| wanted.clone()),
+                ))
+            };
+            self.amend(&key, write).await
+        };
+        let recorded: Result<_> = recorded.await;
+        if let Some(mismatch) =
+            recorded.as_ref().err().filter(|cause| cause.kind() == ErrorKind::Conflict)
+        {
+            Box::pin(self.0.store.halt(task, self.0.fence, Cause::StepMismatch, mismatch)).await?;
+        }
+        recorded
+    }
+
+    /// The children that this task has spawned under `name`, in this generation.
+    pub async fn children(&self, name: &str) -> Result<Children> {
+        let (store, task) = (&self.0.store, self.task().await?);
+        let tally: Tally = tally::cell(store, &task.kin(), name)?.read().await?.record;
+        let spawn =
+            store.read_spawn(task, name).await?.filter(|_| tally.created >= task.record.generation);
+        let missing = || {
+            Error::new(
+                ErrorKind::NotFound,
+                format!("the task {} has spawned nothing named {}", task.id(), quote(name)),
+            )
+        };
+        Ok(Children::new(self.clone(), task.kin(), spawn.ok_or_else(missing)?))
+    }
+}
+
+/// Refuses a spawn that would go in a circle, or that joins a task which doesn't exist.
+async fn check(store: &Arc<Store>, task: &StoredTask, members: &[Member]) -> Result<()> {
+    let (mut made, mut joined) = (HashSet::new(), HashSet::new());
+    for member in members.iter().filter(|member| member.link.question.is_none()) {
+        if member.link.shared.is_some() {
+            joined.insert(member.content.clone());
+        }
+        if member.link.shared.is_none() || member.submit.is_some() {
+            made.insert(member.content.clone());
+        } else {
+            store.read_task(&member.content).await?;
+        }
+    }
+    lineage::check_joins(store, task, &joined).await?;
+    lineage::check_children(store, task, &made).await
+}
+
+/// With `renew`, a child that an earlier generation left unsuccessful is retried.
+async fn make(store: &Arc<Store>, draft: Draft, submit: Option<Submit>, renew: bool) -> Result<()> {
+    if let Some(submit) = submit {
+        submit.await?;
+    }
+    let mut seen = Box::pin(store.make(&draft)).await?;
+    if renew {
+        seen = Box::pin(store.see(&draft.kin.id, None)).await?;
+        let state = seen.current.record.state;
+        if state.is_final() && state != State::Succeeded {
+            match Box::pin(again::retry(store, seen)).await {
+                Err(cause) if cause.kind() != ErrorKind::WrongState => return Err(cause),
+                _ => seen = Box::pin(store.see(&draft.kin.id, None)).await?,
+            }
+        }
+    }
+    if is_internal(draft.kin.id.as_str()) {
+        tend(store, seen, By::Other).await?;
+    }
+    Ok(())
+}
+
+/// Counts a child's end again, since the tally has forgotten the failures.
+async fn recount(
+    store: &Arc<Store>,
+    task: &StoredTask,
+    spawn: &SpawnRecord,
+    index: u32,
+) -> Result<()> {
+    let child = store.find_kin(&spawn.member(&task.kin(), index)).await?;
+    match child.filter(|child| child.current.record.is_settled()) {
+        Some(child) => tally::tell(store, &child, &task.kin(), &spawn.name, index).await,
+        None => Ok(()),
+    }
+}
