@@ -17,6 +17,7 @@ mod links;
 mod listing;
 mod namespace;
 mod records;
+mod runs;
 mod shared_log;
 mod steps;
 mod stopping;

@@ -1,0 +1,3 @@
+//! Delegation, budgets, handoffs, sagas and people.
+
+mod whole;
