@@ -6,6 +6,24 @@ one of them returns or raises. So a scenario is written once, here, and drivers 
 
     to the driver:    {call, op, args, block?}
     from the driver:  {call, item, block?} any number of times, then {call, value} or {call, error}
+
+Most commands are the SDK's call of that name. Those of runs follow. CHILD is a child as the HTTP
+API spells it, and a call that parks the task or hands it off is never answered.
+
+    on an attempt, whose block also has `hop`: {from, reason, rejected} or null
+      spawn {name, children: [CHILD], then?, need?}, reject {child, reason, then?, need?}
+          The ids. Or `then` names the method of the children to call, with `need` if it is given:
+          all, any, some, join, cancel, or next, which gives {children} or {question}.
+      call {name, child: CHILD}, sleep {name, duration}
+      ask {name, prompt, details?, options?, then?}
+          The question's id, or with `then: "answer"`, {value, answerer, by}.
+      approve {name, prompt, action}, answer {question, answer}, pass_up {question}
+      charge {name, unit, amount}, refund {name, amount}, advance {progress}
+      hand_off {to: CHILD, reason, phase?, pages?}, with a checkpoint as in save_checkpoint
+      step {name, undo?: CHILD}
+      reraise: ends the block with the error that its last failed command gave
+    on the client
+      inbox, questions, question {id}, answer_question {id, answer, by}, run {id}, handoffs {id}
 """
 
 import json
