@@ -53,7 +53,8 @@ impl Gate {
         }
         let caller = self.tokens.identify(request.headers())?;
         request.extensions_mut().insert(caller);
-        let place = (lane == Lane::Ordinary).then(|| self.take_place(&request)).transpose()?;
+        let place =
+            (lane == Lane::Ordinary).then(|| self.take_place(route, &request)).transpose()?;
         // An attached worker lives in this process, so calls on it need no broker.
         let needs_broker = route.starts_with("/v1/") && !route.starts_with("/v1/workers/");
         if needs_broker {
@@ -72,11 +73,15 @@ impl Gate {
         Ok(response.map(|body| Body::new(body.inspect_frame(move |_| _ = &place))))
     }
 
-    fn take_place(&self, request: &Request) -> Result<Counted> {
+    fn take_place(&self, route: &str, request: &Request) -> Result<Counted> {
+        // After a restart, the agents that still hold something race the waiters to come back.
+        let keeps_leases = route == "/v1/workers" || route.ends_with("/hold");
+        let limit =
+            self.max_requests + if keeps_leases { self.max_requests.div_ceil(4) } else { 0 };
         let mut place = Counted::new(&self.app.metrics.requests_in_flight, 0);
         let full = if request.extensions().get::<Crowded>().is_some() {
             "open connections"
-        } else if !place.grow_to(1, self.max_requests) {
+        } else if !place.grow_to(1, limit) {
             "requests in flight"
         } else {
             return Ok(place);

@@ -39,6 +39,13 @@ impl Sidecar {
         let tls = settings.https.map(|(cert, key)| tls::acceptor(&cert, &key)).transpose()?;
         let capacity = Capacity::claim(settings.max_requests);
         let listener = Listener::bind(&address).await?;
+        if !tokens.are_required()
+            && std::env::var_os("FENCEPOST_TOKEN").is_some_and(|set| !set.is_empty())
+        {
+            tracing::warn!(
+                "FENCEPOST_TOKEN is for clients; this sidecar asks for no token, see --token-file"
+            );
+        }
         if address.exposed().is_some() && tls.is_none() {
             tracing::warn!("tokens and content cross the network unencrypted; see --https-cert");
         }

@@ -116,9 +116,8 @@ async fn timeouts_bound_a_hung_agent_and_progress_puts_one_off() {
     for through in [&sidecar, &other] {
         let until = SystemTime::now() + Duration::from_millis(2500);
         eventually("the timeout to be outlasted", || async {
-            let now = SystemTime::now();
-            through.say(&offer, "heartbeat", json!({"progress": format!("{now:?}")})).await.ok();
-            now > until
+            through.say(&offer, "heartbeat", json!({"progress": "busy"})).await.ok();
+            SystemTime::now() > until
         })
         .await;
     }
@@ -127,6 +126,38 @@ async fn timeouts_bound_a_hung_agent_and_progress_puts_one_off() {
     let late = sidecar.say(&offer, "complete", json!({"result": 1})).await;
     late.refused(409, "stale", &[]);
     assert_eq!(sidecar.task(&id).await["error"], "the attempt reported no progress for 2s");
+}
+
+#[tokio::test]
+async fn reports_that_an_outage_kept_away_are_not_held_against_an_agent() {
+    let (mut site, sidecar) = start().await;
+    let id = sidecar.submit(json!({"payload": 1, "attempts": 1})).await;
+    let mut agent = Agent::attach(&sidecar, json!({"progress_timeout": "4s"})).await;
+    let offer = agent.start().await;
+    let report = || async { sidecar.say(&offer, "heartbeat", json!({"progress": 1})).await.status };
+    site.cluster.as_mut().unwrap().kill(0).await;
+    eventually("the outage to be noticed", || async { report().await == 503 }).await;
+    let until = SystemTime::now() + Duration::from_secs(4);
+    eventually("the timeout to pass", || async {
+        report().await == 503 && SystemTime::now() > until
+    })
+    .await;
+    site.cluster.as_mut().unwrap().restart(0).await;
+    eventually("the broker's return", || async { report().await != 503 }).await;
+    sidecar.say(&offer, "complete", json!({"result": "whole"})).await.ok();
+    assert_eq!(sidecar.task(&id).await["result"], "whole");
+}
+
+#[tokio::test]
+async fn waiting_requests_cannot_keep_an_agent_from_attaching() {
+    let site = Site::new().await;
+    let sidecar = Sidecar::start(&site, &["--max-requests", "1"]).await;
+    let id = sidecar.submit(json!({"subject": "other", "payload": 1})).await;
+    let _waiter = sidecar.events(&format!("/v1/tasks/{id}/events"), None).await;
+    sidecar.get(&format!("/v1/tasks/{id}")).await.refused(429, "overloaded", &[]);
+    let mut agent = Agent::attach(&sidecar, json!({})).await;
+    let task = client(&site).await.submit("job", 1).await.unwrap();
+    assert_eq!(agent.start().await["id"], task.id().as_str());
 }
 
 /// Field case S3.

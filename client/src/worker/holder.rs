@@ -76,6 +76,11 @@ impl<'a> Holder<'a> {
 
     /// Renews the lease and stores progress, until the lease is known to be lost. Cancel safe.
     pub async fn keep(&mut self) -> StopReason {
+        self.keep_while_it_progresses(None).await
+    }
+
+    /// Like [`keep`](Self::keep), but also ends, as `TimedOut`, after `limit` with no report.
+    pub async fn keep_while_it_progresses(&mut self, limit: Option<Duration>) -> StopReason {
         loop {
             let revision = self.current.revision;
             let changed = async {
@@ -89,12 +94,24 @@ impl<'a> Holder<'a> {
                 // Someone else wrote the state. Trying to renew finds out what that means.
                 _ = changed => false,
                 () = self.attempt.0.reported.notified() => true,
+                // Renewing also brings the reports that other processes have stored.
+                () = self.attempt.0.stalled(limit.unwrap_or_default()), if limit.is_some() => false,
             };
             if self.notices.is_none() {
                 self.notices = self.shared.store.notices(&self.attempt.0.task).await.ok();
             }
             if let Err(reason) = self.renew().await {
                 return reason;
+            }
+            if let Some(limit) =
+                limit.filter(|limit| self.attempt.0.progress().at.elapsed() >= *limit)
+            {
+                let store = &self.shared.store;
+                if store.now().since(store.bucket(self.attempt.id()).reachable_since()) >= limit {
+                    return StopReason::TimedOut;
+                }
+                // Reports may have been kept away by the broker's absence.
+                self.attempt.0.progress().at = Instant::now();
             }
             if reported {
                 sleep_until(self.renew_at.min(Instant::now() + PROGRESS_INTERVAL)).await;
@@ -156,7 +173,12 @@ impl<'a> Holder<'a> {
                 }
                 Ok(Written::Lost(Some(current))) => {
                     // Another process has reported for this attempt.
-                    if current.record.progress != self.current.record.progress {
+                    let reports = |current: &Current| {
+                        current.record.lease.as_ref().map(|lease| lease.reports)
+                    };
+                    if current.record.progress != self.current.record.progress
+                        || reports(&current) != reports(&self.current)
+                    {
                         self.attempt.0.progress().at = Instant::now();
                     }
                     self.current = current;

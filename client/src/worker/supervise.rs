@@ -18,7 +18,8 @@ use crate::error::{ErrorKind, Result};
 use crate::protocol::payload::Body;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{self, HAND_BACK, StopReason, Verdict};
-use crate::protocol::time::{Time, spell};
+use crate::protocol::task::state::State;
+use crate::protocol::time::spell;
 
 /// A handler that ends this soon is spared the cost of setting up its timers.
 const QUICK: Duration = Duration::from_millis(10);
@@ -31,7 +32,11 @@ pub(super) async fn run(shared: &Arc<Shared>, handler: Arc<Handler>, held: Held)
     };
     if let Err(reason) = ended {
         let (id, fence) = (holder.attempt.id(), holder.attempt.fence());
-        if reason == StopReason::LeaseLost {
+        // Another process may have ended it under this same fence.
+        let state = &holder.current.record;
+        if reason == StopReason::LeaseLost
+            && (state.fence, state.state) != (fence, State::Succeeded)
+        {
             tracing::warn!(
                 "lost the lease on {id}: fence {fence} is stale, so this attempt does not count"
             );
@@ -78,17 +83,17 @@ async fn watch_over(
 ) -> Result<(), StopReason> {
     let (shared, attempt) = (holder.shared, holder.attempt.clone());
     let task = &attempt.0.task;
-    let mut late = String::new();
-    let timed_out = too_long(shared, &attempt, lifecycle::time_limit(task, &holder.current.record));
+    let (overrun_at, mut late) = lifecycle::time_limit(task, &holder.current.record).unzip();
+    let stall = shared.settings.progress_timeout;
     let (reason, still_held) = tokio::select! {
         biased;
         ended = &mut handler => return conclude(holder, ended).await,
-        reason = holder.keep() => (reason, false),
-        () = shared.store.sleep_until(task.record.deadline) => (StopReason::Expired, true),
-        why = timed_out => {
-            late = why;
-            (StopReason::TimedOut, true)
+        reason = holder.keep_while_it_progresses(stall) => {
+            late = stall.map(|limit| format!("the attempt reported no progress for {}", spell(limit)));
+            (reason, reason == StopReason::TimedOut)
         }
+        () = shared.store.sleep_until(task.record.deadline) => (StopReason::Expired, true),
+        () = shared.store.sleep_until(overrun_at.unwrap_or_default()), if overrun_at.is_some() => (StopReason::TimedOut, true),
         () = permits.lost() => (StopReason::LeaseLost, true),
         () = shared.stopping.cancelled() => (StopReason::Shutdown, true),
     };
@@ -117,29 +122,11 @@ async fn watch_over(
     if reason != StopReason::TimedOut {
         return holder.finish(&HAND_BACK).await;
     }
+    let mut late = late.unwrap_or_default();
     if let Ok(Ok(Err(Failure(Verdict::Failed(_, said))))) = last_words {
         late = format!("{late}: {said}");
     }
     holder.finish(&Verdict::Failed(Cause::TimedOut, late)).await
-}
-
-/// Resolves, with the reason, at the attempt timeout or the progress timeout.
-async fn too_long(shared: &Shared, attempt: &Attempt, limit: Option<(Time, String)>) -> String {
-    let overran = async {
-        let (time, reason) = limit?;
-        shared.store.sleep_until(time).await;
-        Some(reason)
-    };
-    let stalled = async {
-        let limit = shared.settings.progress_timeout?;
-        attempt.0.stalled(limit).await;
-        Some(format!("the attempt reported no progress for {}", spell(limit)))
-    };
-    tokio::select! {
-        Some(reason) = overran => reason,
-        Some(reason) = stalled => reason,
-        else => std::future::pending().await,
-    }
 }
 
 /// Stores how the handler ended.

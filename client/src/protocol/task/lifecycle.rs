@@ -151,6 +151,7 @@ pub fn on_delivery(
         started_at: now,
         expires_at: now + claimant.lease,
         ttl_ms: claimant.lease.into(),
+        reports: 0,
         permits: claimant.permits.to_vec(),
         unknown: Unknown::new(),
     });

@@ -53,7 +53,9 @@ pub fn decide(
         Report::End(verdict) => finish(verdict)?,
         Report::Heartbeat { progress } => {
             let mut next = lifecycle::renew(current, fence, now)?;
-            next.progress = progress.clone().or(next.progress);
+            if let Some((lease, progress)) = next.lease.as_mut().zip(progress.clone()) {
+                (lease.reports, next.progress) = (lease.reports.wrapping_add(1), Some(progress));
+            }
             next
         }
     }))

@@ -14,8 +14,8 @@ use crate::protocol::codec::{self, Entry, FORMAT_VERSION, Record, Unknown};
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::state_key;
 use crate::protocol::payload::Body;
-use crate::protocol::run::FEATURE;
 use crate::protocol::run::ties::Ties;
+use crate::protocol::run::{FEATURE, is_zero};
 use crate::protocol::subject::is_internal;
 use crate::protocol::time::{Millis, Time};
 
@@ -130,6 +130,9 @@ pub struct Lease {
     pub started_at: Time,
     pub expires_at: Time,
     pub ttl_ms: Millis,
+    /// How many progress reports have come by fence, since one may say the same as the last.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub reports: u64,
     /// What the attempt runs under, so that any process can keep them and give them back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub permits: Vec<HeldPermit>,
