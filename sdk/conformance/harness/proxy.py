@@ -1,9 +1,11 @@
-"""A TCP proxy that loses a reply."""
+"""A TCP proxy that loses a reply, or refuses requests."""
 
 import socket
 import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
+
+_REFUSAL = b"HTTP/1.1 %d Refused\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 
 class Proxy:
@@ -12,14 +14,23 @@ class Proxy:
         self._target = (address.hostname, address.port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
-        self.lost = 0
-        self._marker = None
+        self.lost = self.refused = 0
+        self._marker = self._refusal = None
+        self._carried = []
         self._lock = threading.Lock()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def lose_reply_to(self, marker):
         """The next request with this text is carried out, but its connection is then cut."""
         self._marker = marker.encode()
+
+    def refuse(self, marker, status):
+        """From now on, requests with this text get this status, and never reach the sidecar."""
+        self._refusal = marker.encode(), status
+
+    def carried(self, text):
+        """Whether a request with this text has reached the sidecar."""
+        return any(text.encode() in data for data in self._carried)
 
     def close(self):
         _cut(self._listener)
@@ -41,6 +52,11 @@ class Proxy:
                     if self._marker and self._marker in data:
                         self._marker = None
                         doomed.set()
+                    if self._refusal and self._refusal[0] in data:
+                        self.refused += 1
+                        agent.sendall(_REFUSAL % self._refusal[1])
+                        break
+                    self._carried.append(data)
                 sidecar.sendall(data)
         _cut(agent, sidecar)
 

@@ -19,6 +19,8 @@ export interface Crew {
 export class Job {
   /** Whether the lease is ours to keep: the offer was confirmed, and no stop has come. */
   holding = false;
+  /** Whether its report has been made. */
+  reported = false;
   #stopped = false;
   #abandon = (): void => {};
   readonly #stop = new AbortController();
@@ -43,6 +45,7 @@ export class Job {
     }
     // After a shutdown this gives the task back. After any other stop it only frees the slot.
     if (this.#stopped) verdict = undefined;
+    this.reported = true;
     await reports.store(this.delivery, verdict ?? { postpone: 0 }, patienceMs);
   }
 
@@ -60,7 +63,7 @@ export class Job {
   async #handle(patienceMs: number): Promise<Verdict> {
     const { transport, handler, signal } = this.crew;
     const { delivery } = this;
-    const progress = new Progress(transport, delivery, signal);
+    const progress = new Progress(transport, delivery, this.crew.reports.sending);
     const attempt = new Attempt(transport, delivery, { signal, patienceMs }, this.#stop, progress);
     try {
       return { result: await handler(delivery.payload, attempt) };

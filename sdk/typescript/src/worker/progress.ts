@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
 import { TooLarge } from "../errors.js";
-import type { Transport } from "../http/transport.js";
+import type { Request, Transport } from "../http/transport.js";
 import { encode } from "../json/encode.js";
 import { body } from "../wire.js";
 import type { Grip } from "./reports.js";
@@ -17,7 +17,7 @@ export class Progress {
   constructor(
     private readonly transport: Transport,
     private readonly grip: Grip,
-    private readonly signal: AbortSignal,
+    private readonly sending: () => Pick<Request, "signal" | "prefer">,
   ) {}
 
   report(progress: unknown): Promise<void> {
@@ -34,7 +34,7 @@ export class Progress {
   async #send(): Promise<void> {
     const [path, text = ""] = [`/v1/tasks/${this.grip.id}/heartbeat`, this.#next];
     this.#next = undefined;
-    const request = { method: "POST", path, body: text, signal: this.signal } as const;
+    const request = { ...this.sending(), method: "POST", path, body: text } as const;
     // Progress is advisory, and the worker's stream tells of an attempt that is over.
     await this.transport.call({ ...request, patienceMs: 1000 }).catch(() => {});
   }

@@ -21,7 +21,7 @@ export class Reports {
 
   constructor(
     private readonly transport: Transport,
-    private readonly sending: () => Pick<Request, "signal" | "prefer">,
+    readonly sending: () => Pick<Request, "signal" | "prefer">,
   ) {}
 
   /** Keeps trying for `patienceMs`. An attempt that no longer counts is no error. */

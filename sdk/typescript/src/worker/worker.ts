@@ -146,9 +146,10 @@ export class Worker {
 
   #stopped(stop: Grip & { reason: StopReason }): void {
     const known = this.#jobs.get(keyOf(stop));
-    if (known) known.job.stop(stop.reason);
-    // It ended while we were attaching. Any report frees the slot that it was given.
-    else this.#crew.reports.store(stop, { postpone: 0 }, 0).catch(() => {});
+    known?.job.stop(stop.reason);
+    if (known && !known.job.reported) return;
+    // Its report may have gone to another sidecar. Any report frees the slot that it has here.
+    this.#crew.reports.store(stop, { postpone: 0 }, 0).catch(() => {});
   }
 
   /** Resolves once the jobs that there are now have ended. */

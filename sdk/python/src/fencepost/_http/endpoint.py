@@ -13,6 +13,7 @@ from .._runtime import runtime
 class Endpoint:
     def __init__(self, url: str, ca: str | os.PathLike[str] | None) -> None:
         self.name = url
+        self.reached = False
         self._socket: str | None = None
         self.tls: ssl.SSLContext | bool = True
         if url.startswith("unix:") and url != "unix:":

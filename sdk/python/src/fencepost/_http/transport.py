@@ -1,6 +1,7 @@
 """Sends a request, and sends it again while that is safe and there is time."""
 
 import asyncio
+import copy
 import io
 import json
 import math
@@ -83,7 +84,16 @@ class Transport:
             self._headers["Authorization"] = f"Bearer {token}"
         self.retry_for = retry_for
         self._connect_timeout = connect_timeout
-        self._reached = False
+        self.home: Endpoint | None = None
+        """The sidecar that each request tries first, whatever became of the others."""
+
+    def view(self) -> "Transport":
+        """The same sidecars, with a `home` of its own."""
+        return copy.copy(self)
+
+    @property
+    def _reached(self) -> bool:
+        return any(endpoint.reached for endpoint in self._endpoints)
 
     async def send(self, request: Request) -> Any:
         """The reply's JSON, or `None` if it has no body."""
@@ -96,15 +106,15 @@ class Transport:
 
     def avoid(self, endpoint: Endpoint) -> None:
         """Makes another sidecar the first choice."""
-        if self._endpoints[0] is endpoint:
-            self._endpoints = [*self._endpoints[1:], endpoint]
+        self._endpoints[:] = sorted(self._endpoints, key=lambda each: each is endpoint)
 
     async def _persist(
         self, request: Request, once: Callable[[Request, Endpoint], Awaitable[T]]
     ) -> T:
         failing_since, pause, tries = math.inf, 0.02, 0
         while True:
-            endpoint = request.endpoint or self._endpoints[0]
+            home = None if tries % len(self._endpoints) else self.home
+            endpoint = request.endpoint or home or self._endpoints[0]
             began = monotonic()
             due = began + request.wait_left()
             try:
@@ -201,7 +211,7 @@ class Transport:
             ssl=endpoint.tls,
             allow_redirects=False,
         )
-        self._reached = True
+        endpoint.reached = True
         if response.status >= 300:
             async with response:
                 raise _refusal(endpoint, response, await response.read())

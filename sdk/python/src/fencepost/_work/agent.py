@@ -26,11 +26,12 @@ _HAND_BACK = verdict(Postpone())
 
 class Agent:
     def __init__(self, transport: Transport, plan: Plan) -> None:
-        self._transport, self._plan = transport, plan
+        # Only the sidecar that it is attached to frees a slot at once when it gets a report.
+        self._transport, self._plan = transport.view(), plan
         self.runtime = runtime()
         kind = Coroutines if plan.handler.is_async else Threads
         self._runner: Runner = kind(plan.handler, plan.concurrency, self._handler_ended)
-        self._reports = Reports(transport, self._forget)
+        self._reports = Reports(self._transport, self._forget)
         # An attempt is known from its offer until its report is stored.
         self._known: dict[tuple[str, int], BaseAttempt[Any]] = {}
         self._unstarted: set[BaseAttempt[Any]] = set()
@@ -80,13 +81,14 @@ class Agent:
         """Serves one attachment, and says whether to attach again."""
         taker: asyncio.Task[None] | None = None
         silent = False
+        self._transport.home = endpoint
         try:
             while True:
                 event, data = await events.next()
                 if event == "task":
                     self._offered(self._plan.handler.job(self._transport, data))
-                elif event == "stop" and (attempt := self._known.get((data["id"], data["fence"]))):
-                    self._interrupt(attempt, data["reason"])
+                elif event == "stop":
+                    self._stopped(data["id"], data["fence"], data["reason"])
                 elif event == "attached":
                     path = f"/v1/workers/{segment('worker', data['worker'])}"
                     self._offers = Offers(self._transport, endpoint, path)
@@ -102,7 +104,7 @@ class Agent:
             if taker:
                 taker.cancel()
             self._refuse_offers()
-            self._offers = None
+            self._offers = self._transport.home = None
             if silent:
                 self.runtime.spawn(self._close_when_idle(events, set(self._known)))
             else:
@@ -153,6 +155,12 @@ class Agent:
             unanswered, self._offers.open = self._offers.open, []
             for attempt, _ in unanswered:
                 self._reports.add(attempt, _HAND_BACK)
+
+    def _stopped(self, id: str, fence: int, reason: str) -> None:
+        if attempt := self._known.get((id, fence)):
+            self._interrupt(attempt, reason)
+        if attempt not in self._running and attempt not in self._unstarted:
+            self._reports.free_slot(id, fence)
 
     def _interrupt(self, attempt: BaseAttempt[Any], reason: str) -> None:
         if not attempt.cancelled:

@@ -3,10 +3,11 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from time import time
 from typing import Any
 
-from .._content import members
+from .._content import members, segment
 from .._errors import FencepostError, InvalidInput, Stale, TooLarge, Unavailable, from_problem
 from .._http.transport import Request, Transport
 from .._runtime import log, runtime
@@ -38,6 +39,17 @@ class Reports:
             if self._senders < _MOST_BATCHES and not self._gathering:
                 self._senders, self._gathering = self._senders + 1, True
                 self._spawn(self._send_queued())
+
+    def free_slot(self, id: str, fence: int) -> None:
+        """Answers a `stop` for an attempt whose report may have gone to another sidecar."""
+        path = f"/v1/tasks/{segment('id', id)}/postpone"
+        request = Request("POST", path, members(fence=fence), retry_for=0, urgent=True)
+
+        async def send() -> None:
+            with suppress(FencepostError):
+                await self._transport.send(request)
+
+        self._spawn(send())
 
     def close(self) -> None:
         for task in self._tasks:
