@@ -29,3 +29,30 @@ def test_a_report_that_went_elsewhere_still_frees_its_slot(
     attempt.returns("the result")
     assert sidecar.ran_once(id) == "the result"
     eventually("the stop to be answered", lambda: proxy.carried("postpone"))
+
+
+def test_a_task_and_a_lease_outlive_a_frozen_sidecar_and_its_waking(
+    start_agent, start_sidecar, sidecar, subject
+):
+    own = start_sidecar()
+    agent, rival_agent = start_agent(own, sidecar), start_agent()
+    rival_agent.do("ping")
+    worker = agent.serve(subject)
+    holding = agent.start("lease", name=subject, ttl="9s")
+    lease = holding.block()
+    id = sidecar.submit(subject)
+    attempt = worker.block()
+    own.process.freeze()
+    rival = rival_agent.serve(subject)
+    next_in_line = rival_agent.start("lease", name=subject, wait="1m")
+    sidecar.outlast_lease(subject, leases=1)
+    sidecar.outlast_task(id, leases=1)
+
+    own.process.thaw()
+    sidecar.outlast_lease(subject, leases=1)
+    assert next_in_line.is_quiet()
+    lease.returns("kept")
+    assert holding.value() == "kept"
+    attempt.returns("survived")
+    assert sidecar.ran_once(id) == "survived"
+    assert rival.is_quiet()

@@ -23,6 +23,8 @@ export class Reply {
   heardAt = 0;
   /** How long the body may pause. */
   silenceMs = SILENCE_MS;
+  /** Whether the sidecar was given up on for its silence, with the connection still open. */
+  silent = false;
   #incoming: Incoming = { status: 0, retryAfter: null, chunks: () => [] };
   #finished = false;
   readonly #controller = new AbortController();
@@ -134,6 +136,7 @@ export class Reply {
       this.#controller.signal.throwIfAborted();
       throw new Unavailable(`cannot reach ${sidecar}: ${describe(cause)}`, { cause });
     });
+    this.silent = heard === LATE;
     if (heard === LATE) throw new Unavailable(`${sidecar} was silent for ${silenceMs} ms`);
     this.heardAt = performance.now();
     return heard;

@@ -29,6 +29,11 @@ export interface Request {
   prefer?: Endpoint | undefined;
   /** Whether no other sidecar than that will do. */
   pinned?: boolean;
+  /**
+   * For a stream whose closing gives something back: is handed a try that got no answer, to close
+   * it later. A frozen sidecar may yet wake and act on that try.
+   */
+  closeLater?: (reply: Reply) => void;
 }
 
 export interface Call<T> extends Request {
@@ -82,7 +87,8 @@ export class Transport {
         await this.#ask(reply, request);
         return await read(reply);
       } catch (error) {
-        reply.close();
+        if (reply.silent && request.closeLater) request.closeLater(reply);
+        else reply.close();
         signal?.throwIfAborted();
         if (!(error instanceof Unavailable)) throw error;
         if (!pinned) endpoint = this.after(endpoint);

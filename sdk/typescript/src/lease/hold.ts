@@ -99,7 +99,8 @@ export class Hold {
       transport.after(reply.endpoint);
       this.opened = await openEvents(
         transport,
-        { ...resume, patienceMs: Infinity },
+        // The signal closes a try that got no answer, once the hold is over.
+        { ...resume, patienceMs: Infinity, closeLater() {} },
         this.silenceMs,
       );
       // Only now: closing the newest stream releases.

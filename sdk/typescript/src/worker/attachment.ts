@@ -24,7 +24,7 @@ export class Attachment {
 
   static async open(
     transport: Transport,
-    request: Pick<Request, "body" | "signal" | "patienceMs">,
+    request: Pick<Request, "body" | "signal" | "patienceMs" | "closeLater">,
   ): Promise<Attachment> {
     const { reply, first, events } = await openEvents(transport, {
       ...request,

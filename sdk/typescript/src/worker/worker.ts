@@ -1,6 +1,7 @@
 import process from "node:process";
 import { type Duration, millis } from "../duration.js";
 import { InvalidInput, type StopReason, Unavailable } from "../errors.js";
+import type { Reply } from "../http/reply.js";
 import type { Transport } from "../http/transport.js";
 import { describe } from "../problem.js";
 import { LATE, sharedController, sleep, within } from "../time.js";
@@ -90,7 +91,8 @@ export class Worker {
       return merge(this.#source, JSON.stringify({ holding }));
     };
     const { transport, signal } = this.#crew;
-    this.#attachment = await Attachment.open(transport, { body, signal, patienceMs });
+    const closeLater = (reply: Reply): void => void this.#idle().then(() => reply.close());
+    this.#attachment = await Attachment.open(transport, { body, signal, patienceMs, closeLater });
     if (this.#closed) this.#attachment.drain();
     return this.#attachment;
   }

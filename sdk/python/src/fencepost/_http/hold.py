@@ -1,6 +1,7 @@
 """Keeps a lease or permit by keeping its stream open, across sidecars."""
 
 import asyncio
+from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
@@ -8,7 +9,7 @@ from .._content import members
 from .._errors import FencepostError, Stale, Unavailable
 from .._runtime import log, runtime
 from .._signal import Signal
-from .streams import Events, Silent, first_event
+from .streams import SILENCE, Events, first_event
 from .transport import Request, Transport
 
 # After this process was stalled, news may be waiting to be read.
@@ -21,6 +22,7 @@ class Hold:
     ) -> None:
         self._transport, self._path, self._size, self._ttl = transport, path, size, ttl
         self._events = events
+        self._unanswered: list[Callable[[], None]] = []
         self.fence: int = grant["fence"]
         self._note(grant)
         self.lost = Signal()
@@ -41,11 +43,15 @@ class Hold:
         except Unavailable as error:
             log.warning("cannot release %s, so it will expire: %s", self._path, error)
         finally:
-            self._events.close()
+            self._close()
 
     def abandon(self) -> None:
         if self._keeper.cancel():
-            self._events.close()
+            self._keeper.add_done_callback(lambda _: self._close())
+
+    def _close(self) -> None:
+        for close in self._events.close, *self._unanswered:
+            close()
 
     async def _keep(self) -> None:
         try:
@@ -55,23 +61,32 @@ class Hold:
         except (FencepostError, asyncio.TimeoutError):
             reason = "expired"
         self.lost.give(reason)
-        self._events.close()
+        self._close()
 
     async def _watch(self) -> str:
         """Ends by this process's own timer if the sidecar stops saying how much time is left."""
+        # Short enough to move from a frozen sidecar to another before the lease runs out.
+        silence = min(SILENCE, self._ttl / 3)
         while True:
             try:
-                event, data = await self._events.next(within=self._left())
-            except Silent:
-                return "expired"
+                event, data = await self._events.next(self._left(), silence)
             except Unavailable:
-                self._events.close()
-                resumed = first_event(self._transport, self._request("hold", self._size), "granted")
-                self._events, event, data = await asyncio.wait_for(resumed, self._left())
+                if monotonic() >= self._sure_until:
+                    return "expired"
+                event, data = await self._resume()
             if event == "lost":
                 return str(data["reason"])
             if event in ("granted", "held"):
                 self._note(data)
+
+    async def _resume(self) -> tuple[str, Any]:
+        old, request = self._events, self._request("hold", self._size)
+        request.close_later = self._unanswered.append
+        self._transport.avoid(old.endpoint)
+        resumed = first_event(self._transport, request, "granted")
+        self._events, event, data = await asyncio.wait_for(resumed, self._left())
+        old.close()  # Only now: closing the newest stream releases.
+        return event, data
 
     def _note(self, standing: Any) -> None:
         self._sure_until = monotonic() + standing["remaining_ms"] / 1000

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from time import monotonic
@@ -10,10 +11,12 @@ from typing import Any
 import aiohttp
 
 from .._errors import Corrupt, FencepostError, Unavailable, Unsupported, from_problem
+from .endpoint import Endpoint
 from .transport import BROKEN, Request, Transport
 
 # The sidecar sends a comment at least every 5 s.
-_SILENCE = 20.0
+SILENCE = 8.0
+_LISTING_SILENCE = 60.0
 
 
 class Silent(Unavailable):
@@ -26,7 +29,7 @@ class Lines:
         self._partial: list[bytes] = []
         self._reading: asyncio.Task[bytes] | None = None
 
-    async def lines(self, silence: float = _SILENCE) -> list[bytes] | None:
+    async def lines(self, silence: float) -> list[bytes] | None:
         """The whole lines that have come, or `None` at the end. Safe to cancel."""
         reading = self._reading = self._reading or asyncio.create_task(self._read())
         # In two parts: after this process was stalled, what came meanwhile is yet to be read.
@@ -58,18 +61,18 @@ class Lines:
 
 
 class Events(Lines):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
+    def __init__(self, response: aiohttp.ClientResponse, endpoint: Endpoint) -> None:
         super().__init__(response)
+        self.endpoint = endpoint
         self.last_id: str | None = None
         self._fields: dict[bytes, bytes] = {}
         self._ready: deque[dict[bytes, bytes]] = deque()
 
-    async def next(self, within: float | None = None) -> tuple[str, Any]:
+    async def next(self, within: float = math.inf, silence: float = SILENCE) -> tuple[str, Any]:
         """The next event's name and data. The stream's end is `Unavailable`."""
-        end = None if within is None else monotonic() + within
+        end = monotonic() + within
         while not self._ready:
-            silence = _SILENCE if end is None else max(end - monotonic(), 0.01)
-            if (lines := await self.lines(silence)) is None:
+            if (lines := await self.lines(max(min(end - monotonic(), silence), 0.01))) is None:
                 raise Unavailable("the sidecar ended the stream")
             for line in lines:
                 if line := line.removesuffix(b"\r"):
@@ -94,7 +97,7 @@ async def first_event(
     """Opens a stream, and reads it up to an event with one of these names."""
     failing_since = None
     while True:
-        events = Events((await transport.open(request))[0])
+        events = Events(*await transport.open(request))
         try:
             while (event := await events.next())[0] not in names:
                 pass
@@ -114,7 +117,7 @@ async def follow(
     """The data of each event called `name`, across broken streams."""
     failing_since = None
     while True:
-        events = Events((await transport.open(request))[0])
+        events = Events(*await transport.open(request))
         opened = monotonic()
         try:
             while True:
@@ -124,7 +127,8 @@ async def follow(
                     if last and last(data):
                         return
         except Unavailable:
-            if failing_since is None or events.last_id or monotonic() > opened + _SILENCE:
+            transport.avoid(events.endpoint)
+            if failing_since is None or events.last_id or monotonic() > opened + SILENCE:
                 failing_since = monotonic()
             elif monotonic() > failing_since + transport.retry_for:
                 raise
@@ -139,7 +143,7 @@ async def listing(transport: Transport, request: Request) -> AsyncGenerator[list
     lines = Lines((await transport.open(request))[0])
     skipped: FencepostError | None = None
     try:
-        while (batch := await lines.lines(3 * _SILENCE)) is not None:
+        while (batch := await lines.lines(_LISTING_SILENCE)) is not None:
             items = [json.loads(line) for line in batch if line.strip()]
             yield [item for item in items if "problem" not in item]
             for error in (from_problem(item["problem"]) for item in items if "problem" in item):

@@ -53,8 +53,9 @@ class Request:
     repeatable: bool = True
     urgent: bool = False
     """It keeps a task or lease alive, so it never queues behind other requests."""
-    patient: bool = False
-    """For a stream: wait for its start for as long as the connection lasts."""
+    close_later: Callable[[Callable[[], None]], None] | None = None
+    """For a stream whose closing gives something back: is handed the way to hang up on a try that
+    got no answer. A frozen sidecar may yet wake and act on that try."""
     endpoint: Endpoint | None = None
     """For a route that only one sidecar can answer."""
     last_event_id: str | None = None
@@ -164,9 +165,21 @@ class Transport:
     async def _open(
         self, request: Request, endpoint: Endpoint
     ) -> tuple[aiohttp.ClientResponse, Endpoint]:
-        limit = None if request.patient else request.wait_left() + _ANSWER_TIME
+        limit = request.wait_left() + _ANSWER_TIME
         opening = self._start(request, endpoint, _STREAM_LIMITS)
-        return await asyncio.wait_for(opening, limit), endpoint
+        if not request.close_later:
+            return await asyncio.wait_for(opening, limit), endpoint
+        started = runtime().spawn(opening)
+
+        def hang_up() -> None:
+            if not (started.cancel() or started.cancelled() or started.exception()):
+                started.result().close()
+
+        try:
+            return await asyncio.wait_for(asyncio.shield(started), limit), endpoint
+        except (asyncio.TimeoutError, asyncio.CancelledError):
+            request.close_later(hang_up)
+            raise
 
     async def _exchange_in_turn(self, request: Request, endpoint: Endpoint) -> Any:
         async with runtime().brief_requests:

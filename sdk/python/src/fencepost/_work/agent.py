@@ -8,8 +8,7 @@ from typing import Any
 
 from .._content import members, segment
 from .._errors import FencepostError, Unavailable
-from .._http.endpoint import Endpoint
-from .._http.streams import Events, Silent
+from .._http.streams import Events
 from .._http.transport import Request, Transport
 from .._runtime import log, runtime
 from .._signal import Signal
@@ -37,6 +36,8 @@ class Agent:
         self._unstarted: set[BaseAttempt[Any]] = set()
         self._running: set[BaseAttempt[Any]] = set()
         self._changed = asyncio.Event()
+        # How to close each stream that it has left, and the attempts which that must wait for.
+        self._left: dict[Callable[[], None], set[tuple[str, int]]] = {}
         self._offers: Offers | None = None
         self._attachment: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
@@ -45,10 +46,10 @@ class Agent:
         self.error: Exception | None = None
 
     async def start(self) -> None:
-        response, endpoint = await self._transport.open(self._request(None))
+        events = await self._attach(None)
         if self._stopping:
-            return response.close()
-        self._attachment = self.runtime.spawn(self._stay_attached(Events(response), endpoint))
+            return events.close()
+        self._attachment = self.runtime.spawn(self._stay_attached(events))
 
     def stop(self, timeout: float | None = None) -> None:
         """Drains. A later call can only shorten the wait."""
@@ -56,32 +57,31 @@ class Agent:
         self.runtime.loop.call_later(limit, self._lose_patience)
         self._stopping = self._stopping or self.runtime.spawn(self._drain())
 
-    def _request(self, retry_for: float | None) -> Request:
+    async def _attach(self, retry_for: float | None) -> Events:
         held = [{"id": of.id, "fence": of.fence} for of in self._known.values() if self._holds(of)]
         body = members(self._plan.terms, holding=held)
-        # To give up on an attachment that holds tasks would be to die, so it has no time limit.
-        return Request("POST", "/v1/workers", body, retry_for=retry_for, patient=bool(held))
+        request = Request("POST", "/v1/workers", body, retry_for=retry_for)
+        request.close_later = self._close_when_idle
+        return Events(*await self._transport.open(request))
 
     def _holds(self, attempt: BaseAttempt[Any]) -> bool:
         return not attempt.cancelled and attempt not in self._unstarted
 
-    async def _stay_attached(self, events: Events, endpoint: Endpoint) -> None:
+    async def _stay_attached(self, events: Events) -> None:
         try:
-            while await self._listen(events, endpoint):
+            while await self._listen(events):
                 await asyncio.sleep(0.05)
-                response, endpoint = await self._transport.open(self._request(math.inf))
-                events = Events(response)
+                events = await self._attach(math.inf)
             self.stop()
         except Exception as error:
             log.error("a worker has to stop: %s", error)
             self.error = error
             self.stop(0)
 
-    async def _listen(self, events: Events, endpoint: Endpoint) -> bool:
+    async def _listen(self, events: Events) -> bool:
         """Serves one attachment, and says whether to attach again."""
         taker: asyncio.Task[None] | None = None
-        silent = False
-        self._transport.home = endpoint
+        endpoint = self._transport.home = events.endpoint
         try:
             while True:
                 event, data = await events.next()
@@ -98,24 +98,24 @@ class Agent:
         except Unavailable as error:
             log.warning("a worker lost its sidecar, and will attach again: %s", error)
             self._transport.avoid(endpoint)
-            silent = isinstance(error, Silent)
             return True
         finally:
             if taker:
                 taker.cancel()
             self._refuse_offers()
             self._offers = self._transport.home = None
-            if silent:
-                self.runtime.spawn(self._close_when_idle(events, set(self._known)))
-            else:
-                events.close()
+            self._close_when_idle(events.close)
 
-    async def _close_when_idle(self, events: Events, held: set[tuple[str, int]]) -> None:
+    def _close_when_idle(self, close: Callable[[], None]) -> None:
         """A frozen sidecar that woke to a closed stream would give the running tasks away."""
-        try:
-            await self._until(lambda: held.isdisjoint(self._known))
-        finally:
-            events.close()
+        self._left[close] = set(self._known)
+        self._close_idle()
+
+    def _close_idle(self) -> None:
+        for close, held in list(self._left.items()):
+            if self._known.keys().isdisjoint(held):
+                del self._left[close]
+                close()
 
     def _offered(self, job: Job) -> None:
         attempt = job[0]
@@ -182,6 +182,7 @@ class Agent:
     def _forget(self, attempt: BaseAttempt[Any]) -> None:
         self._known.pop((attempt.id, attempt.fence), None)
         self._unstarted.discard(attempt)
+        self._close_idle()
         self._changed.set()
 
     def _lose_patience(self) -> None:
@@ -213,6 +214,7 @@ class Agent:
             self._reports.close()
             self._runner.close()
             self._known.clear()
+            self._close_idle()
             self._changed.set()
             self.ended.give("ended")
 
