@@ -80,8 +80,8 @@ async fn check_unfinished_tasks_fit(
         if api.stream_info(&bucket.stream).await?.is_none() {
             continue;
         }
-        let tasks =
-            futures::stream::iter(PREFIXES).flat_map(|(prefix, _)| bucket.scan(prefix, ">"));
+        let scans = PREFIXES.map(|(prefix, _)| bucket.scan(prefix, ">"));
+        let tasks = futures::stream::iter(scans).flatten().boxed();
         let checks = tasks.map(|found| check_fits(&bucket, found.map(|found| found.id), new));
         checks.buffer_unordered(64).try_collect::<()>().await?;
     }
