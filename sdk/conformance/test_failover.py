@@ -1,6 +1,6 @@
 """An agent that knows two sidecars, one of which falters, freezes or drains."""
 
-from harness.waiting import eventually
+from harness.waiting import LEASE, eventually
 
 
 def test_reports_go_to_the_sidecar_that_the_worker_is_attached_to(
@@ -56,3 +56,48 @@ def test_a_task_and_a_lease_outlive_a_frozen_sidecar_and_its_waking(
     attempt.returns("survived")
     assert sidecar.ran_once(id) == "survived"
     assert rival.is_quiet()
+
+
+def test_free_slots_are_filled_elsewhere_while_a_sidecar_drains(
+    start_agent, start_sidecar, sidecar, subject
+):
+    own = start_sidecar("--drain-timeout", "10m")
+    terms = {"concurrency": 2, "lease": LEASE, "semaphores": {subject: 9}}
+    worker = start_agent(own, sidecar).serve(subject, **terms)
+    ids = [sidecar.submit(subject, "before")]
+    first = worker.block()
+    own.process.terminate()
+    eventually("the drain", lambda: own.request("GET", "/readyz").status == 503)
+    ids += [sidecar.submit(subject, number) for number in range(2)]
+    second = worker.block()
+    sidecar.outlast_task(first.id, leases=1)
+    assert worker.is_quiet()
+
+    first.returns("done")
+    third = worker.block()
+    assert own.process.wait() == 0
+    second.returns("done")
+    third.returns("done")
+    assert [sidecar.ran_once(id) for id in ids] == ["done"] * 3
+
+
+def test_a_draining_sidecar_is_heard_until_another_comes_up(
+    start_agent, start_sidecar, sidecar, subject
+):
+    own, other = start_sidecar("--drain-timeout", "10m"), start_sidecar()
+    other.kill()
+    worker = start_agent(own, other).serve(subject, concurrency=2)
+    for number in range(2):
+        sidecar.submit(subject, number)
+    cancelled, running = worker.block(), worker.block()
+    own.process.terminate()
+    eventually("the drain", lambda: own.request("GET", "/readyz").status == 503)
+    sidecar.post(f"/v1/tasks/{cancelled.id}/cancel")
+    assert cancelled.do("stopped") == "cancelled"
+    cancelled.returns()
+
+    other.start()
+    sidecar.submit(subject, "next")
+    assert worker.block().payload == "next"
+    running.returns("done")
+    assert sidecar.ran_once(running.id) == "done"

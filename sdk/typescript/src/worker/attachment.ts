@@ -2,7 +2,7 @@ import type { Endpoint } from "../http/endpoint.js";
 import type { Reply, ServerEvent } from "../http/reply.js";
 import { openEvents } from "../http/streams.js";
 import type { Request, Transport } from "../http/transport.js";
-import { sharedController } from "../time.js";
+import { onAbort, sharedController } from "../time.js";
 import { Batcher } from "./batcher.js";
 import type { Grip } from "./reports.js";
 
@@ -11,6 +11,8 @@ const TAKE_MAX = 1000;
 /** A worker's open stream to one sidecar, which renews its leases until the stream is closed. */
 export class Attachment {
   readonly #left = sharedController();
+  /** Resolves once the worker has left it. */
+  readonly left = new Promise<void>((resolve) => onAbort(this.#left.signal, resolve));
   readonly #takes = new Batcher(TAKE_MAX, async (tasks: Grip[]) => {
     return (await this.#post<{ taken: boolean[] }>("take", JSON.stringify({ tasks }))).taken;
   });
@@ -35,6 +37,10 @@ export class Attachment {
 
   get endpoint(): Endpoint {
     return this.reply.endpoint;
+  }
+
+  get isLeft(): boolean {
+    return this.#left.signal.aborted;
   }
 
   /** Whether the offer is ours to start, or `undefined` if the sidecar cannot say. */

@@ -100,7 +100,7 @@ export class Worker {
   async #work(first: Attachment): Promise<void> {
     const { transport, signal } = this.#crew;
     try {
-      for (let attachment = first; !(await this.#listen(attachment)); ) {
+      for (let attachment = first; !(await this.#serve(attachment)); ) {
         this.#attachment = undefined;
         transport.after(attachment.endpoint);
         await sleep(REATTACH_PAUSE_MS, signal);
@@ -115,23 +115,32 @@ export class Worker {
     }
   }
 
-  /** Handles one stream's events, and says whether the worker's work is over. */
+  /** Works through one attachment until it is left, and says whether the worker's work is over. */
+  async #serve(attachment: Attachment): Promise<boolean> {
+    try {
+      return await Promise.race([this.#listen(attachment), attachment.left.then(() => false)]);
+    } finally {
+      // A sidecar that is only frozen or draining would take a closed stream for our death.
+      attachment.leave();
+      void this.#idle().then(() => attachment.close());
+    }
+  }
+
+  /** Goes on hearing stops after the attachment is left, since there may be no other yet. */
   async #listen(attachment: Attachment): Promise<boolean> {
     try {
       for await (const { name, data } of attachment.events) {
-        if (name === "task") this.#offered(attachment, data as Delivery);
+        if (name === "task" && !attachment.isLeft) this.#offered(attachment, data as Delivery);
         if (name === "stop") this.#stopped(data as Grip & { reason: StopReason });
+        if (name === "draining" && this.#crew.transport.endpoints.length > 1) attachment.leave();
         if (name === "end") return true;
       }
     } catch (error) {
+      if (attachment.isLeft) return false;
       if (!(error instanceof Unavailable)) throw error;
       this.#onError(
         new Unavailable(`a worker is attaching again: ${error.message}`, { cause: error }),
       );
-    } finally {
-      // A sidecar that is only frozen would take a closed stream for our death when it wakes.
-      attachment.leave();
-      void this.#idle().then(() => attachment.close());
     }
     return false;
   }

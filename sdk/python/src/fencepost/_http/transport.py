@@ -93,6 +93,10 @@ class Transport:
         return copy.copy(self)
 
     @property
+    def has_spare(self) -> bool:
+        return len(self._endpoints) > 1
+
+    @property
     def _reached(self) -> bool:
         return any(endpoint.reached for endpoint in self._endpoints)
 

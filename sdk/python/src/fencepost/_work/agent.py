@@ -93,6 +93,10 @@ class Agent:
                     path = f"/v1/workers/{segment('worker', data['worker'])}"
                     self._offers = Offers(self._transport, endpoint, path)
                     taker = self.runtime.spawn(self._take(self._offers))
+                elif event == "draining" and self._transport.has_spare:
+                    self._transport.avoid(endpoint)
+                    self.runtime.spawn(self._hear_stops(events))
+                    return True
                 elif event == "end" and (self._stopping or data["reason"] != "drained"):
                     return False
         except Unavailable as error:
@@ -105,6 +109,14 @@ class Agent:
             self._refuse_offers()
             self._offers = self._transport.home = None
             self._close_when_idle(events.close)
+
+    async def _hear_stops(self, events: Events) -> None:
+        """Listens on to a sidecar that it has left, since there may be no other yet."""
+        with suppress(FencepostError):
+            while True:
+                event, data = await events.next()
+                if event == "stop":
+                    self._stopped(data["id"], data["fence"], data["reason"])
 
     def _close_when_idle(self, close: Callable[[], None]) -> None:
         """A frozen sidecar that woke to a closed stream would give the running tasks away."""
