@@ -101,3 +101,19 @@ def test_a_draining_sidecar_is_heard_until_another_comes_up(
     assert worker.block().payload == "next"
     running.returns("done")
     assert sidecar.ran_once(running.id) == "done"
+
+
+def test_an_attempt_ends_though_all_its_reports_are_refused(start_agent, proxy, sidecar, subject):
+    worker = start_agent(proxy).serve(subject, concurrency=2, lease="1h")
+    for number in range(2):
+        sidecar.submit(subject, number, attempts=1)
+    refused, other = worker.block(), worker.block()
+    proxy.refuse(str(refused.fence), 403)
+    refused.returns("never stored")
+    eventually("a failure to be tried too", lambda: proxy.refused >= 2)
+    other.returns("unharmed")
+    assert sidecar.ran_once(other.id) == "unharmed"
+    assert sidecar.finished(refused.id)["state"] == "failed"
+
+    sidecar.submit(subject, "next")
+    assert worker.block().payload == "next"

@@ -1,6 +1,6 @@
 import process from "node:process";
 import { type Duration, millis } from "../duration.js";
-import { InvalidInput, type StopReason, Unavailable } from "../errors.js";
+import { FencepostError, InvalidInput, type StopReason, Unavailable } from "../errors.js";
 import type { Reply } from "../http/reply.js";
 import type { Transport } from "../http/transport.js";
 import { describe } from "../problem.js";
@@ -33,6 +33,8 @@ export class Worker {
   readonly #jobs = new Map<string, { job: Job; done: Promise<void> }>();
   readonly #over = sharedController();
   #attachment: Attachment | undefined;
+  /** Whether the latest attachment may list an attempt that cannot be reported. */
+  #disowned = false;
   #ended: Promise<void> = Promise.resolve();
   #closed: Promise<void> | undefined;
 
@@ -83,6 +85,7 @@ export class Worker {
 
   async #attach(patienceMs: number): Promise<Attachment> {
     const body = (): string => {
+      this.#disowned = false;
       const held = [...this.#jobs.values()].filter(({ job }) => job.holding);
       const holding = held.map(({ job: { delivery } }) => ({
         id: delivery.id,
@@ -117,6 +120,7 @@ export class Worker {
 
   /** Works through one attachment until it is left, and says whether the worker's work is over. */
   async #serve(attachment: Attachment): Promise<boolean> {
+    if (this.#disowned) attachment.leave();
     try {
       return await Promise.race([this.#listen(attachment), attachment.left.then(() => false)]);
     } finally {
@@ -150,9 +154,21 @@ export class Worker {
     const taken = this.#closed ? Promise.resolve(undefined) : attachment.take(delivery);
     const done = taken
       .then((answer) => job.run(answer))
-      .catch(this.#onError)
+      .catch((error) => this.#unreported(job, error))
       .finally(() => this.#jobs.delete(keyOf(delivery)));
     this.#jobs.set(keyOf(delivery), { job, done });
+  }
+
+  /** Without a report, only the closing of its stream ends an attempt. */
+  #unreported({ holding, delivery }: Job, cause: unknown): void {
+    if (!holding || cause instanceof Unavailable) {
+      this.#onError(cause);
+      return;
+    }
+    this.#disowned = true;
+    this.#attachment?.leave();
+    const what = `no report on ${delivery.id} is accepted, so the worker attaches again without it`;
+    this.#onError(new FencepostError(`${what}: ${describe(cause)}`, { cause }));
   }
 
   #stopped(stop: Grip & { reason: StopReason }): void {

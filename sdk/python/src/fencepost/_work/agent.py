@@ -30,7 +30,7 @@ class Agent:
         self.runtime = runtime()
         kind = Coroutines if plan.handler.is_async else Threads
         self._runner: Runner = kind(plan.handler, plan.concurrency, self._handler_ended)
-        self._reports = Reports(self._transport, self._forget)
+        self._reports = Reports(self._transport, self._forget, self._disown)
         # An attempt is known from its offer until its report is stored.
         self._known: dict[tuple[str, int], BaseAttempt[Any]] = {}
         self._unstarted: set[BaseAttempt[Any]] = set()
@@ -40,6 +40,10 @@ class Agent:
         self._left: dict[Callable[[], None], set[tuple[str, int]]] = {}
         self._offers: Offers | None = None
         self._attachment: asyncio.Task[None] | None = None
+        self._listener: asyncio.Task[bool] | None = None
+        self._taker: asyncio.Task[None] | None = None
+        # Whether the latest attachment may list an attempt that cannot be reported.
+        self._disowned = False
         self._stopping: asyncio.Task[None] | None = None
         self._patient = True
         self.ended = Signal()
@@ -58,6 +62,7 @@ class Agent:
         self._stopping = self._stopping or self.runtime.spawn(self._drain())
 
     async def _attach(self, retry_for: float | None) -> Events:
+        self._disowned = False
         held = [{"id": of.id, "fence": of.fence} for of in self._known.values() if self._holds(of)]
         body = members(self._plan.terms, holding=held)
         request = Request("POST", "/v1/workers", body, retry_for=retry_for)
@@ -69,7 +74,7 @@ class Agent:
 
     async def _stay_attached(self, events: Events) -> None:
         try:
-            while await self._listen(events):
+            while await self._serve(events):
                 await asyncio.sleep(0.05)
                 events = await self._attach(math.inf)
             self.stop()
@@ -78,10 +83,27 @@ class Agent:
             self.error = error
             self.stop(0)
 
-    async def _listen(self, events: Events) -> bool:
+    async def _serve(self, events: Events) -> bool:
         """Serves one attachment, and says whether to attach again."""
-        taker: asyncio.Task[None] | None = None
-        endpoint = self._transport.home = events.endpoint
+        self._transport.home = events.endpoint
+        listener = self._listener = self.runtime.spawn(self._listen(events))
+        if self._disowned:
+            listener.cancel()
+        try:
+            await asyncio.wait([listener])
+            if again := listener.cancelled() or listener.result():
+                self._transport.avoid(events.endpoint)
+                self.runtime.spawn(self._hear_stops(events))
+            return again
+        finally:
+            listener.cancel()
+            if self._taker:
+                self._taker.cancel()
+            self._refuse_offers()
+            self._offers = self._transport.home = None
+            self._close_when_idle(events.close)
+
+    async def _listen(self, events: Events) -> bool:
         try:
             while True:
                 event, data = await events.next()
@@ -91,24 +113,15 @@ class Agent:
                     self._stopped(data["id"], data["fence"], data["reason"])
                 elif event == "attached":
                     path = f"/v1/workers/{segment('worker', data['worker'])}"
-                    self._offers = Offers(self._transport, endpoint, path)
-                    taker = self.runtime.spawn(self._take(self._offers))
+                    self._offers = Offers(self._transport, events.endpoint, path)
+                    self._taker = self.runtime.spawn(self._take(self._offers))
                 elif event == "draining" and self._transport.has_spare:
-                    self._transport.avoid(endpoint)
-                    self.runtime.spawn(self._hear_stops(events))
                     return True
                 elif event == "end" and (self._stopping or data["reason"] != "drained"):
                     return False
         except Unavailable as error:
             log.warning("a worker lost its sidecar, and will attach again: %s", error)
-            self._transport.avoid(endpoint)
             return True
-        finally:
-            if taker:
-                taker.cancel()
-            self._refuse_offers()
-            self._offers = self._transport.home = None
-            self._close_when_idle(events.close)
 
     async def _hear_stops(self, events: Events) -> None:
         """Listens on to a sidecar that it has left, since there may be no other yet."""
@@ -196,6 +209,13 @@ class Agent:
         self._unstarted.discard(attempt)
         self._close_idle()
         self._changed.set()
+
+    def _disown(self, attempt: BaseAttempt[Any]) -> None:
+        """Without a report, only the closing of its stream ends an attempt."""
+        self._forget(attempt)
+        self._disowned = True
+        if self._listener:
+            self._listener.cancel()
 
     def _lose_patience(self) -> None:
         self._patient = False

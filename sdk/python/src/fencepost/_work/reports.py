@@ -11,19 +11,22 @@ from .._content import members, segment
 from .._errors import FencepostError, InvalidInput, Stale, TooLarge, Unavailable, from_problem
 from .._http.transport import Request, Transport
 from .._runtime import log, runtime
-from .._verdicts import GiveUp, verdict
+from .._verdicts import GiveUp, Retry, verdict
 from .attempt import BaseAttempt
 
 Report = tuple[BaseAttempt[Any], str]
+Told = Callable[[BaseAttempt[Any]], None]
 
 _BATCH_COUNT = 1000
 _BATCH_CHARACTERS = 64 * 1024
 _MOST_BATCHES = 4
+# After any other stop, the attempt ends with or without a report.
+_STILL_HELD = None, "parked"
 
 
 class Reports:
-    def __init__(self, transport: Transport, settled: Callable[[BaseAttempt[Any]], None]) -> None:
-        self._transport, self._settled = transport, settled
+    def __init__(self, transport: Transport, settled: Told, refused: Told) -> None:
+        self._transport, self._settled, self._refused = transport, settled, refused
         self._queue: deque[Report] = deque()
         self._senders = 0
         self._gathering = False
@@ -108,10 +111,22 @@ class Reports:
             self._spawn(self._send_later(attempt, report))
         elif isinstance(error, InvalidInput | TooLarge) and _is_result(report):
             self.add(attempt, verdict(GiveUp(f"bad result: {error}")))
-        else:
-            if error and not isinstance(error, Stale):
-                log.error("cannot report on %s: %s", attempt.id, error)
+        elif error is None or isinstance(error, Stale):
             self._settled(attempt)
+        elif isinstance(error, Unavailable) or attempt.stop_reason not in _STILL_HELD:
+            log.error("cannot report on %s: %s", attempt.id, error)
+            self._settled(attempt)
+        elif not report.startswith('"error"'):
+            # With no report at all, the sidecar would go on renewing an attempt that has ended.
+            log.error("the report on %s was refused, so its attempt fails: %s", attempt.id, error)
+            self.add(attempt, verdict(Retry(f"its report was refused: {error}")))
+        else:
+            log.error(
+                "no report on %s is accepted, so the worker attaches again without it: %s",
+                attempt.id,
+                error,
+            )
+            self._refused(attempt)
 
     async def _send_later(self, attempt: BaseAttempt[Any], report: str) -> None:
         await asyncio.sleep(1)
