@@ -8,6 +8,11 @@ pub trait With: Sized {
             None => self,
         }
     }
+
+    /// Calls `set` if the flag was given as `true`.
+    fn when(self, flag: Option<bool>, set: impl FnOnce(Self) -> Self) -> Self {
+        if flag == Some(true) { set(self) } else { self }
+    }
 }
 
 impl<Builder> With for Builder {}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use fencepost_client::{Key, Payload, TaskHandle, TaskId};
+use fencepost_client::{self as client, Client, ErrorKind, Key, Payload, TaskHandle, TaskId};
 use serde::Deserialize;
 
 use super::App;
@@ -13,6 +13,8 @@ use super::problem::{Code, Problem, Result};
 
 /// How the subjects of subscriber groups' tasks begin.
 const GROUP_PREFIX: &str = "_group.";
+/// The same, for questions and joins.
+const RUN_PREFIX: &str = "_run.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,6 +26,7 @@ pub enum Verb {
     Lease,
     Log,
     Manage,
+    Answer,
 }
 
 /// The sender of a request. Every handler under `/v1` asks it for leave before acting.
@@ -66,10 +69,11 @@ impl Caller {
     pub fn may_on(&self, verb: Verb, subject: &str) -> Result<()> {
         self.has(verb)?;
         let Some(patterns) = &self.subjects else { return Ok(()) };
-        // Such a listing would show the tasks of subscriber groups, whatever their topics.
-        let shows_groups = subject.starts_with(GROUP_PREFIX)
+        // Such a listing would show questions or subscriber groups' tasks, whoever they belong to.
+        let shows_any = subject.starts_with(GROUP_PREFIX)
+            || subject.starts_with(RUN_PREFIX)
             || (verb == Verb::Read && matches!(subject, "*.*" | "*.>"));
-        let needed = if shows_groups { ">" } else { subject };
+        let needed = if shows_any { ">" } else { subject };
         if patterns.iter().any(|pattern| covers(pattern, needed)) {
             return Ok(());
         }
@@ -79,13 +83,23 @@ impl Caller {
     /// The task with this id, if the caller may do this to it.
     pub async fn task(&self, app: &App, verb: Verb, id: &str) -> Result<TaskHandle> {
         self.has(verb)?;
-        let task = app.client()?.task(id)?;
-        let event = match self.subjects {
-            Some(_) if id.starts_with(GROUP_PREFIX) => Box::pin(task.status()).await?.event,
-            _ => None,
-        };
-        self.may_on(verb, event.as_ref().map_or(task.id().subject(), |event| event.id.topic()))?;
+        let client = app.client()?;
+        let task = client.task(id)?;
+        if self.subjects.is_some() {
+            self.may_on(verb, &judged_by(client, task.id()).await?)?;
+        }
         Ok(task)
+    }
+
+    /// Whether to show this task among others.
+    pub async fn reads(&self, client: &Client, id: &TaskId) -> client::Result<bool> {
+        if self.subjects.is_none() {
+            return Ok(self.has(Verb::Read).is_ok());
+        }
+        match judged_by(client, id).await {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(false),
+            subject => Ok(self.may_on(Verb::Read, &subject?).is_ok()),
+        }
     }
 
     /// The verb alone, for a handler that has yet to learn the subject.
@@ -95,6 +109,24 @@ impl Caller {
         }
         forbid(format!("the token lacks the verb {}", name(verb)))
     }
+}
+
+/// The subject that decides who may reach a task. For a subscriber group's task that is its event's
+/// topic, and for a question or a join, that of the task which it belongs to.
+async fn judged_by(client: &Client, id: &TaskId) -> client::Result<String> {
+    let mut id = id.clone();
+    // The longest way is from an escalation, by a join, to a group's task.
+    for _ in 0..3 {
+        if ![GROUP_PREFIX, RUN_PREFIX].iter().any(|prefix| id.as_str().starts_with(prefix)) {
+            break;
+        }
+        let task = Box::pin(client.task(&id)?.status()).await?;
+        if let Some(event) = task.event {
+            return Ok(event.id.topic().to_owned());
+        }
+        id = task.parent.unwrap_or(id);
+    }
+    Ok(id.subject().to_owned())
 }
 
 fn name(verb: Verb) -> String {

@@ -119,6 +119,16 @@ impl Health {
     }
 }
 
+/// Has a keeper from when the broker is first reached until the sidecar closes.
+pub async fn run_keeper(app: App) {
+    let reached = app.health.until(|state| matches!(state, State::Up));
+    let client = app.closing.run_until_cancelled(reached).await.and_then(|()| app.client.get());
+    if let Some(keeper) = client.map(Client::keeper) {
+        app.closing.cancelled().await;
+        keeper.stop().await;
+    }
+}
+
 /// Connects as soon as it can, and then keeps checking. Ends only with what waiting cannot mend.
 pub async fn keep(app: App, builder: ClientBuilder) -> Error {
     let mut last = None;

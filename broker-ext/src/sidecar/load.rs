@@ -6,6 +6,18 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// The broker's connection, push targets, and the runtime's own.
 const OTHER_FILES: usize = 128;
 const SPARE_CONNECTIONS_MAX: usize = 1024;
+/// How the paths of an attempt's calls in its run go on after the task's id.
+const RUN_CALLS: &[&str] = &[
+    "children",
+    "reject",
+    "sleeps",
+    "questions",
+    "pass-up",
+    "charges",
+    "advance",
+    "handoff",
+    "park",
+];
 
 #[derive(Clone, Copy)]
 pub struct Capacity {
@@ -65,6 +77,11 @@ impl Lane {
     pub fn of(method: &Method, route: &str) -> Self {
         if matches!(route, "/healthz" | "/readyz" | "/metrics" | "/openapi.json") {
             return Self::Open;
+        }
+        let of_a_task =
+            route.strip_prefix("/v1/tasks/{id}/").and_then(|rest| rest.split('/').next());
+        if of_a_task.is_some_and(|word| RUN_CALLS.contains(&word)) {
+            return Self::Finishing;
         }
         match route.rsplit('/').next().unwrap_or_default() {
             "heartbeat" | "complete" | "fail" | "postpone" | "reports" | "take" | "drain"

@@ -28,6 +28,10 @@ pub enum Code {
     Stale,
     OutcomeUnknown,
     WrongVersion,
+    MustWait,
+    ChildFailed,
+    Loop,
+    BudgetSpent,
     TooLarge,
     Conflict,
     Overloaded,
@@ -52,7 +56,11 @@ impl Code {
             | Self::Held
             | Self::Stale
             | Self::OutcomeUnknown
-            | Self::WrongVersion => StatusCode::CONFLICT,
+            | Self::WrongVersion
+            | Self::MustWait
+            | Self::ChildFailed
+            | Self::Loop
+            | Self::BudgetSpent => StatusCode::CONFLICT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Conflict => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Overloaded => StatusCode::TOO_MANY_REQUESTS,
@@ -77,11 +85,15 @@ pub struct Problem {
     field: Option<String>,
     /// With a task's `stale` fence: why the attempt is over.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<String>, examples("cancelled", "expired", "timed_out", "lease_lost"))]
+    #[schema(value_type = Option<String>, examples("cancelled", "expired", "timed_out", "lease_lost", "parked"))]
     reason: Option<StopReason>,
     /// With `wrong_version`: the version that the log is at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<u64>,
+    /// With `must_wait`: what to park the task on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    wait: Option<Box<str>>,
 }
 
 fn clipped(mut text: String) -> String {
@@ -105,6 +117,7 @@ impl Problem {
             field: None,
             reason: None,
             current: None,
+            wait: None,
         }
     }
 
@@ -114,6 +127,13 @@ impl Problem {
 
     pub fn about(self, field: &str) -> Self {
         Self { field: Some(clipped(field.to_owned())), ..self }
+    }
+
+    /// The same problem, for a part of the request that is in the field `outer`.
+    pub fn within(self, outer: &str) -> Self {
+        let field =
+            self.field.as_ref().map_or(outer.to_owned(), |inner| format!("{outer}.{inner}"));
+        Self { detail: clipped(format!("{field}: {}", self.detail)), ..self.about(&field) }
     }
 
     pub fn draining() -> Self {
@@ -135,6 +155,10 @@ impl From<Error> for Problem {
             ErrorKind::Held => Code::Held,
             ErrorKind::Stale => Code::Stale,
             ErrorKind::OutcomeUnknown => Code::OutcomeUnknown,
+            ErrorKind::MustWait => Code::MustWait,
+            ErrorKind::ChildFailed => Code::ChildFailed,
+            ErrorKind::Loop => Code::Loop,
+            ErrorKind::BudgetSpent => Code::BudgetSpent,
             ErrorKind::Timeout | ErrorKind::Unavailable | ErrorKind::NamespaceMissing => {
                 Code::Unavailable
             }
@@ -146,6 +170,7 @@ impl From<Error> for Problem {
         Self {
             field: error.field().map(str::to_owned),
             reason: error.stop_reason(),
+            wait: error.wait().map(|wait| wait.to_string().into()),
             ..Self::new(code, error.to_string())
         }
     }

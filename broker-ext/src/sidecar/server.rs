@@ -27,6 +27,7 @@ pub struct Sidecar {
     drain_timeout: Duration,
     serving: AbortOnDropHandle<()>,
     broker: AbortOnDropHandle<fencepost_client::Error>,
+    keeper: AbortOnDropHandle<()>,
     pushing: Pushing,
     refused_targets: mpsc::Receiver<Error>,
 }
@@ -60,6 +61,7 @@ impl Sidecar {
             _closing: app.closing.clone().drop_guard(),
             serving: AbortOnDropHandle::new(tokio::spawn(connections.serve(listener))),
             broker: AbortOnDropHandle::new(tokio::spawn(broker::keep(app.clone(), broker))),
+            keeper: AbortOnDropHandle::new(tokio::spawn(broker::run_keeper(app.clone()))),
             app: app.clone(),
             url,
             drain_timeout,
@@ -111,6 +113,7 @@ impl Sidecar {
         self.app.closing.cancel();
         _ = timeout(FINISHING_GRACE + Duration::from_millis(500), self.serving).await;
         self.pushing.handed_back().await;
+        _ = self.keeper.await;
         if let Some(client) = self.app.client.get() {
             client.flush().await;
         }

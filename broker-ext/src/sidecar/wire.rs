@@ -1,11 +1,12 @@
 //! The values that many requests and replies share.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use axum::http::HeaderMap;
 use data_encoding::BASE64;
-use fencepost_client::{Key, Payload};
+use fencepost_client::{Key, Payload, Submit};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -49,6 +50,21 @@ impl<'de> Deserialize<'de> for Wait {
             _ => Err(D::Error::custom("a request waits at most 10m; ask again after that")),
         }
     }
+}
+
+/// So much of a budget's unit.
+#[derive(Clone, Copy, Debug, ToSchema)]
+pub struct Amount(pub u64);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        let refusal = "an amount is a whole number that is not negative; count money in cents";
+        u64::deserialize(reader).map(Self).map_err(|_| D::Error::custom(refusal))
+    }
+}
+
+pub fn budget(task: Submit, limits: BTreeMap<String, Amount>) -> Submit {
+    limits.into_iter().fold(task, |task, (unit, limit)| task.budget(unit, limit.0))
 }
 
 /// A time by the broker's clock.
@@ -148,6 +164,14 @@ pub fn key(
     }
     let key = Key::new().with(explicit.or(from_header), Key::explicit).with(scope, Key::scope);
     Ok(fields.into_iter().flatten().fold(key, Key::field))
+}
+
+/// A concurrency key and its limit, which is 1 by default.
+pub fn concurrency(key: Option<String>, limit: Option<u32>) -> Result<Option<(String, u32)>> {
+    if limit.is_some() && key.is_none() {
+        return Err(Problem::invalid("concurrency_limit", "a limit needs a concurrency_key"));
+    }
+    Ok(key.map(|key| (key, limit.unwrap_or(1))))
 }
 
 /// Refuses a list that is too long.

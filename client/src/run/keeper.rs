@@ -34,7 +34,16 @@ const LONG_PAUSE: Duration = Duration::from_secs(60);
 #[derive(Debug)]
 #[must_use = "dropping a keeper stops it"]
 pub struct Keeper {
-    _task: AbortOnDropHandle<()>,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Keeper {
+    /// Stops it, like dropping it. After this, [`Client::flush`] waits for its lease to be given
+    /// back, so that another keeper takes over at once even if this process exits.
+    pub async fn stop(self) {
+        self.task.abort();
+        _ = self.task.await;
+    }
 }
 
 impl Client {
@@ -43,7 +52,7 @@ impl Client {
     /// It acts on deadlines, runs sagas and raises alarms when no worker is alive and nobody waits.
     /// Every sidecar, and `fencepost dev`, has one.
     pub fn keeper(&self) -> Keeper {
-        Keeper { _task: AbortOnDropHandle::new(tokio::spawn(campaign(self.store.clone()))) }
+        Keeper { task: AbortOnDropHandle::new(tokio::spawn(campaign(self.store.clone()))) }
     }
 }
 

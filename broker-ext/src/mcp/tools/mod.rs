@@ -3,6 +3,7 @@
 mod arguments;
 mod leases;
 mod list;
+mod run;
 mod shared_log;
 mod submit;
 mod tasks;
@@ -51,6 +52,7 @@ pub fn all() -> Vec<Entry> {
         entry::<tasks::ShowTask>(),
         entry::<tasks::ReadTask>(),
         entry::<list::ListTasks>(),
+        entry::<run::ShowRun>(),
         entry::<tasks::CancelTask>(),
         entry::<leases::AcquireLease>(),
         entry::<leases::CheckLease>(),

@@ -1,5 +1,7 @@
 //! Submitting a task.
 
+use std::collections::BTreeMap;
+
 use fencepost_client::Submit;
 use rmcp::model::JsonObject;
 use rmcp::schemars::{self, JsonSchema};
@@ -10,7 +12,7 @@ use super::{Effect, Tool, arguments, view};
 use crate::mcp::reply::Result;
 use crate::mcp::session::Session;
 use crate::optional::With;
-use crate::sidecar::wire::{Raw, Span};
+use crate::sidecar::wire::{self, Amount, Raw, Span};
 
 /// Submit a durable task for a worker on a subject to run, and get its id. The same subject and
 /// payload are the same task: submitting again joins it (`duplicate` is true) and runs nothing
@@ -45,6 +47,17 @@ pub struct SubmitTask {
     /// Fails an attempt that runs longer than this, such as 2m.
     #[schemars(with = "Option<String>")]
     attempt_timeout: Option<Span>,
+    /// Asks a person, instead of failing, once the task's attempts are used up.
+    escalate: Option<bool>,
+    /// The most that the task and all that it delegates to may spend, by unit, such as
+    /// {"tokens": 50000, "tasks": 20}. Running out stops them all.
+    #[schemars(with = "Option<JsonObject>")]
+    budget: Option<BTreeMap<String, Amount>>,
+    /// When the budget runs out, asks a person to raise it, instead of stopping.
+    escalate_when_spent: Option<bool>,
+    /// Alerts a person if the work goes on this long without declaring progress, such as 10m.
+    #[schemars(with = "Option<String>")]
+    flat_after: Option<Span>,
     /// Also waits this long for the task to end, such as 30s (at most 40s), as await_task does.
     #[schemars(with = "Option<String>")]
     wait: Option<Span>,
@@ -65,7 +78,11 @@ impl Tool for SubmitTask {
             .with(self.attempts, Submit::attempts)
             .with(self.deadline.map(|span| span.0), Submit::deadline)
             .with(self.delay.map(|span| span.0), Submit::delay)
-            .with(self.attempt_timeout.map(|span| span.0), Submit::attempt_timeout);
+            .with(self.attempt_timeout.map(|span| span.0), Submit::attempt_timeout)
+            .when(self.escalate, Submit::escalate)
+            .with(self.budget, wire::budget)
+            .when(self.escalate_when_spent, Submit::escalate_when_spent)
+            .with(self.flat_after.map(|span| span.0), Submit::flat_after);
         let task = submit.wait_up_to(arguments::wait(self.wait)).await?;
         let mut reply = if self.wait.is_some() || task.state().is_final() {
             view::outcome(&task.status().await?)

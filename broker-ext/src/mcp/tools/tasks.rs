@@ -16,7 +16,7 @@ use crate::sidecar::wire::Span;
 
 const WAIT_DEFAULT: Span = Span(Duration::from_secs(25));
 
-async fn handle(session: &Session, id: &str) -> Result<TaskHandle> {
+pub async fn handle(session: &Session, id: &str) -> Result<TaskHandle> {
     Ok(session.client().await?.task(id).map_err(|cause| Problem::from(cause).about("id"))?)
 }
 
@@ -116,8 +116,9 @@ impl Tool for ReadTask {
     }
 }
 
-/// Cancel a task that has not ended, for everyone who waits for it. A worker that is running it is
-/// told to stop, but what it has already done is not undone.
+/// Cancel a task that has not ended, and all that it has delegated, for everyone who waits for it.
+/// A worker that is running it is told to stop. What it has already done is undone only where it
+/// registered a compensation.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CancelTask {
@@ -131,6 +132,13 @@ impl Tool for CancelTask {
     const EFFECT: Effect = Effect::Destroys;
 
     async fn call(self, session: &Session) -> Result {
-        Ok(view::outline(&handle(session, &self.id).await?.cancel().await?))
+        let task = handle(session, &self.id).await?;
+        // Cancelling an escalation would choose its default in a person's place.
+        if session.client().await?.question(task.id()).is_ok() {
+            let detail =
+                "this is a question, which only a person may close; cancel its task instead";
+            return Err(Problem::new(Code::Forbidden, detail).about("id").into());
+        }
+        Ok(view::outline(&task.cancel().await?))
     }
 }

@@ -9,6 +9,9 @@ use crate::mcp::reply::pick;
 const OWN_FIELDS: &[&str] = &[
     "id",
     "subject",
+    "parent",
+    "run",
+    "handed_to",
     "state",
     "attempts",
     "max_attempts",

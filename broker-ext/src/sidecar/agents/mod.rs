@@ -10,6 +10,7 @@ mod slot;
 use std::sync::Arc;
 
 use dashmap::DashMap;
+use fencepost_client::run::Hop;
 use fencepost_client::topic::Origin;
 use fencepost_client::{Attempt, Claim, Failure, Payload, TaskHandle, TaskId};
 use serde::Serialize;
@@ -56,6 +57,9 @@ pub struct Offer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<shapes::Origin>)]
     event: Option<Origin>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<shapes::Hop>)]
+    hop: Option<Hop>,
 }
 
 impl Offer {
@@ -70,12 +74,13 @@ impl Offer {
             fence: attempt.fence(),
             deadline: Time(attempt.deadline()),
             event: attempt.event().cloned(),
+            hop: attempt.hop(),
         }
     }
 }
 
 impl From<Claim> for Offer {
-    fn from(Claim { id, event, payload, attempt, fence, deadline, .. }: Claim) -> Self {
+    fn from(Claim { id, event, payload, attempt, fence, deadline, hop, .. }: Claim) -> Self {
         let (payload, payload_base64) = Raw::split(Some(&payload));
         let subject = event.as_ref().map_or(id.subject(), |event| event.id.topic()).to_owned();
         Self {
@@ -87,6 +92,7 @@ impl From<Claim> for Offer {
             fence,
             deadline: Time(deadline),
             event,
+            hop,
         }
     }
 }

@@ -36,7 +36,8 @@ impl Courier {
     pub async fn deliver(&self, payload: Payload, attempt: &Attempt, limit: usize) -> Outcome {
         tokio::select! {
             biased;
-            _ = attempt.cancelled() => Err(Failure::retry("the request was aborted")),
+            // The agent may not notice, so it does not count as stopped.
+            _ = attempt.cancelled() => Err(Failure::abandon("the request was aborted")),
             outcome = self.post(payload, attempt, limit.min(self.max_result_bytes)) => outcome,
         }
     }

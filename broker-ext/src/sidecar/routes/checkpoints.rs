@@ -19,6 +19,10 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(get_checkpoint, save_checkpoint))
 }
 
+pub fn parse(json: &RawValue) -> Result<Checkpoint> {
+    Checkpoint::from_json(json.get()).map_err(|cause| Problem::from(cause).about("checkpoint"))
+}
+
 #[derive(Serialize, ToSchema)]
 struct SavedCheckpoint {
     #[schema(value_type = Option<records::Checkpoint>, required)]
@@ -65,8 +69,7 @@ async fn save_checkpoint(
 ) -> Result<Json<Empty>> {
     let verb = if body.fence.is_some() { Verb::Work } else { Verb::Manage };
     let task = caller.task(&app, verb, &id).await?;
-    let checkpoint = Checkpoint::from_json(body.checkpoint.get())
-        .map_err(|cause| Problem::from(cause).about("checkpoint"))?;
+    let checkpoint = parse(&body.checkpoint)?;
     match body.fence {
         Some(fence) => Box::pin(task.under(fence).save_checkpoint(&checkpoint)).await?,
         None => Box::pin(task.save_checkpoint(&checkpoint)).await?,

@@ -13,6 +13,7 @@ mod logs;
 mod rates;
 mod records;
 mod reports;
+mod runs;
 mod semaphores;
 pub mod shapes;
 mod shared_calls;
@@ -42,6 +43,7 @@ pub fn router(app: App) -> Router {
         reports::routes(),
         steps::routes(),
         checkpoints::routes(),
+        runs::routes(),
         leases::routes(),
         values::routes(),
         semaphores::routes(),

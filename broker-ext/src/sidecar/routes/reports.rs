@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
-use fencepost_client::Failure;
+use fencepost_client::{Error, Failure};
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -24,6 +24,7 @@ pub fn routes() -> Routes {
         .routes(routes!(complete_task))
         .routes(routes!(fail_task))
         .routes(routes!(postpone_task))
+        .routes(routes!(park_task))
         .routes(routes!(report_tasks))
 }
 
@@ -154,7 +155,33 @@ async fn postpone_task(
     report(&app, &caller, &id, body.fence, Err(failure)).await
 }
 
-/// How one attempt ended: with a result, an error, or a postponement.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Parking {
+    fence: u64,
+    /// The `wait` of a `must_wait` problem, unchanged.
+    wait: String,
+}
+
+/// End an attempt until its wait is over. The task holds nothing, and no attempt is charged.
+#[utoipa::path(
+    post, path = "/v1/tasks/{id}/park", tag = "runs", params(("id" = String, Path)),
+    request_body = Parking,
+    responses(
+        (status = 200, body = Empty, description = "It is parked, now or earlier."),
+        (status = 409, description = "The fence is stale."),
+    ),
+)]
+async fn park_task(
+    State(app): State<App>,
+    caller: Caller,
+    Path(id): Path<String>,
+    Body(body): Body<Parking>,
+) -> Result<Json<Empty>> {
+    report(&app, &caller, &id, body.fence, Err(Failure::park(body.wait.parse()?))).await
+}
+
+/// How one attempt ended: with a result, an error, a postponement, or a wait to park on.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Report {
@@ -166,6 +193,7 @@ struct Report {
     error: Option<String>,
     retry: Option<bool>,
     postpone: Option<Span>,
+    park: Option<String>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -181,7 +209,7 @@ struct Reported {
     problems: Vec<Option<Problem>>,
 }
 
-/// Complete, fail or postpone many tasks. One that is refused does not affect the others.
+/// Complete, fail, postpone or park many tasks. One that is refused does not affect the others.
 #[utoipa::path(
     post, path = "/v1/reports", tag = "work", request_body = Reports,
     responses((status = 200, body = Reported, description = "What became of each.")),
@@ -199,12 +227,17 @@ async fn report_tasks(
 }
 
 async fn report_one(app: &App, caller: &Caller, one: Report) -> Result<Json<Empty>> {
-    let outcome = match (one.result.optional(one.result_base64, "result")?, one.error, one.postpone)
-    {
-        (Some(result), None, None) => Ok(result),
-        (None, Some(error), None) => failure(&error, one.retry),
-        (None, None, Some(delay)) => Err(Failure::postpone(delay.0)),
-        _ => return Err(Problem::invalid("result", "give one of result, error and postpone")),
+    let result = one.result.optional(one.result_base64, "result")?;
+    let wait = one.park.map(|token| token.parse()).transpose();
+    let wait = wait.map_err(|cause: Error| Problem::from(cause).about("park"))?;
+    let outcome = match (result, one.error, one.postpone, wait) {
+        (Some(result), None, None, None) => Ok(result),
+        (None, Some(error), None, None) => failure(&error, one.retry),
+        (None, None, Some(delay), None) => Err(Failure::postpone(delay.0)),
+        (None, None, None, Some(wait)) => Err(Failure::park(wait)),
+        _ => {
+            return Err(Problem::invalid("result", "give one of result, error, postpone and park"));
+        }
     };
     report(app, caller, &one.id, one.fence, outcome).await
 }

@@ -25,12 +25,28 @@ pub struct Origin {
     group: String,
 }
 
+/// How a task came to be passed on.
+#[derive(ToSchema)]
+pub struct Hop {
+    /// The task that handed off, or whose result was rejected.
+    from: String,
+    reason: String,
+    /// Whether this task redoes a rejected result.
+    rejected: bool,
+}
+
 /// A task at one moment.
 #[derive(ToSchema)]
 pub struct Task {
     id: String,
     subject: String,
     event: Option<Origin>,
+    /// The task that delegated it, or handed off to it.
+    parent: Option<String>,
+    /// The root of its run, unless it is one itself.
+    run: Option<String>,
+    /// The task that it has handed off to. It ends as that one does.
+    handed_to: Option<String>,
     state: State,
     /// The attempts charged since it was submitted or last retried.
     attempts: u32,

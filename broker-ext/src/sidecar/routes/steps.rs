@@ -10,6 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::call::CallId;
+use super::runs::child::Delegation;
 use super::{Routes, shapes};
 use crate::optional::With;
 use crate::sidecar::access::{Caller, Verb};
@@ -67,6 +68,7 @@ struct StepIntent {
     input_base64: Option<String>,
     /// Never runs the effect again unless it is known not to have happened.
     unsafe_to_repeat: Option<bool>,
+    undo: Option<Delegation>,
     /// How long to wait for another call of this step in the same attempt.
     wait: Option<Wait>,
 }
@@ -97,6 +99,8 @@ impl StepResult {
 }
 
 /// Replay a step's result, or record the intent to run its effect.
+///
+/// `undo` is the task that compensates for it, should this task not succeed.
 #[utoipa::path(
     post, path = "/v1/tasks/{id}/steps/{name}/begin", tag = "steps", params(StepPath),
     request_body = StepIntent,
@@ -114,8 +118,12 @@ async fn begin_step(
 ) -> Result<Json<StepBegun>> {
     let step = (path.step(&app, &caller, body.fence, body.call).await?)
         .with(body.input.optional(body.input_base64, "input")?, Step::input)
+        .when(body.unsafe_to_repeat, Step::unsafe_to_repeat)
         .wait(body.wait.unwrap_or_default().0);
-    let step = if body.unsafe_to_repeat == Some(true) { step.unsafe_to_repeat() } else { step };
+    let step = match body.undo {
+        Some(compensation) => step.undo(compensation.admit(&app, &caller, "undo").await?),
+        None => step,
+    };
     let begun = Box::pin(step.begin()).await?;
     Ok(Json(StepBegun {
         idempotency_key: begun.idempotency_key,

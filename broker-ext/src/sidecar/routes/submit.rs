@@ -1,5 +1,7 @@
 //! Submitting a task.
 
+use std::collections::BTreeMap;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
@@ -13,8 +15,8 @@ use crate::optional::With;
 use crate::sidecar::App;
 use crate::sidecar::access::{Caller, Verb};
 use crate::sidecar::extract::Body;
-use crate::sidecar::problem::{Problem, Result};
-use crate::sidecar::wire::{self, Raw, Span, Wait};
+use crate::sidecar::problem::Result;
+use crate::sidecar::wire::{self, Amount, Raw, Span, Wait};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(submit_task))
@@ -44,6 +46,14 @@ struct Submission {
     /// At most `concurrency_limit` (default 1) tasks with this key run at once.
     concurrency_key: Option<String>,
     concurrency_limit: Option<u32>,
+    /// Asks a person once its attempts are used up.
+    escalate: Option<bool>,
+    /// What its whole run may charge, by unit. Each child and handoff costs one of `tasks`.
+    budget: Option<BTreeMap<String, Amount>>,
+    /// When the budget runs out, asks a person to raise it, instead of stopping the run.
+    escalate_when_spent: Option<bool>,
+    /// Raises an alarm if its run stays active this long with no advance.
+    flat_after: Option<Span>,
     /// Answers only once the task has ended, or after this long.
     wait: Option<Wait>,
 }
@@ -105,9 +115,7 @@ async fn submit_task(
 }
 
 fn prepare(app: &App, headers: HeaderMap, body: Submission) -> Result<Submit> {
-    if body.concurrency_limit.is_some() && body.concurrency_key.is_none() {
-        return Err(Problem::invalid("concurrency_limit", "a limit needs a concurrency_key"));
-    }
+    let concurrency = wire::concurrency(body.concurrency_key, body.concurrency_limit)?;
     let payload = body.payload.required(body.payload_base64, "payload")?;
     Ok((app.client()?.submit(body.subject, payload))
         .keyed_by(wire::key(&headers, body.key, body.key_fields, body.scope)?)
@@ -116,7 +124,9 @@ fn prepare(app: &App, headers: HeaderMap, body: Submission) -> Result<Submit> {
         .with(body.attempts, Submit::attempts)
         .with(body.attempt_timeout, |task, span| task.attempt_timeout(span.0))
         .with(body.backoff, |task, (first, longest)| task.backoff(first.0, longest.0))
-        .with(body.concurrency_key, |task, key| {
-            task.concurrency_key(key, body.concurrency_limit.unwrap_or(1))
-        }))
+        .with(concurrency, |task, (key, limit)| task.concurrency_key(key, limit))
+        .when(body.escalate, Submit::escalate)
+        .with(body.budget, wire::budget)
+        .when(body.escalate_when_spent, Submit::escalate_when_spent)
+        .with(body.flat_after, |task, span| task.flat_after(span.0)))
 }
