@@ -71,7 +71,7 @@ impl Owner {
             let answer = match answer {
                 Ok(answer) => answer,
                 Err(reason) => {
-                    if let Report::End(_) = report {
+                    if report.shows_a_stop() {
                         let seen = Seen { task: task.clone(), current };
                         Box::pin(tend::after_attempt(store, seen, Some(fence), None)).await;
                     }
@@ -113,7 +113,7 @@ impl Owner {
             slip.answer(task, after).await;
         }
         if after.ties.is_some() {
-            let stopped = matches!(report, Report::End(_)).then_some(self.0.fence);
+            let stopped = report.shows_a_stop().then_some(self.0.fence);
             Box::pin(tend::after_attempt(store, seen, stopped, slip)).await;
         }
         permits

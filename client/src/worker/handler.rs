@@ -181,7 +181,8 @@ impl Failure {
     }
 
     /// Says that the process which ran the attempt is gone. Like a lost lease, that costs an
-    /// attempt, and the task runs again with no backoff.
+    /// attempt, and the task runs again with no backoff. That process may only be cut off, so no
+    /// step is undone before its lease would have run out.
     pub fn abandon(reason: impl fmt::Display) -> Self {
         Self(Verdict::Failed(Cause::LeaseLost, reason.to_string()))
     }

@@ -18,7 +18,6 @@ use crate::error::{ErrorKind, Result};
 use crate::protocol::payload::Body;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{self, HAND_BACK, StopReason, Verdict};
-use crate::protocol::task::state::State;
 use crate::protocol::time::spell;
 
 /// A handler that ends this soon is spared the cost of setting up its timers.
@@ -33,10 +32,7 @@ pub(super) async fn run(shared: &Arc<Shared>, handler: Arc<Handler>, held: Held)
     if let Err(reason) = ended {
         let (id, fence) = (holder.attempt.id(), holder.attempt.fence());
         // Another process may have ended it under this same fence.
-        let state = &holder.current.record;
-        if reason == StopReason::LeaseLost
-            && (state.fence, state.state) != (fence, State::Succeeded)
-        {
+        if reason == StopReason::LeaseLost && !holder.current.record.has_let_go(fence) {
             tracing::warn!(
                 "lost the lease on {id}: fence {fence} is stale, so this attempt does not count"
             );
@@ -101,24 +97,24 @@ async fn watch_over(
     _ = attempt.0.stop.set(reason);
     let mut stopped = std::pin::pin!(timeout(shared.settings.stop_grace, handler));
     if !still_held {
-        holder.has_stopped = stopped.await.is_ok();
+        holder.has_stopped = stopped.await.is_ok_and(|ended| has_stopped(&ended));
         return Err(reason);
     }
     if reason == StopReason::Expired {
         // The task ends on time, however slow its handler is to stop.
         let (expired, stopped) = tokio::join!(holder.expire(), stopped);
-        holder.has_stopped = stopped.is_ok();
+        holder.has_stopped = stopped.as_ref().is_ok_and(has_stopped);
         return expired;
     }
     // The lease is kept until the handler has stopped, so that the next attempt doesn't overlap it.
     let last_words = tokio::select! {
         ended = &mut stopped => ended,
         lost = holder.keep() => {
-            holder.has_stopped = stopped.await.is_ok();
+            holder.has_stopped = stopped.await.is_ok_and(|ended| has_stopped(&ended));
             return Err(lost);
         }
     };
-    holder.has_stopped = last_words.is_ok();
+    holder.has_stopped = last_words.as_ref().is_ok_and(has_stopped);
     if reason != StopReason::TimedOut {
         return holder.finish(&HAND_BACK).await;
     }
@@ -129,13 +125,17 @@ async fn watch_over(
     holder.finish(&Verdict::Failed(Cause::TimedOut, late)).await
 }
 
+fn has_stopped(ended: &Result<Result<Body, Failure>, JoinError>) -> bool {
+    !matches!(ended, Ok(Err(Failure(verdict))) if !verdict.shows_a_stop())
+}
+
 /// Stores how the handler ended.
 async fn conclude(
     holder: &mut Holder<'_>,
     ended: Result<Result<Body, Failure>, JoinError>,
 ) -> Result<(), StopReason> {
     let returned = ended.is_ok();
-    holder.has_stopped = true;
+    holder.has_stopped = has_stopped(&ended);
     holder.finish(&verdict(holder.shared, ended)).await?;
     _ = holder.attempt.0.counted.set(returned);
     Ok(())

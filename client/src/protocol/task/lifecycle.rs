@@ -62,6 +62,13 @@ pub enum Verdict {
     HandedOff(Box<HandedOff>),
 }
 
+impl Verdict {
+    /// Whether the attempt is known to act no more. One that was abandoned may only be cut off.
+    pub fn shows_a_stop(&self) -> bool {
+        !matches!(self, Self::Failed(Cause::LeaseLost, _))
+    }
+}
+
 /// Gives a task back that its holder did not run, or did not get to finish.
 pub const HAND_BACK: Verdict = Verdict::Postponed(Duration::ZERO);
 
@@ -366,7 +373,8 @@ pub fn is_news(task: &StoredTask, before: &StateRecord, after: &StateRecord) -> 
 fn close_attempt(state: &mut StateRecord, cause: Cause, reason: &str, now: Time) {
     let Some(lease) = take_lease(state, now) else { return };
     let unasked =
-        matches!(cause, Cause::Cancelled | Cause::Expired | Cause::TimedOut) || cause.is_halt();
+        matches!(cause, Cause::Cancelled | Cause::Expired | Cause::TimedOut | Cause::LeaseLost)
+            || cause.is_halt();
     if unasked && state.ties().has.undos {
         state.ties_mut().unstopped = Some((state.fence, lease.expires_at));
     }

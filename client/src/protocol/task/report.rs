@@ -15,6 +15,12 @@ pub enum Report {
     End(Verdict),
 }
 
+impl Report {
+    pub fn shows_a_stop(&self) -> bool {
+        matches!(self, Self::End(verdict) if verdict.shows_a_stop())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     /// Write this state, and the report counts.
@@ -59,6 +65,14 @@ pub fn decide(
             next
         }
     }))
+}
+
+impl StateRecord {
+    /// Whether the attempt under `fence` is over and has not failed, as after it parks.
+    pub fn has_let_go(&self, fence: u64) -> bool {
+        let is_held = self.lease.is_some() && self.fence == fence;
+        !is_held && self.history.0.iter().all(|failed| failed.fence != fence)
+    }
 }
 
 fn is_repeat(state: &StateRecord, fence: u64, report: &Report) -> bool {
