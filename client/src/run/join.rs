@@ -30,6 +30,7 @@ pub struct Children {
     pub(super) owner: Owner,
     parent: Kin,
     spawn: Arc<SpawnRecord>,
+    created: u32,
 }
 
 /// How one child ended.
@@ -60,8 +61,14 @@ pub enum Joined {
 }
 
 impl Children {
-    pub(super) fn new(owner: Owner, parent: Kin, spawn: SpawnRecord) -> Self {
-        Self { owner, parent, spawn: Arc::new(spawn) }
+    pub(super) fn new(owner: Owner, parent: Kin, spawn: SpawnRecord, created: u32) -> Self {
+        Self { owner, parent, spawn: Arc::new(spawn), created }
+    }
+
+    /// How many of them this call made. The others were there: an earlier call made them, or they
+    /// are shared tasks that someone had submitted.
+    pub fn created(&self) -> u32 {
+        self.created
     }
 
     /// The name that they were spawned under.

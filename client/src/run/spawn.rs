@@ -193,6 +193,7 @@ impl Owner {
         }
         let spawn = self.record_spawn(&wanted, found).await?;
         let mut view = cell.read::<Tally>().await?;
+        let mut created = 0;
         if view.record.created < generation {
             let renew = view.record.generation < generation;
             let drafts =
@@ -207,10 +208,10 @@ impl Owner {
                         renew,
                     )
                 });
-            stream::iter(drafts)
+            created = stream::iter(drafts)
                 .buffer_unordered(WRITES_IN_FLIGHT)
                 .boxed()
-                .try_collect::<()>()
+                .try_fold(0, async |count, is_new| Ok(count + u32::from(is_new)))
                 .await?;
             if generation > 1 {
                 cell.update(&mut view, Haste::Urgent, |tally, _| tally.begin(generation)).await?;
@@ -223,7 +224,7 @@ impl Owner {
             };
             cell.update(&mut view, Haste::Urgent, note).await?;
         }
-        Ok(Children::new(self.clone(), kin, spawn))
+        Ok(Children::new(self.clone(), kin, spawn, created))
     }
 
     /// Writes the record under the fence, unless it is there. Other content fails the task.
@@ -269,7 +270,7 @@ impl Owner {
                 format!("the task {} has spawned nothing named {}", task.id(), quote(name)),
             )
         };
-        Ok(Children::new(self.clone(), task.kin(), spawn.ok_or_else(missing)?))
+        Ok(Children::new(self.clone(), task.kin(), spawn.ok_or_else(missing)?, 0))
     }
 }
 
@@ -290,12 +291,20 @@ async fn check(store: &Arc<Store>, task: &StoredTask, members: &[Member]) -> Res
     lineage::check_children(store, task, &made).await
 }
 
-/// With `renew`, a child that an earlier generation left unsuccessful is retried.
-async fn make(store: &Arc<Store>, draft: Draft, submit: Option<Submit>, renew: bool) -> Result<()> {
+/// With `renew`, a child that an earlier generation left unsuccessful is retried. Returns whether
+/// the child, or the shared task that it stands for, is new.
+async fn make(
+    store: &Arc<Store>,
+    draft: Draft,
+    submit: Option<Submit>,
+    renew: bool,
+) -> Result<bool> {
+    let mut is_new = false;
     if let Some(submit) = submit {
-        submit.await?;
+        is_new = !submit.await?.is_duplicate();
     }
     let mut seen = Box::pin(store.make(&draft)).await?;
+    is_new |= draft.link.shared.is_none() && seen.task.submission.at == draft.at;
     if renew {
         seen = Box::pin(store.see(&draft.kin.id, None)).await?;
         let state = seen.current.record.state;
@@ -309,7 +318,7 @@ async fn make(store: &Arc<Store>, draft: Draft, submit: Option<Submit>, renew: b
     if is_internal(draft.kin.id.as_str()) {
         tend(store, seen, By::Other).await?;
     }
-    Ok(())
+    Ok(is_new)
 }
 
 /// Counts a child's end again, since the tally has forgotten the failures.
