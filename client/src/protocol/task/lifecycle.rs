@@ -267,6 +267,8 @@ pub fn held(current: &Current, fence: u64) -> Result<&Lease, StopReason> {
         (_, State::Expired) => Err(StopReason::Expired),
         (_, State::Failed) if state.history.0.last().is_some_and(halted) => Err(StopReason::Halted),
         (_, State::Waiting) if state.fence == fence => Err(StopReason::Parked),
+        // A quick successor may have ended the task before its giver's worker looks.
+        _ if state.fence == fence && state.ties().handoff.is_some() => Err(StopReason::Parked),
         _ => Err(StopReason::LeaseLost),
     }
 }
