@@ -26,7 +26,8 @@ fn leftovers(site: &Site) -> usize {
 async fn it_reports_the_counts_as_json() {
     let site = Site::offline();
     let report = run(demo(&site, &["--json"])).await.ok().json();
-    let trials = report["scenes"].as_array().unwrap().iter().flat_map(|scene| {
+    let (first, last) = report["scenes"].as_array().unwrap().split_at(3);
+    let trials = first.iter().flat_map(|scene| {
         let trials = scene["trials"].as_array().unwrap().iter();
         trials.map(|t| json!([scene["scene"], t["queue"], t["handler_runs"], t["results_from"]]))
     });
@@ -40,6 +41,18 @@ async fn it_reports_the_counts_as_json() {
         ["frozen_worker", "fencepost", 2, ["B"]],
     ]);
     assert_eq!(json!(trials.collect::<Vec<_>>()), expected);
+    let endings = last.iter().flat_map(|scene| {
+        let trials = scene["trials"].as_array().unwrap().iter();
+        trials.map(|t| json!([scene["scene"], t["queue"], t["ended"], t["results_from"]]))
+    });
+    let expected = json!([
+        ["loop", "bare", false, []],
+        ["loop", "fencepost", true, []],
+        ["orphan", "bare", false, []],
+        ["orphan", "fencepost", true, ["the parent"]],
+    ]);
+    assert_eq!(json!(endings.collect::<Vec<_>>()), expected);
+    assert_eq!(last[0]["trials"][1]["handler_runs"], 3);
     assert_eq!(report["promises_kept"], true);
     assert_eq!(leftovers(&site), 0);
 }

@@ -47,12 +47,16 @@ pub async fn work(part: &Part, cue: &CancellationToken) -> Result<()> {
     while let Some(pulled) = cue.run_until_cancelled(pull_one(&consumer)).await {
         let Some(message) = pulled? else { continue };
         let result = tokio::select! {
-            result = part::handle(part, cue) => result?,
+            result = handle(&jetstream, part, cue) => result?,
             trouble = keep_alive(&message) => return trouble,
         };
         let ack = async || message.double_ack().await.map_err(|cause| anyhow!(cause));
         let store = async || -> Result<()> {
-            jetstream.publish(results_of(&part.subject), result.clone().into()).await?.await?;
+            let (subject, content) = match part.role.reason() {
+                Some(_) => (part::peer(&part.subject), REQUEST.into()),
+                None => (results_of(&part.subject), result.clone().into()),
+            };
+            jetstream.publish(subject, content).await?.await?;
             Ok(())
         };
         let ack_first = part.queue == Queue::BareAckFirst;
@@ -67,6 +71,23 @@ pub async fn work(part: &Part, cue: &CancellationToken) -> Result<()> {
         if ack_first { store().await? } else { ack().await? }
     }
     Ok(())
+}
+
+async fn handle(jetstream: &Context, part: &Part, cue: &CancellationToken) -> Result<String> {
+    let result = part::handle(part, cue).await?;
+    if part.role == Role::Parent {
+        let child = part::peer(&part.subject);
+        publish_once(jetstream, &child).await?;
+        while results(jetstream, &child).await?.is_empty() {
+            tokio::time::sleep(TIMER / 10).await;
+        }
+    }
+    Ok(result)
+}
+
+/// How many messages the queue has ever been given.
+pub async fn published(jetstream: &Context, subject: &str) -> Result<u64> {
+    Ok(jetstream.get_stream(subject).await?.cached_info().state.last_sequence)
 }
 
 pub async fn is_idle(jetstream: &Context, subject: &str) -> Result<bool> {

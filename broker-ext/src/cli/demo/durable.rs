@@ -1,7 +1,8 @@
 //! The demo's queue on Fencepost.
 
 use anyhow::Result;
-use fencepost_client::Client;
+use fencepost_client::run::{Child, OnExpiry};
+use fencepost_client::{Attempt, Client};
 use futures::TryStreamExt;
 use tokio_util::sync::CancellationToken;
 
@@ -18,12 +19,20 @@ pub async fn work(part: &Part, cue: &CancellationToken) -> Result<()> {
     let builder = Client::connect(&part.url).await?.worker(&part.subject).lease(TIMER);
     let shared = (part.clone(), cue.clone());
     // It ignores being told to stop, so the fence alone must keep a late result out.
-    let handler = move |_: String, _| {
+    let handler = move |draft: String, attempt: Attempt| {
         let (part, cue) = shared.clone();
         async move {
             let result = part::handle(&part, &cue).await?;
             if part.role == Role::DoomedWorker {
                 part::hold(&cue).await?;
+            }
+            let next = Child::new(part::peer(&part.subject), draft);
+            if let Some(reason) = part.role.reason() {
+                return attempt.hand_off(next, reason, None).await;
+            }
+            if part.role == Role::Parent {
+                let child = next.deadline(TIMER).on_expiry(OnExpiry::Skip);
+                attempt.spawn("help", [child]).await?.all::<String>().await?;
             }
             Ok(result)
         }
@@ -38,6 +47,12 @@ pub async fn work(part: &Part, cue: &CancellationToken) -> Result<()> {
 pub async fn is_idle(client: &Client, subject: &str) -> Result<bool> {
     let tasks = client.list().subject(subject).stream();
     Ok(tasks.try_all(async |task| task.state.is_final()).await?)
+}
+
+/// How many questions wait for a person about runs that began on this subject.
+pub async fn questions(client: &Client, subject: &str) -> Result<usize> {
+    let inbox: Vec<_> = client.inbox().try_collect().await?;
+    Ok(inbox.iter().filter(|question| question.run.subject() == subject).count())
 }
 
 /// Each stored result, after the id of its task.

@@ -1,4 +1,4 @@
-//! `fencepost demo`: three failures, with real processes and real signals.
+//! `fencepost demo`: five failures, with real processes and real signals.
 
 mod actor;
 mod bare;
@@ -6,6 +6,8 @@ mod dead_worker;
 mod dispatched_twice;
 mod durable;
 mod frozen_worker;
+mod looping;
+mod orphan;
 mod part;
 mod report;
 mod stage;
@@ -28,6 +30,8 @@ pub const ACTOR_COMMAND: &str = "demo-actor";
 
 /// The ack wait, the duplicate window and the lease, all cut short alike.
 const TIMER: Duration = Duration::from_secs(1);
+/// How long a bare queue gets to end a scene with two agents.
+const WATCHED: Duration = TIMER.saturating_mul(2);
 /// How long anything in the demo may take. Only a broken run waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -46,6 +50,8 @@ async fn perform(json: bool) -> Result<()> {
     dispatched_twice::play(&stage, &mut report).await?;
     dead_worker::play(&stage, &mut report).await?;
     frozen_worker::play(&stage, &mut report).await?;
+    looping::play(&stage, &mut report).await?;
+    orphan::play(&stage, &mut report).await?;
     if !report.close()? {
         bail!("Fencepost's counts break its promise; please report this, with the output above");
     }

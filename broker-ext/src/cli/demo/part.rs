@@ -3,6 +3,7 @@
 //! It prints a line for each event. The end of its stdin is its cue to go on, and then to exit.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -17,6 +18,9 @@ pub const RAN: &str = "ran the handler";
 pub const HOLDING: &str = "holding a result";
 /// What every submitter asks for.
 pub const REQUEST: &str = "summarize the report";
+const SECOND: &str = "-second";
+/// Stands for a model's time to think.
+const THOUGHT: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,6 +40,35 @@ pub enum Role {
     SlowWorker,
     /// A worker that pauses just before its last write for a task.
     DoomedWorker,
+    /// A worker that passes each task on to the reviewer, unchanged.
+    Writer,
+    /// A worker that sends each task back to the writer.
+    Reviewer,
+    /// A worker that delegates each task, and waits for the result.
+    Parent,
+    /// A worker whose handler never returns.
+    HungChild,
+}
+
+impl Role {
+    /// Whether it serves the second subject, in a scene with two agents.
+    pub fn is_second(self) -> bool {
+        matches!(self, Self::Reviewer | Self::HungChild)
+    }
+
+    /// Why it passes its task on, if it does.
+    pub fn reason(self) -> Option<&'static str> {
+        match self {
+            Self::Writer => Some("ready for review"),
+            Self::Reviewer => Some("needs sources"),
+            _ => None,
+        }
+    }
+}
+
+/// The other of a scene's two subjects.
+pub fn peer(subject: &str) -> String {
+    subject.strip_suffix(SECOND).map_or_else(|| format!("{subject}{SECOND}"), String::from)
 }
 
 #[derive(clap::Args, Clone)]
@@ -68,8 +101,10 @@ pub async fn act(part: Part) -> Result<ExitCode> {
 /// The handler that both queues run.
 pub async fn handle(part: &Part, cue: &CancellationToken) -> Result<String> {
     output::print(RAN)?;
-    if part.role == Role::SlowWorker {
-        hold(cue).await?;
+    match part.role {
+        Role::SlowWorker | Role::HungChild => hold(cue).await?,
+        Role::Writer | Role::Reviewer => tokio::time::sleep(THOUGHT).await,
+        _ => {}
     }
     Ok(part.name.clone())
 }

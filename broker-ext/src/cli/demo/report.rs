@@ -3,19 +3,22 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::WATCHED;
 use super::part::Queue;
+use crate::cli::duration;
 use crate::cli::output::{self, table};
 
 const OPENING: &str = "\
-Three failures, with real processes and signals on a throwaway broker.
+Five failures, with real processes and signals on a throwaway broker.
 
 The bare queue is an ordinary JetStream work queue: publishes carry a
 Nats-Msg-Id, and a worker sends in-progress acks, stores its result in a
 stream, then acks. Ack wait, duplicate window and lease are all cut to 1 s.";
 
 const CLOSING: &str = "
-One result counted each time. But on either queue a handler runs at least
-once, not exactly once: guard outside effects with the task's id or its fence.
+Every task ended, and no result counted twice. But on either queue a handler
+runs at least once, not exactly once: guard outside effects with the task's id
+or its fence.
 
 Next: `fencepost dev` starts a broker of your own.";
 
@@ -37,6 +40,18 @@ pub struct Counts {
     pub results: usize,
     /// The worker behind each result.
     pub results_from: Vec<String>,
+    /// In a scene that may never end: whether it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<bool>,
+    /// How many questions it left in the inbox.
+    pub questions: usize,
+}
+
+impl Counts {
+    pub fn new(queue: Queue, handler_runs: usize, results_from: Vec<String>) -> Self {
+        let results = results_from.len();
+        Self { queue, handler_runs, results, results_from, ended: None, questions: 0 }
+    }
 }
 
 #[derive(Serialize)]
@@ -111,6 +126,10 @@ fn row(counts: &Counts) -> [String; 3] {
         Queue::Fencepost => "Fencepost",
     };
     let results = match counts.results {
+        0 if counts.ended == Some(false) => {
+            format!("0 (not done after {})", duration::exact(WATCHED))
+        }
+        0 if counts.questions > 0 => "0 (stopped, and in the inbox)".to_owned(),
         0 => "0 (lost)".to_owned(),
         count => format!("{count} (from {})", counts.results_from.join(" and ")),
     };
@@ -125,8 +144,7 @@ mod tests {
     async fn only_fenceposts_counts_can_break_a_promise() {
         let promise = |counts: &Counts| counts.results == 1;
         let scene = Scene { name: "", title: "", story: "", moral: "", promise };
-        let twice =
-            async |queue| Ok(Counts { queue, handler_runs: 2, results: 2, results_from: vec![] });
+        let twice = async |queue| Ok(Counts::new(queue, 2, vec![String::new(); 2]));
         let mut report = Report::open(true).unwrap();
         for (queue, kept) in [(Queue::Bare, true), (Queue::Fencepost, false), (Queue::Bare, false)]
         {

@@ -7,9 +7,9 @@ use async_nats::jetstream::Context;
 use fencepost_client::Client;
 
 use super::actor::Actor;
-use super::part::{DISPATCHED, Part, Queue, READY, Role};
+use super::part::{self, DISPATCHED, Part, Queue, READY, Role};
 use super::report::Counts;
-use super::{bare, durable, until};
+use super::{WATCHED, bare, durable, until};
 
 /// A stream that serves only to tell when a duplicate window has passed.
 const CLOCK: &str = "clock";
@@ -44,6 +44,15 @@ impl Stage {
             bare::create(&self.jetstream, &subject).await?;
         }
         Ok(Trial { stage: self, queue, subject, seen: Vec::new() })
+    }
+
+    /// A trial with a second subject, for a second agent.
+    pub async fn trial_of_two(&self, queue: Queue) -> Result<Trial<'_>> {
+        let trial = self.trial(queue).await?;
+        if queue != Queue::Fencepost {
+            bare::create(&self.jetstream, &part::peer(&trial.subject)).await?;
+        }
+        Ok(trial)
     }
 
     pub async fn outlast_duplicate_window(&self) -> Result<()> {
@@ -83,11 +92,32 @@ impl Trial<'_> {
     pub async fn counts(mut self, handler_runs: usize) -> Result<Counts> {
         self.settle().await?;
         let results_from: Vec<_> = self.seen.into_iter().map(|(_, worker)| worker).collect();
-        Ok(Counts { queue: self.queue, handler_runs, results: results_from.len(), results_from })
+        Ok(Counts::new(self.queue, handler_runs, results_from))
+    }
+
+    /// Lets two agents work until they are done, or on a bare queue for a while, and kills them.
+    pub async fn watch(mut self, [first, second]: [Actor; 2]) -> Result<Counts> {
+        let (Stage { client, jetstream, .. }, subject) = (self.stage, self.subject.clone());
+        if self.queue == Queue::Fencepost {
+            self.settle().await?;
+            let runs = first.kill().await? + second.kill().await?;
+            let questions = durable::questions(client, &subject).await?;
+            return Ok(Counts { ended: Some(true), questions, ..self.counts(runs).await? });
+        }
+        let peer = part::peer(&subject);
+        until("the first hop", async || Ok(bare::published(jetstream, &peer).await? > 0)).await?;
+        tokio::time::sleep(WATCHED).await;
+        let runs = first.kill().await? + second.kill().await?;
+        let ended =
+            bare::is_idle(jetstream, &subject).await? && bare::is_idle(jetstream, &peer).await?;
+        let results = bare::results(jetstream, &subject).await?.into_iter();
+        let results_from = results.map(|(_, worker)| worker).collect();
+        Ok(Counts { ended: Some(ended), ..Counts::new(self.queue, runs, results_from) })
     }
 
     async fn start(&self, role: Role, name: &str, event: &str) -> Result<Actor> {
         let (url, subject) = (self.stage.url.clone(), self.subject.clone());
+        let subject = if role.is_second() { part::peer(&subject) } else { subject };
         let part = Part { url, subject, queue: self.queue, role, name: name.to_owned() };
         let mut actor = Actor::start(part)?;
         actor.reaches(event).await?;
