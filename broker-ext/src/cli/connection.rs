@@ -92,6 +92,17 @@ impl Connection {
         given.unwrap_or_else(|| "default".to_owned())
     }
 
+    /// The namespace, a space, and where it is.
+    pub fn home(&self) -> Result<String> {
+        let all = self.resolve()?;
+        let domain = all.js_domain.as_deref().unwrap_or_default();
+        Ok(format!("{} {} {domain}", self.namespace(), all.server_or_default()))
+    }
+
+    fn server_or_default(&self) -> String {
+        self.server.clone().unwrap_or_else(|| format!("nats://127.0.0.1:{DEFAULT_PORT}"))
+    }
+
     /// A command whose environment leads it to the same namespace.
     pub fn command(&self, argv: &[OsString]) -> Result<Command> {
         let variables = self.variables()?.into_iter();
@@ -104,7 +115,7 @@ impl Connection {
     /// `None` means unset.
     fn variables(&self) -> Result<Vec<(&'static str, Option<OsString>)>> {
         let all = self.resolve()?;
-        let server = all.server.unwrap_or_else(|| format!("nats://127.0.0.1:{DEFAULT_PORT}"));
+        let server = all.server_or_default();
         let texts = [
             ("NATS_URL", Some(server)),
             ("FENCEPOST_NAMESPACE", Some(self.namespace())),

@@ -7,14 +7,18 @@ mod demo;
 mod dev;
 mod guard;
 mod holding;
+mod inbox;
 mod init;
 mod inside;
+mod keeper;
 mod key;
 mod lease;
 mod mcp;
 mod output;
+mod parent;
 mod payloads;
 mod rate;
+mod run;
 mod semaphore;
 mod shared_call;
 mod shared_log;
@@ -61,7 +65,7 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show three failures, on a bare JetStream queue and on Fencepost
+    /// Show five failures, on a bare JetStream queue and on Fencepost
     Demo,
     /// Run a local broker with a namespace and a sidecar; the data outlives it
     Dev(dev::Args),
@@ -83,6 +87,15 @@ enum Command {
     /// Show, await, list, cancel or retry tasks
     #[command(subcommand)]
     Task(task::Command),
+    /// Show a run's tree; inside `work`, spawn, join, sleep, ask, charge or hand off
+    #[command(subcommand)]
+    Run(run::Command),
+    /// List the questions, approvals and escalations that wait for a person, or show one
+    Inbox(inbox::Args),
+    /// Answer a question, an approval or an escalation
+    Answer(inbox::AnswerArgs),
+    /// Enforce deadlines and run sagas, where no sidecar does
+    Keeper,
     /// Run a command under a named lease; show or break leases; use their fenced values
     #[command(subcommand)]
     Lease(lease::Command),
@@ -146,6 +159,10 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Submit(args) => submit::run(args, &global).await,
             Command::Work(args) => work::run(args, &global).await,
             Command::Task(command) => task::run(command, &global).await,
+            Command::Run(command) => run::run(command, &global).await,
+            Command::Inbox(args) => inbox::run(args, &global).await,
+            Command::Answer(args) => inbox::answer(args, &global).await,
+            Command::Keeper => keeper::run(&global).await,
             Command::Lease(command) => lease::run(command, &global).await,
             Command::Semaphore(command) => semaphore::run(command, &global).await,
             Command::Rate(command) => rate::run(command, &global).await,

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, bail};
 use fencepost::input::{Source, read_bytes, read_payload};
-use fencepost_client::Payload;
+use fencepost_client::{IntoPayload, Payload, TaskId};
 
 use super::payloads::hints;
 
@@ -29,6 +29,31 @@ pub async fn read(argument: &str, raw: bool) -> Result<Payload> {
             None => cause.into(),
         }
     })
+}
+
+/// JSON text if it is or looks like that, and otherwise a string.
+pub fn word_or_json(text: &str) -> Result<Payload> {
+    match Payload::from_json(text) {
+        Err(_) if !text.trim_start().starts_with(['{', '[', '"']) => Ok(text.into_payload()?),
+        parsed => Ok(parsed?),
+    }
+}
+
+pub fn amount(text: &str) -> Result<u64, &'static str> {
+    text.parse().map_err(|_| match text.starts_with('-') {
+        true => "it cannot be negative",
+        false => "write a whole number, and count in a small unit, such as cents",
+    })
+}
+
+/// The part of an id after its subject.
+pub fn hash(id: &TaskId) -> &str {
+    &id.as_str()[id.subject().len() + 1..]
+}
+
+/// For a script: a string as it is, and other JSON as text.
+pub fn printed_line(value: &Payload) -> Vec<u8> {
+    (value.decode().unwrap_or_else(|_| show(value)) + "\n").into_bytes()
 }
 
 /// The value on one line, for people.

@@ -2,13 +2,16 @@
 
 mod barrier;
 mod checkpoints;
+mod children;
 mod connection;
 mod demo;
 mod dev;
 mod guard;
+mod inbox;
 mod lease;
 mod limits;
 mod lines;
+mod runs;
 mod shared_log;
 mod steps;
 mod stopping;

@@ -49,6 +49,10 @@ impl Site {
         fs::write(self.path(name), content).unwrap();
     }
 
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
     /// The binary, aimed at this site whatever the tester's own environment says.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(BINARY);
@@ -58,6 +62,7 @@ impl Site {
         }
         command.env_remove("FENCEPOST_NAMESPACE").env_remove("RUST_LOG").env("NATS_URL", &self.url);
         command.env_remove("FENCEPOST_LEASE").env_remove("FENCEPOST_FENCE");
+        command.env_remove("FENCEPOST_TASK_ID");
         for setting in ["CONFIG", "LISTEN", "SOCKET", "TOKEN_FILE", "HTTPS_CERT"] {
             command.env_remove(format!("FENCEPOST_{setting}"));
         }
@@ -106,6 +111,20 @@ impl Site {
         let worker = Running::start(self.command(&args));
         worker.says("ready").await;
         worker
+    }
+
+    /// A ready worker whose script stops at an error, and has the binary as `fp` and `$FP`.
+    pub async fn agent(&self, subject: &str, script: &str) -> Running {
+        let script = format!("FP='{BINARY}'; fp() {{ \"$FP\" \"$@\"; }}; {script}");
+        let worker = Running::start(self.command(&["work", subject, "--", "sh", "-ec", &script]));
+        worker.says("ready").await;
+        worker
+    }
+
+    /// The id of a question in the inbox, once there is one.
+    pub async fn question(&self) -> String {
+        let first = || async { self.run(&["inbox", "--json"]).await.ok().json_lines().pop() };
+        eventually("a question", first).await["id"].as_str().unwrap().to_owned()
     }
 }
 

@@ -3,7 +3,7 @@
 //! Everything is escaped on its way out, so that no user's text can steer a terminal. The one
 //! exception is a command's output that is replayed to a pipe or a file.
 
-mod escape;
+pub mod escape;
 mod log;
 mod progress;
 pub mod table;

@@ -49,6 +49,14 @@ impl Args {
         self.key_field.iter().fold(key, Key::field)
     }
 
+    pub fn has_explicit_key(&self) -> bool {
+        self.key.is_some()
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        self.has_explicit_key() || self.scope.is_some() || !self.key_field.is_empty()
+    }
+
     /// Opens the input, after refusing a subject or key that no payload could make good.
     pub async fn open(&self) -> Result<Source> {
         self.check(self.sample()?)?;

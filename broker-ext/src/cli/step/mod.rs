@@ -60,7 +60,7 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn read_json(flag: &str, argument: &str, client: &Client) -> Result<Payload> {
+pub async fn read_json(flag: &str, argument: &str, client: &Client) -> Result<Payload> {
     let read = async {
         let limit_bytes = client.namespace().max_payload_bytes;
         let text = read_payload(Source::open(argument).await?, limit_bytes).await?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use data_encoding::BASE64;
 use fencepost::process::{Command, Ending, Output, check_program, is_shortage};
+use fencepost_client::run::Child;
 use fencepost_client::step::Step;
 use fencepost_client::{ErrorKind, IntoPayload, Payload};
 use serde_json::json;
@@ -13,6 +14,7 @@ use serde_json::json;
 use crate::cli::inside::patiently;
 use crate::cli::optional::With;
 use crate::cli::signals::Signals;
+use crate::cli::work::line::{self, Saying};
 use crate::cli::{Global, duration, inside, output};
 
 /// Less than `work` allows this process, so that the step's end can still be recorded.
@@ -28,6 +30,12 @@ pub struct Args {
     /// If the command fails or is interrupted, stop the task until the step is settled
     #[arg(long)]
     unsafe_to_repeat: bool,
+    /// If the task fails, is cancelled or expires, undo the effect with a task on this subject
+    #[arg(long, value_name = "SUBJECT")]
+    undo: Option<String>,
+    /// What that task is told, up to 8 KiB [default: the step's input]
+    #[arg(long, value_name = "JSON", requires = "undo", allow_negative_numbers = true)]
+    undo_input: Option<String>,
     /// An exit status which proves that the command did nothing; may be repeated
     #[arg(long, value_name = "STATUS", value_parser = clap::value_parser!(i32).range(1..=255))]
     not_done_status: Vec<i32>,
@@ -45,14 +53,23 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let client = global.connection.connect().await?;
     let mut command = Command::new(&args.command).grace(GRACE);
     let mut step = client.task(id)?.under(fence).step(&args.name).with(args.wait, Step::wait);
+    let mut undo_input = ().into_payload()?;
     if let Some(input) = &args.input {
         let input = super::read_json("--input", input, &client).await?;
-        (command, step) = (command.stdin(input.as_bytes()), step.input(input));
+        (command, step) = (command.stdin(input.as_bytes()), step.input(input.clone()));
+        undo_input = input;
+    }
+    if let Some(input) = &args.undo_input {
+        undo_input = super::read_json("--undo-input", input, &client).await?;
+    }
+    if let Some(subject) = &args.undo {
+        step = step.undo(Child::new(subject, undo_input));
     }
     if args.unsafe_to_repeat {
         step = step.unsafe_to_repeat();
     }
 
+    let _under_way = line::say(Saying::InStep).await;
     let mut signals = Signals::stop()?;
     let Some(begun) = signals.interrupt(patiently(|| step.begin())).await.transpose()? else {
         bail!("stopped before the step {:?} ran", args.name);
@@ -61,7 +78,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
     let result = match begun.recorded {
         Some(result) => result,
         None => {
-            let command = command.env("FENCEPOST_IDEMPOTENCY_KEY", &key);
+            let command = command.env(inside::IDEMPOTENCY_KEY, &key);
             let limit_bytes = client.namespace().max_payload_bytes;
             record(&args, &step, command.capture(limit_bytes, signals.next()).await).await?
         }

@@ -7,15 +7,13 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 
 use anyhow::{Context, Result};
-use fencepost_client::TaskId;
 use futures::Stream;
 use tempfile::NamedTempFile;
 use tokio::sync::watch;
 
-const TROUBLE: &str = "cannot keep the list of tasks to wait for in a temporary file; check TMPDIR";
+use super::target::Placed;
 
-/// A task's id, and whether its submission was a duplicate.
-pub type Entry = (TaskId, bool);
+const TROUBLE: &str = "cannot keep the list of tasks to wait for in a temporary file; check TMPDIR";
 
 /// The writing end. Dropping it ends the stream, after the last entry.
 pub struct Backlog {
@@ -24,7 +22,7 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn new() -> Result<(Self, impl Stream<Item = Result<Entry>>)> {
+    pub fn new() -> Result<(Self, impl Stream<Item = Result<Placed>>)> {
         let file = NamedTempFile::new().context(TROUBLE)?;
         let reader = BufReader::new(file.reopen().context(TROUBLE)?);
         let (written, count) = watch::channel(0);
@@ -42,7 +40,7 @@ impl Backlog {
         Ok((Self { file: file.into_file(), written }, entries))
     }
 
-    pub fn push(&mut self, entry: &Entry) -> Result<()> {
+    pub fn push(&mut self, entry: &Placed) -> Result<()> {
         let line = serde_json::to_string(entry)? + "\n";
         self.file.write_all(line.as_bytes()).context(TROUBLE)?;
         self.written.send_modify(|written| *written += 1);

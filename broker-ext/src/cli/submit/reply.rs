@@ -1,9 +1,10 @@
 //! One line on stdout for each task.
 
 use anyhow::Result;
-use fencepost_client::{State, Submitted, Task, TaskId};
+use fencepost_client::{State, Task, TaskId};
 use serde::Serialize;
 
+use super::target::Placed;
 use crate::cli::{output, task};
 
 #[derive(Serialize)]
@@ -20,12 +21,11 @@ struct Finished<'a> {
     duplicate: bool,
 }
 
-pub fn print_submitted(submitted: &Submitted, json: bool) -> Result<()> {
+pub fn print_submitted(placed: &Placed, json: bool) -> Result<()> {
     if !json {
-        return output::print(describe(submitted));
+        return output::print(describe(placed));
     }
-    let (duplicate, state) = (submitted.is_duplicate(), submitted.state());
-    output::print_json(&Reply { id: submitted.id(), duplicate, state })
+    output::print_json(&Reply { id: &placed.id, duplicate: placed.duplicate, state: placed.state })
 }
 
 pub fn print_finished(task: &Task, duplicate: bool, json: bool) -> Result<()> {
@@ -35,8 +35,8 @@ pub fn print_finished(task: &Task, duplicate: bool, json: bool) -> Result<()> {
     output::print(format!("{}  {}", columns(&task.id, duplicate, task.state), task::gist(task)))
 }
 
-pub fn describe(submitted: &Submitted) -> String {
-    columns(submitted.id(), submitted.is_duplicate(), submitted.state()).trim_end().to_owned()
+pub fn describe(placed: &Placed) -> String {
+    columns(&placed.id, placed.duplicate, placed.state).trim_end().to_owned()
 }
 
 fn columns(id: &TaskId, duplicate: bool, state: State) -> String {

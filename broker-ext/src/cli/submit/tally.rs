@@ -31,9 +31,12 @@ impl Tally {
         self.progress.set_message(self);
     }
 
+    pub fn has(&self, count: Count) -> bool {
+        self.counts[count as usize].get() > 0
+    }
+
     pub fn all_went_well(&self) -> bool {
-        [Count::Refused, Count::Unsuccessful].map(|count| self.counts[count as usize].get())
-            == [0; 2]
+        !self.has(Count::Refused) && !self.has(Count::Unsuccessful)
     }
 }
 

@@ -13,6 +13,7 @@ use fencepost_client::{TaskHandle, TaskId};
 pub use self::list::print_list;
 pub use self::view::{brief, gist, print};
 pub use self::wait::{follow, verdict};
+use super::work::line::{self, Saying};
 use super::{Global, duration};
 
 #[derive(clap::Subcommand)]
@@ -42,7 +43,7 @@ pub struct Target {
 }
 
 impl Target {
-    async fn open(&self, global: &Global) -> Result<TaskHandle> {
+    pub async fn open(&self, global: &Global) -> Result<TaskHandle> {
         let id: TaskId = self.id.trim().parse()?;
         Ok(global.connection.connect().await?.task(id)?)
     }
@@ -55,7 +56,10 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Retry(target) => target.open(global).await?.retry().await?,
         Command::List(args) => return list::run(args, global).await,
         Command::Wait { target, timeout } => {
-            let task = follow(&target.open(global).await?, timeout, global.json).await?;
+            let handle = target.open(global).await?;
+            // Inside `work`, the task may need this command's slot.
+            let _loan = line::say(Saying::Blocked).await;
+            let task = follow(&handle, timeout, global.json).await?;
             print(&task, global.json)?;
             return verdict(&task);
         }

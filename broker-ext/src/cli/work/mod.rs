@@ -1,7 +1,9 @@
 //! `fencepost work`
 
 mod limits;
+pub mod line;
 mod runner;
+mod slots;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -16,14 +18,15 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use self::runner::{Runner, STOP_GRACE};
+use self::slots::Blocked;
 use super::optional::With;
 use super::signals::Signals;
-use super::{Global, duration, output};
+use super::{Global, duration, inside, output};
 
 /// How long the broker gets to take back the tasks of stopped commands.
 const HAND_BACK_WAIT: Duration = Duration::from_secs(5);
-/// Three pipes and a handle on the process.
-const FILES_PER_COMMAND: u64 = 4;
+/// Three pipes, a handle on the process, and its line to the worker.
+const FILES_PER_COMMAND: u64 = 5;
 const FILES_BESIDES: u64 = 64;
 
 #[derive(clap::Args)]
@@ -61,12 +64,19 @@ pub async fn serve(args: Args, global: &Global, prepare: Prepare<'_>) -> Result<
     allow_files_for(args.concurrency)?;
     let mut signals = Signals::stop()?;
     let hurry = CancellationToken::new();
-    let Some(started) = signals.interrupt(start(&args, global, prepare, hurry.clone())).await
-    else {
+    let blocked = Blocked::default();
+    let starting = start(&args, global, prepare, hurry.clone(), blocked.clone());
+    let Some(started) = signals.interrupt(starting).await else {
         return Ok(ExitCode::SUCCESS);
     };
     let worker = started?;
-    if signals.interrupt(worker.ended()).await.is_some() {
+    let serving = async {
+        tokio::select! {
+            () = worker.ended() => {}
+            () = blocked.make_room(&worker, args.concurrency) => {}
+        }
+    };
+    if signals.interrupt(serving).await.is_some() {
         bail!("stopped: there is nothing left to serve");
     }
 
@@ -113,10 +123,12 @@ async fn start(
     global: &Global,
     prepare: Prepare<'_>,
     hurry: CancellationToken,
+    blocked: Blocked,
 ) -> Result<Worker> {
     let command = global.connection.command(&args.command)?;
+    let command = command.env(inside::TASK_HOME, global.connection.home()?);
     let client = global.connection.connect().await?;
-    let runner = Arc::new(Runner::new(client.clone(), command, hurry));
+    let runner = Arc::new(Runner::new(client.clone(), command, hurry, blocked)?);
     let worker = prepare(&client, &args.subject)
         .concurrency(args.concurrency)
         .with(args.lease, WorkerBuilder::lease)

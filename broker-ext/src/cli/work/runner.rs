@@ -7,15 +7,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fencepost::process::{Command, Ending, Output, is_shortage};
+use fencepost_client::run::Wait;
 use fencepost_client::{Attempt, Client, Failure, IntoPayload, Payload, StopReason};
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::{duration, output};
+use super::line::{self, Listener};
+use super::slots::Blocked;
+use crate::cli::{duration, inside, output, task};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
 const HURRIED_GRACE: Duration = Duration::from_millis(500);
+const HOP_VARIABLES: [&str; 3] = ["FENCEPOST_HOP", "FENCEPOST_HOP_FROM", "FENCEPOST_HOP_REASON"];
 const SHORTAGE_PAUSE: Duration = Duration::from_secs(1);
 /// Leaves time to see the tree die of SIGKILL.
 pub const STOP_GRACE: Duration = GRACE.saturating_add(Duration::from_secs(3));
@@ -25,11 +29,20 @@ pub struct Runner {
     command: Command,
     /// Cuts the grace short.
     hurry: CancellationToken,
+    listener: Listener,
+    blocked: Blocked,
 }
 
 impl Runner {
-    pub fn new(client: Client, command: Command, hurry: CancellationToken) -> Self {
-        Self { client, command: command.grace(GRACE), hurry }
+    pub fn new(
+        client: Client,
+        command: Command,
+        hurry: CancellationToken,
+        blocked: Blocked,
+    ) -> Result<Self> {
+        let listener = Listener::open()?;
+        let command = command.grace(GRACE).env(line::SOCKET, &listener.path);
+        Ok(Self { client, command, hurry, listener, blocked })
     }
 
     pub async fn run(
@@ -39,12 +52,28 @@ impl Runner {
     ) -> Result<Payload, Failure> {
         let start = Instant::now();
         let limit_bytes = self.client.namespace().max_payload_bytes;
-        let captured = self.capture(&payload, &attempt, limit_bytes).await;
         let log = |what: &str| {
             let (id, number) = (attempt.id(), attempt.number());
             let took = duration::rough(start.elapsed());
-            output::note(format!("{id} attempt {number} ({took}): {what}"));
+            let hop = attempt.hop().map(|hop| {
+                let how = if hop.rejected { "redoing" } else { "handed off by" };
+                format!(" [{how} {}: {}]", hop.from, task::brief(&hop.reason))
+            });
+            output::note(format!(
+                "{id} attempt {number} ({took}): {what}{}",
+                hop.unwrap_or_default()
+            ));
         };
+        let captured = tokio::select! {
+            biased;
+            // The tree is killed with no grace: a command that trapped SIGTERM would run on.
+            wait = self.parked(&attempt) => Err(wait),
+            captured = self.capture(&payload, &attempt, limit_bytes) => Ok(captured),
+        };
+        let captured = captured.map_err(|wait| {
+            log(if wait.is_some() { "parked" } else { "ended: the task waits" });
+            wait.map_or(Failure::postpone(Duration::ZERO), Failure::park)
+        })?;
         if let Some(reason) = attempt.cancelled().now_or_never() {
             log(&format!("stopped: {}", explain(reason)));
             let stderr = captured.map(|output| output.stderr_tail).unwrap_or_default();
@@ -81,12 +110,23 @@ impl Runner {
         Err(failure(&why, &stderr))
     }
 
+    /// Resolves once the task is to be parked on a wait, or has already parked or handed off.
+    async fn parked(&self, attempt: &Attempt) -> Option<Wait> {
+        let line = self.listener.line(attempt.id(), attempt.fence());
+        tokio::select! {
+            wait = self.blocked.follow(line) => wait,
+            StopReason::Parked = attempt.cancelled() => None,
+        }
+    }
+
     async fn capture(&self, payload: &Payload, attempt: &Attempt, limit: usize) -> Result<Output> {
         let command = (self.command.clone())
             .env("FENCEPOST_TASK_ID", attempt.id().as_str())
             .env("FENCEPOST_SUBJECT", attempt.subject())
             .env("FENCEPOST_FENCE", attempt.fence().to_string())
+            .env(inside::TASK_FENCE, attempt.fence().to_string())
             .env_remove("FENCEPOST_LEASE")
+            .env_remove(inside::IDEMPOTENCY_KEY)
             .env("FENCEPOST_ATTEMPT", attempt.number().to_string())
             .stdin(payload.as_bytes());
         let command = match attempt.event() {
@@ -94,6 +134,14 @@ impl Runner {
                 .env("FENCEPOST_EVENT_ID", event.id.as_str())
                 .env("FENCEPOST_TOPIC", event.id.topic()),
             None => command.env_remove("FENCEPOST_EVENT_ID").env_remove("FENCEPOST_TOPIC"),
+        };
+        let command = match attempt.hop() {
+            Some(hop) => command
+                .env("FENCEPOST_HOP", if hop.rejected { "rejection" } else { "handoff" })
+                .env("FENCEPOST_HOP_FROM", hop.from.as_str())
+                // No variable can hold a NUL.
+                .env("FENCEPOST_HOP_REASON", hop.reason.replace('\0', "\\u0000")),
+            None => HOP_VARIABLES.into_iter().fold(command, Command::env_remove),
         };
         let out_of_patience = async {
             tokio::join!(attempt.cancelled(), self.hurry.cancelled());
@@ -108,10 +156,11 @@ impl Runner {
 }
 
 fn failure(why: &str, stderr: &str) -> Failure {
-    Failure::retry(match stderr.trim() {
-        "" => why.to_owned(),
-        stderr => format!("{why}: {stderr}"),
-    })
+    match stderr.trim() {
+        "" => Failure::retry(why),
+        stderr if inside::ends_for_good(stderr) => Failure::give_up(format!("{why}: {stderr}")),
+        stderr => Failure::retry(format!("{why}: {stderr}")),
+    }
 }
 
 /// JSON if it parses, else the text as printed, else the bytes.
@@ -137,7 +186,7 @@ fn explain(reason: StopReason) -> &'static str {
         StopReason::Expired => "the task's deadline passed",
         StopReason::TimedOut => "the attempt timed out",
         StopReason::LeaseLost => "the lease was lost",
-        StopReason::Halted => "a step failed the task; `fencepost task show` says why",
+        StopReason::Halted => "a step or a child failed the task; `fencepost task show` says why",
         StopReason::Shutdown => "the worker is shutting down, so the task is queued again",
         _ => "the attempt no longer counts",
     }

@@ -1,0 +1,18 @@
+//! `fencepost keeper`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::signals::Signals;
+use super::{Global, output};
+
+pub async fn run(global: &Global) -> Result<ExitCode> {
+    let mut signals = Signals::stop()?;
+    if let Some(client) = signals.interrupt(global.connection.connect()).await.transpose()? {
+        let _keeper = client.keeper();
+        output::note(format!("ready: keeping the namespace {}", client.namespace().name));
+        signals.next().await;
+    }
+    Ok(ExitCode::SUCCESS)
+}

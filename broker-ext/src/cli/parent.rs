@@ -1,0 +1,79 @@
+//! What a command inside `work` does when its task must wait.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use fencepost_client::run::{Children, Joined, Need};
+use fencepost_client::step::Owner;
+use fencepost_client::{Client, ErrorKind, Failure};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::inside::{self, patiently};
+use super::signals::Signals;
+use super::work::line::{self, Saying};
+
+/// How soon a question from below is passed up.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// From a child's end until its parent has been told.
+const TELLING: Duration = Duration::from_millis(20);
+/// How long a worker that can't be reached gets to notice that the attempt is over.
+const STOP_WAIT: Duration = Duration::from_secs(60);
+
+/// Makes a call under the fence. If it must wait, the task is parked, and `work` ends this process.
+pub async fn parking<T, F>(owner: &Owner, call: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = fencepost_client::Result<T>>,
+{
+    let cause = match patiently(call).await {
+        Ok(done) => return Ok(done),
+        Err(cause) => cause,
+    };
+    let Some(wait) = cause.wait() else { return Err(inside::refusal(cause)) };
+    if inside::variable(inside::IDEMPOTENCY_KEY).is_ok() {
+        bail!("a task cannot wait inside a step's effect; wait before or after the step");
+    }
+    // The worker parks it once the command has stopped, so that the next attempt can't overlap it.
+    if line::say(Saying::Park(wait.clone())).await.is_some() {
+        return std::future::pending().await;
+    }
+    end_attempt(owner, Failure::park(wait.clone())).await
+}
+
+/// Ends the attempt, and keeps the command from going on until `work` has stopped it.
+pub async fn end_attempt<T>(owner: &Owner, how: Failure) -> Result<T> {
+    // A script that traps a signal would run on if this process died of it.
+    let _signals = Signals::stop()?;
+    patiently(|| owner.fail(how.clone())).await?;
+    line::say(Saying::Over).await;
+    if inside::variable(line::SOCKET).is_ok() {
+        sleep(STOP_WAIT).await;
+    }
+    bail!("the task now waits, and this attempt is over")
+}
+
+/// Waits, without parking, until these children have ended for good. Questions are passed up.
+pub async fn block_on(client: &Client, owner: &Owner, children: &Children) -> Result<()> {
+    let (mut ids, mut pause) = (children.ids(), TELLING);
+    loop {
+        match patiently(|| children.next(Need::Ended)).await {
+            Ok(Joined::Asked(question)) => match patiently(|| owner.pass_up(&question.id)).await {
+                Err(cause) if cause.kind() != ErrorKind::WrongState => return Err(cause.into()),
+                _ => continue,
+            },
+            Err(cause) if cause.kind() == ErrorKind::MustWait => {}
+            ended => return ended.map(drop).map_err(inside::refusal),
+        }
+        // A child that has ended may still run again, so only the join says when it is over.
+        let next_look = Instant::now() + LOOK_EVERY;
+        match ids.last() {
+            Some(id) => match client.task(id)?.wait_timeout(LOOK_EVERY).await {
+                Ok(_) => drop(ids.pop()),
+                Err(_) => sleep_until(next_look).await,
+            },
+            None => {
+                sleep(pause).await;
+                pause = LOOK_EVERY.min(pause * 2);
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! `fencepost run spawn`, `join` and `reject`
+
+use anyhow::{Context, Result, bail};
+use fencepost_client::run::{Child, ChildEnd, Children, Joined, Need, Question};
+use fencepost_client::step::Owner;
+use fencepost_client::{Client, Payload};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cli::parent::parking;
+use crate::cli::{Global, output, payloads, submit};
+
+/// A spawn is made whole, so all of it is in memory.
+const SPAWN_BYTES_MAX: usize = 1 << 30;
+/// More than a spawn may have. The client applies the exact limit.
+const LINES_MAX: usize = 100_000;
+
+#[derive(clap::Args)]
+pub struct Spawn {
+    /// Any name that no other spawn or sleep of this task has
+    name: String,
+    #[command(flatten)]
+    payloads: payloads::Args,
+    #[command(flatten)]
+    options: submit::Options,
+}
+
+#[derive(clap::Args)]
+pub struct Join {
+    /// The name that they were spawned under
+    name: String,
+    /// How many must succeed: all, any or a number; or ended, to wait for all however they end
+    #[arg(long, value_parser = parse_need, default_value = "all")]
+    need: Need,
+    /// Take a question from below as a result too, instead of passing it up; implies --json
+    #[arg(long)]
+    questions: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Reply {
+    Children(Vec<ChildEnd>),
+    Question(Box<Question>),
+}
+
+pub async fn spawn(args: &Spawn, client: &Client, me: &Owner, global: &Global) -> Result<()> {
+    let payloads = read(&args.payloads, client.namespace().max_payload_bytes).await?;
+    let child = |payload| args.options.child(&args.payloads, payload);
+    let wanted: Vec<Child> = payloads.into_iter().map(child).collect();
+    let children = parking(me, || me.spawn(&args.name, wanted.iter().cloned())).await?;
+    if global.json { print_ids(&children) } else { Ok(()) }
+}
+
+async fn read(args: &payloads::Args, limit_bytes: usize) -> Result<Vec<Payload>> {
+    let source = args.open().await?;
+    if !args.lines {
+        return Ok(vec![args.read_one(source, limit_bytes).await?.payload]);
+    }
+    let (mut lines, mut payloads, mut bytes) = (args.read_lines(source, limit_bytes), vec![], 0);
+    while payloads.len() < LINES_MAX
+        && let Some((number, checked)) = lines.next().await?
+    {
+        let payload = checked.with_context(|| format!("spawned nothing: line {number}"))?.payload;
+        bytes += payload.as_bytes().len();
+        if bytes > SPAWN_BYTES_MAX {
+            bail!("spawned nothing: the payloads are over 1 GiB together; split them");
+        }
+        payloads.push(payload);
+    }
+    Ok(payloads)
+}
+
+pub async fn join(args: &Join, me: &Owner, global: &Global) -> Result<()> {
+    let joined = parking(me, async || {
+        let children = me.children(&args.name).await?;
+        match args.questions {
+            true => children.next(args.need).await,
+            false => children.join(args.need).await.map(Joined::Done),
+        }
+    });
+    match joined.await? {
+        Joined::Asked(question) => output::print_json(&Reply::Question(question)),
+        Joined::Done(ends) if global.json || args.questions => {
+            output::print_json(&Reply::Children(ends))
+        }
+        Joined::Done(ends) => ends.iter().try_for_each(|end| match &end.result {
+            None => output::print("null"),
+            Some(result) => output::print(result.as_json().with_context(|| {
+                format!("the result of {} is raw bytes; --json prints them in base64", end.id)
+            })?),
+        }),
+        _ => bail!("the join brought something that this command cannot print"),
+    }
+}
+
+pub async fn reject(child: &str, reason: &str, me: &Owner, global: &Global) -> Result<()> {
+    let children = parking(me, || me.reject(child.trim(), reason)).await?;
+    if global.json { print_ids(&children) } else { output::print(children.name()) }
+}
+
+fn print_ids(children: &Children) -> Result<()> {
+    output::print_json(&json!({"name": children.name(), "ids": children.ids()}))
+}
+
+fn parse_need(text: &str) -> Result<Need, &'static str> {
+    match text {
+        "all" => Ok(Need::All),
+        "any" => Ok(Need::Some(1)),
+        "ended" => Ok(Need::Ended),
+        count => count.parse().map(Need::Some).map_err(|_| "write all, any, ended or a number"),
+    }
+}
