@@ -16,6 +16,7 @@ use crate::protocol::payload::FromPayload;
 use crate::protocol::run::after;
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::State;
 use crate::protocol::time::spell;
 use crate::run::tend::{By, tend};
 use crate::run::{again, handoff};
@@ -101,6 +102,9 @@ impl TaskHandle {
                     (watch, task.payload)
                 }
             };
+            if watch.has_ended() {
+                handle.fetched(watch.seen.clone()).await;
+            }
             let task = Task::load(&handle.client.store, &watch.seen, payload).await?;
             Ok(Some((task.clone(), (handle, Some((watch, task))))))
         };
@@ -148,7 +152,12 @@ impl TaskHandle {
     }
 
     async fn fetched(&self, ended: Seen) -> Seen {
-        handoff::note_fetched(&self.client.store, &ended).await;
+        let (store, state) = (&self.client.store, &ended.current.record);
+        handoff::note_fetched(store, &ended).await;
+        // A waiter may be the only one to see an expiry, and so to act on it.
+        if state.state == State::Expired && state.needs_tending() {
+            _ = tend(store, ended.clone(), By::Other).await;
+        }
         ended
     }
 
