@@ -10,9 +10,11 @@ use super::{Global, output};
 pub async fn run(global: &Global) -> Result<ExitCode> {
     let mut signals = Signals::stop()?;
     if let Some(client) = signals.interrupt(global.connection.connect()).await.transpose()? {
-        let _keeper = client.keeper();
+        let keeper = client.keeper();
         output::note(format!("ready: keeping the namespace {}", client.namespace().name));
         signals.next().await;
+        keeper.stop().await;
+        client.flush().await;
     }
     Ok(ExitCode::SUCCESS)
 }

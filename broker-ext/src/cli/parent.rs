@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use fencepost_client::run::{Children, Joined, Need};
 use fencepost_client::step::Owner;
 use fencepost_client::{Client, ErrorKind, Failure};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep;
 
 use super::inside::{self, patiently};
 use super::signals::Signals;
@@ -51,9 +51,10 @@ pub async fn end_attempt<T>(owner: &Owner, how: Failure) -> Result<T> {
     bail!("the task now waits, and this attempt is over")
 }
 
-/// Waits, without parking, until these children have ended for good. Questions are passed up.
+/// Waits, without parking, until a spawn's one child has ended for good. Questions are passed up.
 pub async fn block_on(client: &Client, owner: &Owner, children: &Children) -> Result<()> {
-    let (mut ids, mut pause) = (children.ids(), TELLING);
+    let Some(id) = children.ids().pop() else { return Ok(()) };
+    let (child, mut pause) = (client.task(id)?, TELLING);
     loop {
         match patiently(|| children.next(Need::Ended)).await {
             Ok(Joined::Asked(question)) => match patiently(|| owner.pass_up(&question.id)).await {
@@ -64,13 +65,9 @@ pub async fn block_on(client: &Client, owner: &Owner, children: &Children) -> Re
             ended => return ended.map(drop).map_err(inside::refusal),
         }
         // A child that has ended may still run again, so only the join says when it is over.
-        let next_look = Instant::now() + LOOK_EVERY;
-        match ids.last() {
-            Some(id) => match client.task(id)?.wait_timeout(LOOK_EVERY).await {
-                Ok(_) => drop(ids.pop()),
-                Err(_) => sleep_until(next_look).await,
-            },
-            None => {
+        match child.wait_timeout(LOOK_EVERY).await {
+            Err(cause) if cause.kind() == ErrorKind::Timeout => pause = TELLING,
+            _ => {
                 sleep(pause).await;
                 pause = LOOK_EVERY.min(pause * 2);
             }

@@ -96,7 +96,10 @@ impl Delegation {
             (Some(subject), None) => Child::new(subject, payload()?),
             (None, Some(id)) if !is_keyed && !has_payload => Child::join(id),
             _ => {
-                return Err(Problem::invalid("subject", "give either subject and payload, or join"));
+                return Err(Problem::invalid(
+                    "subject",
+                    "give either subject and payload, or join",
+                ));
             }
         };
         let concurrency = wire::concurrency(self.concurrency_key, self.concurrency_limit)?;
