@@ -69,6 +69,9 @@ async fn work(store: Arc<Store>, mut seen: Seen, by: By) -> Result<Option<Time>>
             Some(ended) => ended,
             None => match step(&store, &seen, by).await? {
                 Next::Write(next) => *next,
+                Next::Until(time) if by != By::Other && seen.current.record.state.is_final() => {
+                    return Ok(Some(time.min(after::recheck(&seen.current.record, store.now()))));
+                }
                 Next::Until(time) => return Ok(Some(time)),
                 Next::Done => return Ok(None),
             },

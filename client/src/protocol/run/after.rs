@@ -138,6 +138,12 @@ pub fn backstop(state: &StateRecord, now: Time) -> Time {
     now + now.since(state.ties().times.parked_at.unwrap_or(now)).clamp(BACKSTOP.0, BACKSTOP.1)
 }
 
+/// When the delivery of a task that has ended comes back, while a person or a compensation holds
+/// up its follow-ups. Whoever finishes those has no delivery to ack, and may die halfway.
+pub fn recheck(state: &StateRecord, now: Time) -> Time {
+    now + now.since(state.at).clamp(Duration::from_secs(1), BACKSTOP.1)
+}
+
 /// The state once the holder of `fence` is known to have stopped, if that is news.
 pub fn stopped(state: &StateRecord, fence: u64) -> Option<StateRecord> {
     state.ties().unstopped.filter(|(holder, _)| *holder == fence)?;
