@@ -4,6 +4,7 @@
 //! what it started when it is dropped.
 
 mod cluster;
+mod fuse;
 pub mod load;
 mod ports;
 mod postgres;
@@ -13,6 +14,7 @@ mod signals;
 mod wait;
 
 pub use cluster::Cluster;
+pub use fuse::Fuse;
 pub use ports::Port;
 pub use postgres::Postgres;
 pub use process::Process;

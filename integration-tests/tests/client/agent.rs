@@ -19,6 +19,8 @@ pub enum Role {
     Submitter(u32),
     /// Holds the lease `role` with this ttl.
     Holder(Duration),
+    /// Serves the subjects of the [crew](crate::runs::crew) with this number.
+    Crew(usize),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -32,9 +34,13 @@ pub enum Habit {
 }
 
 pub async fn spawn(site: &Site, role: Role) -> Process {
+    spawn_at(&site.urls(), role).await
+}
+
+pub async fn spawn_at(urls: &str, role: Role) -> Process {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", "agent::an_agent_serves_from_another_process", "--nocapture"]);
-    command.env(ROLE, serde_json::to_string(&(site.urls(), role)).unwrap()).stdin(Stdio::null());
+    command.env(ROLE, serde_json::to_string(&(urls, role)).unwrap()).stdin(Stdio::null());
     let mut process = Process::spawn(&mut command);
     process.line_containing("ready").await;
     process
@@ -83,6 +89,11 @@ async fn play(urls: String, role: Role) {
         }
         Role::Holder(ttl) => {
             let _lease = client.lease("role").ttl(ttl).try_acquire().await.unwrap();
+            println!("ready");
+            std::future::pending().await
+        }
+        Role::Crew(number) => {
+            let _worker = crate::runs::crew::serve(&client, number, true).await;
             println!("ready");
             std::future::pending().await
         }
