@@ -14,6 +14,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("limits", "10 tasks, 1 call, at most 2 at once"),
     ("postgres_counter", "lost updates: 6 without the guard, 0 with it"),
     ("progress", "5 words"),
+    ("research_team", "1 report published, 1 slot released"),
     ("shared_notes", "complete with 3 arrivals"),
     ("topics", "acknowledged by all 2: true"),
     ("steps", "1 charge, 1 email"),
