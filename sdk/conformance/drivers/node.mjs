@@ -52,6 +52,7 @@ async function perform(ops, { call, op, args }, given) {
     say({ call, value: await ops[op](camel(args), call, given) });
   } catch (error) {
     say({ call, error: describe(error) });
+    return error;
   }
 }
 
@@ -59,7 +60,7 @@ async function perform(ops, { call, op, args }, given) {
 async function block(call, item, given) {
   const mailbox = { commands: [], wake() {} };
   say({ call, item, block: mailboxes.push(mailbox) - 1 });
-  for (;;) {
+  for (let failure; ; ) {
     if (mailbox.commands.length === 0)
       await new Promise((wake) => Object.assign(mailbox, { wake }));
     const command = mailbox.commands.shift();
@@ -68,14 +69,16 @@ async function block(call, item, given) {
     if (op === "raise") throw new Error(args.message);
     if (op === "give_up") throw new GiveUp(args.message);
     if (op === "postpone") throw new Postpone(args.delay);
-    await perform({ ...clientOps, ...blockOps }, command, given);
+    if (op === "reraise") throw failure;
+    failure = (await perform({ ...clientOps, ...blockOps }, command, given)) ?? failure;
   }
 }
 
 async function work(call, { echo, ...options }, start) {
   const handler = (payload, attempt) => {
-    const { id, subject, number, fence, event } = attempt;
-    return echo ? payload : block(call, { id, subject, number, fence, event, payload }, attempt);
+    const { id, subject, number, fence, event, hop } = attempt;
+    const facts = { id, subject, number, fence, event, hop, payload };
+    return echo ? payload : block(call, facts, attempt);
   };
   const worker = await start(handler, options);
   workers.push(worker);
@@ -85,6 +88,9 @@ async function work(call, { echo, ...options }, start) {
 
 const hold = (call, lock, wait) =>
   lock.hold((held) => block(call, { fence: held.fence }, held), { wait });
+
+const join = (children, then, need) => (then ? children[then](need) : children.ids);
+const checkpoint = (phase, pages) => phase && { phase, outputs: { pages: { value: pages } } };
 
 const clientOps = {
   ping() {},
@@ -102,6 +108,14 @@ const clientOps = {
   retry: async ({ id }) => snake(await client.task(id).retry()),
   steps: ({ id }) => collect(client.task(id).steps()),
   settle: async ({ id, name, ...how }) => snake(await client.task(id).settleStep(name, how)),
+  run: ({ id }) => client.task(id).run(),
+  handoffs: async ({ id }) => (await client.task(id).handoffs()).map(snake),
+
+  inbox: () => collect(client.inbox()),
+  questions: () => collect(client.questions()),
+  question: async ({ id }) => snake(await client.question(id).status()),
+  answer_question: async ({ id, answer, by }) =>
+    snake(await client.question(id).answer(answer, by)),
 
   serve: ({ subject, group, ...options }, call) =>
     work(call, options, (...rest) =>
@@ -155,7 +169,25 @@ const blockOps = {
     return saved && { phase: saved.phase, pages: saved.outputs.pages.value };
   },
   save_checkpoint: ({ phase, pages }, _, attempt) =>
-    attempt.saveCheckpoint({ phase, outputs: { pages: { value: pages } } }),
+    attempt.saveCheckpoint(checkpoint(phase, pages)),
+  spawn: async ({ name, children, then, need }, _, attempt) =>
+    join(await attempt.spawn(name, children.map(camel)), then, need),
+  reject: async ({ child, reason, then, need }, _, attempt) =>
+    join(await attempt.reject(child, reason), then, need),
+  call: ({ name, child }, _, attempt) => attempt.call(name, camel(child)),
+  sleep: ({ name, duration }, _, attempt) => attempt.sleep(name, duration),
+  async ask({ name, prompt, then, ...options }, _, attempt) {
+    const pending = await attempt.ask(name, prompt, options);
+    return then ? pending.answer() : pending.id;
+  },
+  approve: ({ name, prompt, action }, _, attempt) => attempt.approve(name, prompt, action),
+  answer: ({ question, answer }, _, attempt) => attempt.answer(question, answer),
+  pass_up: ({ question }, _, attempt) => attempt.passUp(question),
+  charge: ({ name, unit, amount }, _, attempt) => attempt.charge(name, unit, amount),
+  refund: ({ name, amount }, _, attempt) => attempt.refund(name, amount),
+  advance: ({ progress }, _, attempt) => attempt.advance(progress),
+  hand_off: ({ to, reason, phase, pages }, _, attempt) =>
+    attempt.handOff(camel(to), reason, checkpoint(phase, pages)),
   get: ({ key }, _, lease) => lease.get(key),
   put: ({ key, value }, _, lease) => lease.put(key, value),
 };

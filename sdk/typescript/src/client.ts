@@ -10,6 +10,8 @@ import { Lease, type LeaseOptions, Semaphore, type SemaphoreOptions } from "./le
 import { type Rate, RateLimit } from "./lease/rate-limit.js";
 import { SharedCall, type SharedCallOptions } from "./lease/shared-call.js";
 import type { Abortable, KeyOptions, TimeoutOptions } from "./options.js";
+import { QuestionHandle } from "./run/inbox.js";
+import type { Question } from "./run/types.js";
 import { SharedLog, type SharedLogOptions } from "./shared-log.js";
 import { TaskHandle } from "./task/handle.js";
 import { type SubmitOptions, type Submitted, submit, submitAndWait } from "./task/submit.js";
@@ -113,6 +115,20 @@ export class Client {
   /** Claims one task, if any comes within the wait. Unlike `serve`, it leaves renewal to you. */
   claim<P = unknown>(subject: string, options: ClaimOptions = {}): Promise<Claim<P> | undefined> {
     return claim(this.#transport, subject, options);
+  }
+
+  /** The open questions, approvals and escalations that wait for a person. */
+  inbox({ signal }: Abortable = {}): AsyncGenerator<Question, void> {
+    return list(this.#transport, "/v1/questions", signal);
+  }
+
+  /** Every retained question, whoever has it, and closed ones too. */
+  questions({ signal }: Abortable = {}): AsyncGenerator<Question, void> {
+    return list(this.#transport, "/v1/questions?all=true", signal);
+  }
+
+  question(id: string): QuestionHandle {
+    return new QuestionHandle(this.#transport, id);
   }
 
   lease(name: string, options: LeaseOptions = {}): Lease {

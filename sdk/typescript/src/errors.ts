@@ -75,6 +75,7 @@ export type StopReason =
   | "timed_out"
   | "lease_lost"
   | "halted"
+  | "parked"
   | "shutdown"
   | "longest_hold"
   | "broken"
@@ -95,6 +96,33 @@ export class WrongVersion extends FencepostError {
     super(message, details);
     this.current = details.current ?? 0;
   }
+}
+
+/** A call by fence cannot end yet. Pass `wait` to `park`. A handler never sees this. */
+export class MustWait extends FencepostError {
+  static override readonly code = "must_wait";
+  /** An opaque token. */
+  readonly wait: string;
+
+  constructor(message: string, details: ErrorDetails & { wait?: string } = {}) {
+    super(message, details);
+    this.wait = details.wait ?? "";
+  }
+}
+
+/** A child did not succeed, or a question got no answer. Thrown by a handler, it gives up. */
+export class ChildFailed extends FencepostError {
+  static override readonly code = "child_failed";
+}
+
+/** A delegation, wait or hop would go in a circle. Thrown by a handler, it gives up. */
+export class Loop extends FencepostError {
+  static override readonly code = "loop";
+}
+
+/** The run's budget has no room, and the run is stopped. */
+export class BudgetSpent extends FencepostError {
+  static override readonly code = "budget_spent";
 }
 
 export class TooLarge extends FencepostError {

@@ -11,6 +11,11 @@ export type { Lease, LeaseOptions, Scoped, Semaphore, SemaphoreOptions } from ".
 export type { Rate, RateLimit } from "./lease/rate-limit.js";
 export type { Shared, SharedCall, SharedCallOptions } from "./lease/shared-call.js";
 export type * from "./options.js";
+export type { Answer, AskOptions, Pending } from "./run/ask.js";
+export type { Child, ChildOptions, OwnChild, Undo } from "./run/child.js";
+export type { Children, Joined, Need } from "./run/children.js";
+export type { QuestionHandle } from "./run/inbox.js";
+export type * from "./run/types.js";
 export type { AppendOptions, SharedLog, SharedLogOptions } from "./shared-log.js";
 export type { FencedTask } from "./task/fenced.js";
 export type { Settlement, TaskHandle } from "./task/handle.js";

@@ -1,5 +1,12 @@
 // The little of Node's API that this package uses, so that it builds with `tsc` alone.
 
+declare module "node:async_hooks" {
+  export class AsyncLocalStorage<S> {
+    getStore(): S | undefined;
+    run<T>(store: S, work: () => T): T;
+  }
+}
+
 declare module "node:buffer" {
   interface Bytes extends Uint8Array {
     toString(encoding?: "base64"): string;

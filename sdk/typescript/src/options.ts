@@ -32,3 +32,15 @@ export interface RetryOptions {
   attemptTimeout?: Duration | undefined;
   backoff?: readonly [first: Duration, longest: Duration] | undefined;
 }
+
+/** The terms of one task, whether it is submitted or delegated. */
+export interface TaskOptions extends RetryOptions {
+  /** How long after its submission the task expires. */
+  deadline?: Duration | undefined;
+  delay?: Duration | undefined;
+  /** Tasks with the same key run at most `concurrencyLimit` at once, by default one. */
+  concurrencyKey?: string | undefined;
+  concurrencyLimit?: number | undefined;
+  /** Asks a person once its attempts are used up. */
+  escalate?: boolean | undefined;
+}

@@ -8,6 +8,8 @@ export interface Problem extends errors.ErrorDetails {
 
 const CLASSES = [
   errors.BrokerRefused,
+  errors.BudgetSpent,
+  errors.ChildFailed,
   errors.Conflict,
   errors.Corrupt,
   errors.Draining,
@@ -15,6 +17,8 @@ const CLASSES = [
   errors.Full,
   errors.Held,
   errors.InvalidInput,
+  errors.Loop,
+  errors.MustWait,
   errors.NotFound,
   errors.OutcomeUnknown,
   errors.Overloaded,

@@ -14,6 +14,12 @@ export interface Task<R = unknown> {
   subject: string;
   /** For a subscriber group's task: the event that it handles. */
   event?: Origin;
+  /** The task that delegated it. */
+  parent?: string;
+  /** The root of its run, if it has a parent. */
+  run?: string;
+  /** The task that it has handed off to. */
+  handedTo?: string;
   state: State;
   /** The attempts charged since it was submitted or last retried, a running one included. */
   attempts: number;

@@ -5,13 +5,17 @@ import { spell } from "./duration.js";
 import { InvalidInput } from "./errors.js";
 import { encode } from "./json/encode.js";
 
-const CONTENT = new Set(["payload", "result", "progress", "value", "input"]);
+const CONTENT = new Set(["payload", "result", "progress", "value", "input", "answer"]);
+/** These have the user's own keys too. */
+const VERBATIM = new Set(["checkpoint", "details", "options", "default", "budget", "spent"]);
 const TIMES = /(^|_)at$|^(deadline|not_before|since)$/;
 const DURATIONS = new Set([
   "attempt_timeout",
   "backoff",
   "deadline",
   "delay",
+  "duration",
+  "flat_after",
   "lease",
   "longest_hold",
   "per",
@@ -64,7 +68,7 @@ export function present<T>(reply: unknown): T {
   if (typeof reply !== "object" || reply === null) return reply as T;
   const shown: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(reply)) {
-    if (CONTENT.has(name) || name === "checkpoint") {
+    if (CONTENT.has(name) || VERBATIM.has(name)) {
       shown[name] = value;
     } else if (name.endsWith("_base64")) {
       shown[name.slice(0, -"_base64".length)] = new Uint8Array(Buffer.from(value, "base64"));

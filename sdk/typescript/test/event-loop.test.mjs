@@ -1,23 +1,14 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { setImmediate } from "node:timers/promises";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { Client, TaskFailed } from "fencepost";
 import { startDev } from "fencepost/testing";
 import { STREAM_SILENCE_MS } from "../dist/http/reply.js";
+import { sweep } from "./support/garbage.mjs";
 import { collect, eventually } from "./support/processes.mjs";
 import { startProxy } from "./support/proxy.mjs";
 
 const dev = await startDev();
 after(dev.stop);
-
-setFlagsFromString("--expose-gc");
-const gc = runInNewContext("gc");
-
-async function sweep() {
-  for (let round = 0; round < 5; round++) await setImmediate(gc());
-}
 
 /** Set this above 300,000 to outlast the timeouts of `fetch` too. */
 const BLOCK_MS = Number(process.env.FENCEPOST_TEST_BLOCK_MS ?? STREAM_SILENCE_MS + 1000);

@@ -28,6 +28,7 @@ after(dev.stop);
 for (const [example, lastLine] of [
   ["hello.mjs", "42"],
   ["tour.mjs", "3 charges, 1000 cents booked"],
+  ["team.mjs", "published 3 notes for 300 tokens; released the second room"],
 ]) {
   test(`${example} ends by itself, twice`, async () => {
     const env = { ...process.env, FENCEPOST_URL: dev.url };

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { Held, InvalidInput, PostgresGuard, StaleFence } from "fencepost";
+import { startDev } from "fencepost/testing";
 import { POSTGRES_BEGIN, POSTGRES_INSTALL } from "./support/documented.mjs";
 import { bin, pg, startPostgres } from "./support/postgres.mjs";
 import { eventually, leftOut } from "./support/processes.mjs";
@@ -34,6 +35,16 @@ describe("the PostgreSQL guard", { skip: !bin && leftOut("PostgreSQL is not inst
     const db = await server.connect(t);
     await db.query("SET search_path = pg_temp");
     await assert.rejects(guard.raise(db, "r", 1), /call install first/);
+  });
+
+  test("a task cannot park inside a transaction, which would stay open", async (t) => {
+    const [[db], { client, stop }] = await Promise.all([sessions(t, 1), startDev()]);
+    const worker = await client.serve("parks", (_, attempt) =>
+      guard.transaction(db, "parks", 1, () => attempt.sleep("long", "10m")),
+    );
+    t.after(() => worker.close().then(stop));
+    const result = client.submitAndWait("parks", null, { attempts: 1, timeout: "1m" });
+    await assert.rejects(result, /cannot wait inside a guarded transaction/);
   });
 
   test("a lower fence is refused before its block runs, with every digit counted", async (t) => {

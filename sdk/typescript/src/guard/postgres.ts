@@ -1,6 +1,7 @@
 import { Buffer } from "node:buffer";
 import type { Duration } from "../duration.js";
 import { FencepostError, InvalidInput } from "../errors.js";
+import { Parking } from "../run/parking.js";
 import { LATE, within } from "../time.js";
 import { Turns } from "../turns.js";
 import { busy, checkRow, type Fence, sqlTimeout, validate } from "./fence.js";
@@ -78,7 +79,7 @@ export class PostgresGuard {
     block: (connection: C) => T | PromiseLike<T>,
   ): Promise<T> {
     validate(resource, fence);
-    return this.#transact(db, async (session) => {
+    const guarded = async (session: C): Promise<T> => {
       for (const end = performance.now() + this.#waitMs; ; ) {
         try {
           await this.#lockRow(session, resource, fence);
@@ -92,7 +93,8 @@ export class PostgresGuard {
         }
       }
       return block(session);
-    });
+    };
+    return Parking.whole("a guarded transaction", () => this.#transact(db, guarded));
   }
 
   /** Checks the fence in a transaction of yours, before its first read. Roll back on any error. */

@@ -20,6 +20,8 @@ export interface Request {
   headers?: Record<string, string>;
   /** The sidecar's `wait` for each try. */
   waitMs?: () => number;
+  /** How much longer than usual the sidecar may take to answer. */
+  slowMs?: number;
   /** Whether the reply is a stream of events. */
   lasting?: boolean;
   signal?: AbortSignal | undefined;
@@ -126,8 +128,9 @@ export class Transport {
     else if (waitMs > 0) path += `${path.includes("?") ? "&" : "?"}wait=${waitMs}ms`;
     const headers = { ...this.headers, ...request.headers };
     if (body !== undefined) headers["content-type"] = "application/json";
-    const lasting = request.lasting === true || waitMs > FETCH_WAIT_MS_MAX;
-    const silenceMs = waitMs + SILENCE_MS + Math.ceil((body?.length ?? 0) * UPLOAD_MS_PER_CHAR);
+    const busyMs = waitMs + (request.slowMs ?? 0);
+    const lasting = request.lasting === true || busyMs > FETCH_WAIT_MS_MAX;
+    const silenceMs = busyMs + SILENCE_MS + Math.ceil((body?.length ?? 0) * UPLOAD_MS_PER_CHAR);
     await reply.ask({ method: request.method, path, headers, body, lasting }, silenceMs);
     this.#reached = true;
     if (reply.status >= 300) throw await reply.problem();

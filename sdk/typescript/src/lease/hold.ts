@@ -5,6 +5,7 @@ import { type Opened, openEvents } from "../http/streams.js";
 import type { Request, Transport } from "../http/transport.js";
 import { awaitTurn } from "../http/waits.js";
 import type { WaitOptions } from "../options.js";
+import { Parking } from "../run/parking.js";
 import { sharedController, sleep, wallAlarm, within } from "../time.js";
 import { body } from "../wire.js";
 
@@ -73,18 +74,27 @@ export class Hold {
   ): Promise<T> {
     // Short enough to move from a frozen sidecar to another before the lease runs out.
     const silenceMs = Math.min(STREAM_SILENCE_MS, millis("ttl", terms.ttl ?? DEFAULT_TTL) / 3);
-    const opened = await openHold(transport, path, terms, options, Math.ceil(silenceMs));
-    const { fence } = opened.first.data as Grant;
-    const hold = new Hold(transport, path, what, Math.ceil(silenceMs), fence, opened);
-    hold.#keep().catch(() => hold.#lose("expired"));
-    let result: T;
-    try {
-      result = await block(fence, hold.#lost.signal);
-    } finally {
-      await hold.#release();
-    }
-    hold.#lost.signal.throwIfAborted();
-    return result;
+    const acquire = async (): Promise<Hold> => {
+      const opened = await openHold(transport, path, terms, options, Math.ceil(silenceMs));
+      const { fence } = opened.first.data as Grant;
+      const hold = new Hold(transport, path, what, Math.ceil(silenceMs), fence, opened);
+      hold.#keep().catch(() => hold.#lose("expired"));
+      return hold;
+    };
+    const use = async (hold: Hold): Promise<T> => {
+      let result: T;
+      try {
+        result = await block(hold.fence, hold.#lost.signal);
+      } finally {
+        await hold.#release();
+      }
+      hold.#lost.signal.throwIfAborted();
+      return result;
+    };
+    return Parking.scoped(acquire, use, (hold) => {
+      hold.#abort("parked");
+      return hold.#release();
+    });
   }
 
   async #keep(): Promise<void> {
@@ -131,11 +141,12 @@ export class Hold {
     if (!this.#releasing) this.#abort();
   }
 
-  #abort(): void {
-    this.#lost.abort(new Stopped(`${this.what} was lost`, this.#reason ?? "expired"));
+  #abort(reason = this.#reason): void {
+    this.#lost.abort(new Stopped(`${this.what} was lost`, reason ?? "expired"));
   }
 
   async #release(): Promise<void> {
+    if (this.#releasing) return;
     this.#releasing = true;
     this.#cancelExpiry();
     const sending = { prefer: this.opened.reply.endpoint, signal: this.#over.signal };

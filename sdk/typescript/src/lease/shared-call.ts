@@ -1,7 +1,9 @@
 import type { Duration } from "../duration.js";
+import type { Opened } from "../http/streams.js";
 import type { Transport } from "../http/transport.js";
 import { decode } from "../json/decode.js";
 import type { WaitOptions } from "../options.js";
+import { Parking } from "../run/parking.js";
 import { body, present, segment } from "../wire.js";
 import { openHold } from "./hold.js";
 
@@ -42,8 +44,14 @@ export class SharedCall {
     call: () => T | PromiseLike<T>,
     { wait = "5m", signal }: WaitOptions = {},
   ): Promise<Shared<T>> {
-    const waiting = { wait, signal };
-    const { reply, first } = await openHold(this.#transport, this.#path, this.#terms, waiting);
+    return Parking.scoped(
+      () => openHold(this.#transport, this.#path, this.#terms, { wait, signal }),
+      (opened) => this.#share(opened, call),
+      ({ reply }) => reply.close(),
+    );
+  }
+
+  async #share<T>({ reply, first }: Opened, call: () => T | PromiseLike<T>): Promise<Shared<T>> {
     try {
       const { value, fence } = first.data as { value: T; fence: number };
       if (first.name === "answer") return { value, hit: true };

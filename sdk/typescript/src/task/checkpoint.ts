@@ -21,10 +21,14 @@ export async function readCheckpoint(
 export async function writeCheckpoint(
   transport: Transport,
   route: Route,
-  { nextAction, ...rest }: Checkpoint,
+  checkpoint: Checkpoint,
   fence?: number,
 ): Promise<void> {
-  const checkpoint = { version: 1, next_action: nextAction, ...rest };
+  const text = body({ checkpoint: stored(checkpoint), fence });
   const path = `${route.path}/checkpoint`;
-  await transport.call({ ...route, method: "PUT", path, body: body({ checkpoint, fence }) });
+  await transport.call({ ...route, method: "PUT", path, body: text });
+}
+
+export function stored({ nextAction, ...rest }: Checkpoint): object {
+  return { version: 1, next_action: nextAction, ...rest };
 }

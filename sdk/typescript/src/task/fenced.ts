@@ -1,18 +1,10 @@
 import type { Duration } from "../duration.js";
-import type { Transport } from "../http/transport.js";
-import { body } from "../wire.js";
+import { handoff, type OwnChild } from "../run/child.js";
+import type { Checkpoint } from "../types.js";
 import { Owner } from "./owner.js";
 
 /** An attempt that is driven by hand, from any process. Each call fails as `Stale` once it is over. */
 export class FencedTask extends Owner {
-  readonly #transport: Transport;
-
-  /** @internal */
-  constructor(transport: Transport, id: string, fence: number) {
-    super(transport, id, fence);
-    this.#transport = transport;
-  }
-
   /** Renews the lease, and reports `progress` if it is given. */
   heartbeat(progress?: unknown): Promise<void> {
     return this.#post("heartbeat", progress === undefined ? {} : { progress });
@@ -31,9 +23,17 @@ export class FencedTask extends Owner {
     return this.#post("postpone", { delay });
   }
 
+  /** Ends the attempt until the wait is over. `wait` is that of a `MustWait` error. */
+  park(wait: string): Promise<void> {
+    return this.#post("park", { wait });
+  }
+
+  /** Ends the attempt by passing the work on, and returns the successor's id. */
+  async handOff(to: OwnChild, reason: string, checkpoint?: Checkpoint): Promise<string> {
+    return (await this.caller.post<{ id: string }>("handoff", handoff(to, reason, checkpoint))).id;
+  }
+
   async #post(verb: string, fields: object): Promise<void> {
-    const path = `/v1/tasks/${encodeURIComponent(this.id)}/${verb}`;
-    const text = body({ ...fields, fence: this.fence });
-    await this.#transport.call({ method: "POST", path, body: text });
+    await this.caller.post(verb, fields);
   }
 }

@@ -2,6 +2,7 @@ import { follow, list } from "../http/streams.js";
 import type { Transport } from "../http/transport.js";
 import { poll } from "../http/waits.js";
 import type { Abortable, TimeoutOptions } from "../options.js";
+import type { HandoffStatus, Run } from "../run/types.js";
 import type { Checkpoint, StepStatus, Task } from "../types.js";
 import { body, segment } from "../wire.js";
 import { readCheckpoint, writeCheckpoint } from "./checkpoint.js";
@@ -10,6 +11,9 @@ import { isFinal, resultOf } from "./outcome.js";
 
 /** What happened to a step whose outcome is unknown. Runs count from 1. */
 export type Settlement = { result: unknown } | { notDoneRun: number };
+
+/** The sidecar reads every task of a run before it answers. */
+const RUN_SLOW_MS = 200_000;
 
 /** A task, by its id. It works in any process. */
 export class TaskHandle<R = unknown> {
@@ -73,6 +77,18 @@ export class TaskHandle<R = unknown> {
   /** Replaces the checkpoint while no worker holds the task. */
   saveCheckpoint(checkpoint: Checkpoint): Promise<void> {
     return writeCheckpoint(this.#transport, { path: this.#path }, checkpoint);
+  }
+
+  /** The whole run that it is part of. */
+  run(): Promise<Run> {
+    const request = { method: "GET", path: `${this.#path}/run`, slowMs: RUN_SLOW_MS } as const;
+    return this.#transport.call(request);
+  }
+
+  /** The chain of handoffs that it is part of, from the first. */
+  async handoffs(): Promise<HandoffStatus[]> {
+    const request = { method: "GET", path: `${this.#path}/handoffs` } as const;
+    return (await this.#transport.call<{ handoffs: HandoffStatus[] }>(request)).handoffs;
   }
 
   /** Acts for the attempt that has this fence. */

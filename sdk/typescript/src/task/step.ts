@@ -3,6 +3,8 @@ import type { Duration } from "../duration.js";
 import type { Request, Transport } from "../http/transport.js";
 import { awaitTurn } from "../http/waits.js";
 import { describe, isBadContent } from "../problem.js";
+import { type OwnChild, spellChild } from "../run/child.js";
+import { Parking } from "../run/parking.js";
 import { body, segment } from "../wire.js";
 import type { Route } from "./checkpoint.js";
 import { badContent } from "./verdict.js";
@@ -14,6 +16,8 @@ export interface StepOptions {
   unsafeToRepeat?: boolean | undefined;
   /** How long to wait for a call of this step in another process. Default: a minute. */
   wait?: Duration | undefined;
+  /** A task that undoes the step if this one fails, is cancelled or expires. It gets an `Undo`. */
+  undo?: Omit<OwnChild, "delay" | "onExpiry" | "again"> | undefined;
 }
 
 /** What a step's effect is given. */
@@ -37,13 +41,14 @@ export async function runStep<T>(
   fence: number,
   name: string,
   effect: (effect: Effect) => T | PromiseLike<T>,
-  { wait = "1m", ...options }: StepOptions,
+  { wait = "1m", undo, ...rest }: StepOptions,
 ): Promise<T> {
   const [step, call] = [`${route.path}/steps/${segment("a step's name", name)}`, randomUUID()];
   const post = <A>(verb: string, fields: object, waiting?: Partial<Request>): Promise<A> => {
     const [path, text] = [`${step}/${verb}`, body({ ...fields, fence, call })];
     return transport.call({ ...waiting, ...route, method: "POST", path, body: text });
   };
+  const options = { ...rest, undo: undo && spellChild("undo", undo) };
   const begun = await awaitTurn({ wait }, (waiting) => post<Begun<T>>("begin", options, waiting));
   if (begun.recorded) return begun.result;
 
@@ -52,7 +57,8 @@ export async function runStep<T>(
     didNothing = true;
   };
   try {
-    result = await effect({ idempotencyKey: begun.idempotencyKey, didNothing: vouch });
+    const given = { idempotencyKey: begun.idempotencyKey, didNothing: vouch };
+    result = await Parking.whole("a step's effect", () => effect(given));
   } catch (error) {
     await post("fail", { error: describe(error), didNothing });
     throw error;

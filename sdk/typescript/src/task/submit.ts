@@ -1,19 +1,19 @@
 import type { Duration } from "../duration.js";
 import type { Request, Transport } from "../http/transport.js";
 import { poll } from "../http/waits.js";
-import type { Abortable, KeyOptions, RetryOptions, TimeoutOptions } from "../options.js";
+import type { Abortable, KeyOptions, TaskOptions, TimeoutOptions } from "../options.js";
 import type { State } from "../types.js";
 import { body } from "../wire.js";
 import { TaskHandle } from "./handle.js";
 import { isFinal, type Outcome, resultOf } from "./outcome.js";
 
-export interface SubmitOptions extends KeyOptions, RetryOptions, Abortable {
-  /** How long after its submission the task expires. */
-  deadline?: Duration | undefined;
-  delay?: Duration | undefined;
-  /** Tasks with the same key run at most `concurrencyLimit` at once, by default one. */
-  concurrencyKey?: string | undefined;
-  concurrencyLimit?: number | undefined;
+export interface SubmitOptions extends KeyOptions, TaskOptions, Abortable {
+  /** The most that its whole run may spend, by unit. The unit `tasks` counts its tasks. */
+  budget?: Record<string, number | bigint> | undefined;
+  /** A spent budget waits for a person to raise it, instead of stopping the run. */
+  escalateWhenSpent?: boolean | undefined;
+  /** Tells a person if the run stays active this long with no `advance`. */
+  flatAfter?: Duration | undefined;
 }
 
 export interface Submitted<R = unknown> extends TaskHandle<R> {

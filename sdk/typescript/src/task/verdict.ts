@@ -1,7 +1,7 @@
 // How a handler ends without a result.
 
 import { type Duration, spell } from "../duration.js";
-import { Held } from "../errors.js";
+import { BudgetSpent, ChildFailed, Held, Loop } from "../errors.js";
 import { describe } from "../problem.js";
 
 /** Thrown by a handler, it fails the task now, whatever attempts are left. */
@@ -19,16 +19,19 @@ export class Postpone extends Error {
 export type Verdict =
   | { result: unknown }
   | { error: string; retry: boolean }
-  | { postpone: Duration };
+  | { postpone: Duration }
+  | { park: string };
 
 const HELD_PAUSE_MS = 1000;
+/** Another attempt would meet these again. */
+const FINAL = [GiveUp, ChildFailed, Loop, BudgetSpent];
 
 /** @internal */
 export function verdictOn(thrown: unknown): Verdict {
   if (thrown instanceof Postpone) return { postpone: thrown.delay };
   if (thrown instanceof Held) return { postpone: HELD_PAUSE_MS * (0.5 + Math.random()) };
 
-  return { error: describe(thrown), retry: !(thrown instanceof GiveUp) };
+  return { error: describe(thrown), retry: !FINAL.some((kind) => thrown instanceof kind) };
 }
 
 /** @internal Another attempt would only make the same content again. */

@@ -1,12 +1,15 @@
 import type { Transport } from "../http/transport.js";
+import { handoff, type OwnChild } from "../run/child.js";
+import type { Parking } from "../run/parking.js";
+import type { Hop } from "../run/types.js";
 import { Owner } from "../task/owner.js";
-import type { Origin } from "../types.js";
+import type { Checkpoint, Origin } from "../types.js";
 import type { Progress } from "./progress.js";
 import type { Delivery } from "./source.js";
 
 /**
  * Its return value is the task's result. What it throws fails the attempt, except `GiveUp`,
- * `Postpone` and `Held`.
+ * `Postpone` and `Held`. After a call has parked the task, it runs again from the top.
  */
 export type Handler<P = unknown> = (payload: P, attempt: Attempt) => unknown;
 
@@ -20,6 +23,9 @@ export class Attempt extends Owner {
   readonly deadline: Date;
   /** For a subscriber: the event that it is handling. */
   readonly event: Origin | undefined;
+  /** If the task was handed off, or redoes a rejected result: by whom, and why. */
+  readonly hop: Hop | undefined;
+  readonly #parking: Parking;
   readonly #stop: AbortController;
   readonly #progress: Progress;
 
@@ -30,12 +36,15 @@ export class Attempt extends Owner {
     sending: { signal: AbortSignal; patienceMs: number },
     stop: AbortController,
     progress: Progress,
+    parking: Parking,
   ) {
-    super(transport, delivery.id, delivery.fence, sending);
+    super(transport, delivery.id, delivery.fence, sending, parking);
     this.subject = delivery.subject;
     this.number = delivery.attempt;
     this.deadline = delivery.deadline;
     this.event = delivery.event;
+    this.hop = delivery.hop;
+    this.#parking = parking;
     this.#stop = stop;
     this.#progress = progress;
   }
@@ -51,5 +60,14 @@ export class Attempt extends Owner {
    */
   progress(report: unknown): Promise<void> {
     return this.#progress.report(report);
+  }
+
+  /**
+   * Passes the work on, and never returns. The successor resumes from `checkpoint`, or else from
+   * this task's last, and this task ends as it does. A hop that repeats one before throws `Loop`.
+   */
+  async handOff(to: OwnChild, reason: string, checkpoint?: Checkpoint): Promise<never> {
+    const request = this.caller.request("handoff", handoff(to, reason, checkpoint));
+    return this.#parking.handOff(() => this.caller.transport.call(request));
   }
 }

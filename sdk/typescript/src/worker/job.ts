@@ -1,5 +1,6 @@
 import { Stopped, type StopReason } from "../errors.js";
 import type { Transport } from "../http/transport.js";
+import { type Leaving, Parking } from "../run/parking.js";
 import { type Verdict, verdictOn } from "../task/verdict.js";
 import { Attempt, type Handler } from "./attempt.js";
 import { Progress } from "./progress.js";
@@ -35,7 +36,7 @@ export class Job {
     if (taken === false) return;
     const { transport, reports } = this.crew;
     const patienceMs = Math.max(transport.retryForMs, Number(this.delivery.deadline) - Date.now());
-    let verdict: Verdict | undefined;
+    let verdict: Verdict | Leaving | undefined;
     if (taken && !this.#stopped) {
       this.holding = true;
       verdict = await new Promise((resolve) => {
@@ -46,13 +47,14 @@ export class Job {
     // After a shutdown this gives the task back. After any other stop it only frees the slot.
     if (this.#stopped) verdict = undefined;
     this.reported = true;
+    if (verdict === "handed off") return;
     await reports.store(this.delivery, verdict ?? { postpone: 0 }, patienceMs);
   }
 
   stop(reason: StopReason): void {
     this.#stopped = true;
     if (reason !== "shutdown") this.holding = false;
-    this.#stop.abort(new Stopped(`the attempt on ${this.delivery.id} was stopped`, reason));
+    this.#abort(reason);
   }
 
   /** Stops waiting for a handler that ignores its signal. */
@@ -60,17 +62,24 @@ export class Job {
     this.#abandon();
   }
 
-  async #handle(patienceMs: number): Promise<Verdict> {
-    const { transport, handler, signal } = this.crew;
-    const { delivery } = this;
-    const progress = new Progress(transport, delivery, this.crew.reports.sending);
-    const attempt = new Attempt(transport, delivery, { signal, patienceMs }, this.#stop, progress);
-    try {
-      return { result: await handler(delivery.payload, attempt) };
-    } catch (thrown) {
-      return verdictOn(thrown);
-    } finally {
-      await progress.sent;
+  #abort(reason: StopReason): void {
+    this.#stop.abort(new Stopped(`the attempt on ${this.delivery.id} was stopped`, reason));
+  }
+
+  async #handle(patienceMs: number): Promise<Verdict | Leaving> {
+    const { transport, reports, handler, signal } = this.crew;
+    const [{ delivery }, sending] = [this, { signal, patienceMs }];
+    const progress = new Progress(transport, delivery, reports.sending);
+    const parking = new Parking(this.#stop.signal);
+    const attempt = new Attempt(transport, delivery, sending, this.#stop, progress, parking);
+    const ending = await parking
+      .run(async () => ({ result: await handler(delivery.payload, attempt) }))
+      .catch(verdictOn);
+    if (parking.suspended) {
+      this.#abort("parked");
+      await parking.release();
     }
+    await progress.sent;
+    return ending;
   }
 }

@@ -32,7 +32,7 @@ export class Reports {
       if (error instanceof Stale) return;
       if ("error" in verdict || error instanceof Unavailable) throw error;
       // With no report at all, the sidecar would go on renewing an attempt that has ended.
-      const what = "result" in verdict ? "result" : "postponement";
+      const what = "result" in verdict ? "result" : "park" in verdict ? "wait" : "postponement";
       const failure = isBadContent(error) ? badContent(what, error) : error;
       await this.store({ id, fence }, verdictOn(failure), patienceMs);
     }

@@ -1,5 +1,6 @@
 import { type Duration, spell } from "../duration.js";
 import type { RetryOptions } from "../options.js";
+import type { Hop } from "../run/types.js";
 import type { Origin } from "../types.js";
 import { body, Json } from "../wire.js";
 
@@ -29,6 +30,7 @@ export interface Delivery<P = unknown> {
   fence: number;
   deadline: Date;
   event?: Origin;
+  hop?: Hop;
 }
 
 /** @internal */

@@ -19,6 +19,17 @@ export async function use(session: Session, pool: Pool): Promise<number | string
   await client.submit("a", 1, { atempts: 1 });
   // @ts-expect-error: a scoped lease releases itself.
   await client.lease("l").hold((lease) => lease.release());
+  await client.serve("b", async (_, attempt) => {
+    const children = await attempt.spawn<number>("c", [
+      { subject: "a", payload: 1 },
+      { join: "i" },
+    ]);
+    const joined = await children.next();
+    if (joined.question) return attempt.passUp(joined.question.id);
+    // @ts-expect-error: a handoff cannot be shared.
+    if (joined.children.length === 0) await attempt.handOff({ join: "i" }, "why");
+    return (await children.any()).toFixed();
+  });
   const count = async (db: Session): Promise<number> => (await db.query("")).rows[0].n;
   await new PostgresGuard().transaction(session, "r", 1, (db) => count(db));
   await new PostgresGuard().transaction(pool, "r", 1n, (db) => count(db));
