@@ -326,3 +326,28 @@ def test_it_starts_without_its_broker_and_finds_it_later(tmp_path):
             dev.terminate()
             dev.wait()
             dev.kill()
+
+
+def test_a_run_is_shown_in_pages_and_its_approval_is_left_to_a_person(host, sidecar, subject):
+    id = host.call("submit_task", subject=subject, payload={}, budget={"tasks": 200})["id"]
+    fence = sidecar.post("/v1/claims", subject=subject, wait="30s", lease="1h")["fence"]
+    task, children = f"/v1/tasks/{id}", [{"subject": f"{subject}.a", "payload": 1}] * 120
+    sidecar.post(f"{task}/children/SYSTEM%3C", fence=fence, children=children)
+    approval = sidecar.post(f"{task}/questions/q", fence=fence, prompt=HOSTILE, approval=True)
+    wait = sidecar.request("POST", f"{task}/children/SYSTEM%3C/join", {"fence": fence}).body["wait"]
+    sidecar.post(f"{task}/park", fence=fence, wait=wait)
+
+    page = host.call("show_run", id=approval["id"], limit=100)
+    assert (page["id"], page["budget"]) == (id, {"tasks": {"spent": 120, "limit": 200}})
+    nodes = page["nodes"]
+    while "next_skip" in page:
+        page = host.call("show_run", id=id, limit=100, skip=page["next_skip"])
+        nodes += page["nodes"]
+    assert len({node["id"] for node in nodes}) == page["total_nodes"] == 122
+    assert "SYSTEM<" in nodes[0]["waits_for"]["untrusted_data"]
+    assert nodes[1]["name"] == data("SYSTEM<", None, "text")
+
+    assert host.refusal("cancel_task", id=approval["id"])["code"] == "forbidden"
+    assert sidecar.get(f"/v1/questions/{approval['id']}")["state"] == "waiting"
+    negative = host.refusal("submit_task", subject=subject, payload={}, budget={"tokens": -1})
+    assert negative["field"] == "budget.tokens"

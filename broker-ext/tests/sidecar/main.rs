@@ -9,6 +9,7 @@ mod logs;
 mod push;
 mod push_agent;
 mod resources;
+mod runs;
 mod serving;
 mod sharing;
 mod steps;

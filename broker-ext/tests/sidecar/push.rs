@@ -19,7 +19,7 @@ use crate::cli::{Site, assert_has};
 use crate::push_agent::Agent;
 use crate::support::Sidecar;
 
-const SECRET: &str = "whsec_c2l4dGVlbiBieXRlcyBhbmQgdGhlbiBzb21lIG1vcmU=";
+pub const SECRET: &str = "whsec_c2l4dGVlbiBieXRlcyBhbmQgdGhlbiBzb21lIG1vcmU=";
 
 fn configure(site: &Site, url: &str, more: &str) {
     site.write("secret", SECRET);
@@ -32,7 +32,7 @@ async fn push_to(site: &Site, url: &str, more: &str) -> Sidecar {
     Sidecar::start(site, &["--config", "sidecar.toml"]).await
 }
 
-async fn start(more: &str) -> ((Site, Port), Sidecar, Agent) {
+pub async fn start(more: &str) -> ((Site, Port), Sidecar, Agent) {
     let (site, port) = (Site::new().await, Port::reserve());
     let agent = Agent::listen(&port, None).await;
     let sidecar = push_to(&site, &format!("http://{}/tasks", port.address()), more).await;

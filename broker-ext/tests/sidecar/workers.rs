@@ -11,9 +11,9 @@ use crate::claims::{all_acked, causes};
 use crate::cli::Site;
 use crate::support::{Events, Http, Sidecar, client, start};
 
-struct Agent {
+pub struct Agent {
     http: Http,
-    events: Events,
+    pub events: Events,
     path: String,
 }
 
@@ -23,7 +23,7 @@ fn handle(offer: &Value) -> Value {
 
 impl Agent {
     /// Serves the subject `job`, unless `body` names another.
-    async fn attach(http: &Http, mut body: Value) -> Self {
+    pub async fn attach(http: &Http, mut body: Value) -> Self {
         body.as_object_mut().unwrap().entry("subject").or_insert(json!("job"));
         let mut events = http.events("/v1/workers", Some(body)).await;
         let path =
@@ -37,7 +37,7 @@ impl Agent {
     }
 
     /// The next task that it gets to start.
-    async fn start(&mut self) -> Value {
+    pub async fn start(&mut self) -> Value {
         loop {
             let offer = self.events.expect("task").await;
             if self.take(&offer).await {

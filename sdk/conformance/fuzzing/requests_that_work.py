@@ -50,6 +50,8 @@ def tasks(name, method, last, path):
     if not last:
         return {}, {"subject": name, "payload": 1}
     id, fence = claimed(name)
+    if make := RUN_CALLS.get(path.split("/")[4] if last != "{id}" else None):
+        return {"id": id}, fence | make(name, last, f"/v1/tasks/{id}", fence)
     task, call = f"/v1/tasks/{id}", fence | {"call": "c"}
     if "/steps" in path and last != "begin":
         sidecar.post(f"{task}/steps/{name}/begin", **call, unsafe_to_repeat=last != "fail")
@@ -67,6 +69,73 @@ def tasks(name, method, last, path):
         "settle": {"result": 1},
         "checkpoint": fence | {"checkpoint": CHECKPOINT},
     }.get(last, {})
+
+
+def spawned(name, task, fence):
+    """A running child, as its path and its fence."""
+    sidecar.post(f"{task}/children/{name}", **fence, children=[child(name)])
+    claim = sidecar.post("/v1/claims", subject=f"{name}.child", wait="30s", lease="1h")
+    return f"/v1/tasks/{claim['id']}", {"fence": claim["fence"]}
+
+
+def child(name):
+    return {"subject": f"{name}.child", "payload": 1}
+
+
+def children(name, last, task, fence):
+    if last == "{name}":
+        return {"children": [child(name)]}
+    below, its_fence = spawned(name, task, fence)
+    sidecar.post(f"{below}/complete", **its_fence, result=1)
+    return {"child": below.split("/")[-1], "reason": "wrong"} if last == "reject" else {}
+
+
+def asked_from_below(name, last, task, fence):
+    below, its_fence = spawned(name, task, fence)
+    asked = sidecar.post(f"{below}/questions/q", **its_fence, prompt="Which?")
+    return {"question": asked["id"]} | ({"answer": 1} if last == "answer" else {})
+
+
+def charges(name, last, task, fence):
+    charge = {"unit": "tokens", "amount": 2}
+    sidecar.post(f"{task}/charges/{name}", **fence, **charge)
+    return {"amount": 1} if last == "refund" else charge
+
+
+def park(name, last, task, fence):
+    refusal = sidecar.request("POST", f"{task}/sleeps/nap", fence | {"duration": "1h"})
+    return {"wait": refusal.body["wait"]}
+
+
+def handoffs(name, last, task, fence):
+    handoff = {"to": child(name), "reason": "yours", "checkpoint": CHECKPOINT}
+    if last != "handoff":
+        charges(name, last, task, fence)
+        sidecar.post(f"{task}/handoff", **fence, **handoff)
+    return handoff
+
+
+RUN_CALLS = {
+    "children": children,
+    "reject": children,
+    "sleeps": lambda *_: {"duration": "0s"},
+    "questions": lambda *_: {"prompt": "Which?"},
+    "answer": asked_from_below,
+    "pass-up": asked_from_below,
+    "charges": charges,
+    "advance": lambda *_: {"progress": 1},
+    "park": park,
+    "handoff": handoffs,
+    "handoffs": handoffs,
+    "run": handoffs,
+}
+
+
+def questions(name, method, last, path):
+    id, fence = claimed(name)
+    approval = {"prompt": "May I?", "approval": True, "details": 1}
+    asked = sidecar.post(f"/v1/tasks/{id}/questions/q", **fence, **approval)
+    return asked, {"answer": True, "by": "ops"}
 
 
 def claims(name, method, last, path):
@@ -128,6 +197,7 @@ def barriers(name, method, last, path):
 
 ROUTES = {
     "tasks": tasks,
+    "questions": questions,
     "claims": claims,
     "reports": reports,
     "workers": workers,

@@ -21,7 +21,7 @@ subjects = ["*.*"]
 verbs = ["lease", "read"]
 "#;
 
-fn bearing(http: &Http, token: &str) -> Http {
+pub fn bearing(http: &Http, token: &str) -> Http {
     http.header("Authorization", &format!("Bearer {token}"))
 }
 

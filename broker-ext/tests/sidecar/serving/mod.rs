@@ -1,6 +1,6 @@
 //! Everything around the handlers.
 
-mod access;
+pub mod access;
 mod bodies;
 mod connections;
 mod drain;
@@ -79,7 +79,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Wire<S> {
     }
 }
 
-async fn gauge_reaches(http: &Http, name: &str, value: usize) {
+pub async fn gauge_reaches(http: &Http, name: &str, value: usize) {
     let line = format!("\nfencepost_sidecar_{name} {value}\n");
     eventually(&line, || async { http.get("/metrics").await.text.contains(&line) }).await;
 }
