@@ -3,14 +3,19 @@
 from typing_extensions import assert_type
 
 from fencepost import (
+    Answer,
     Async,
     AsyncAttempt,
     AsyncClient,
     Attempt,
+    Child,
+    ChildEnd,
+    Children,
     Client,
     Effect,
     HeldLease,
     Permit,
+    Question,
     Sync,
     Task,
     TaskHandle,
@@ -45,3 +50,18 @@ async def awaiting(client: AsyncClient, attempt: AsyncAttempt) -> None:
         assert_type(permit, Permit[Async])
     with client.lease("a"):  # type: ignore[misc]
         pass
+
+
+def delegating(attempt: Attempt) -> int:
+    children = assert_type(attempt.spawn("s", [Child("a", 1, on_expiry="skip")]), Children[Sync])
+    assert_type(children.next(2), list[ChildEnd] | Question)
+    assert_type(attempt.ask("q", "Which?").answer(), Answer)
+    Child("a", 1, key="k")  # type: ignore[call-arg]
+    attempt.hand_off(Child.join("id"), "it never returns")
+
+
+async def delegating_and_awaiting(attempt: AsyncAttempt) -> int:
+    children = assert_type(await attempt.spawn("s", [Child("a", 1)]), Children[Async])
+    assert_type(await children.join("ended"), list[ChildEnd])
+    assert_type(await attempt.approve("q", "This?", 1), bool)
+    await attempt.hand_off(Child("a", 1), "it never returns")

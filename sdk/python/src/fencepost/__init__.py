@@ -4,6 +4,8 @@ from ._barrier import Barrier
 from ._client import AsyncClient, Client
 from ._duration import Duration
 from ._errors import (
+    BudgetSpent,
+    ChildFailed,
     Conflict,
     Corrupt,
     Draining,
@@ -12,6 +14,8 @@ from ._errors import (
     Full,
     Held,
     InvalidInput,
+    Loop,
+    MustWait,
     NotFound,
     OutcomeUnknown,
     Overloaded,
@@ -50,15 +54,20 @@ from ._models import (
 )
 from ._modes import Async, Sync
 from ._owner import Claim, Reporter
+from ._run.child import Child
+from ._run.children import Children, Need
+from ._run.models import Answer, ChildEnd, Convoy, HandoffStatus, Hop, Node, Question, Run, Spending
+from ._run.questions import Pending, QuestionHandle
 from ._shared_log import SharedLog
 from ._sharing import RateLimit
 from ._steps import Effect
 from ._task import TaskHandle
-from ._verdicts import GiveUp, Postpone, Retry
+from ._verdicts import GiveUp, Parked, Postpone, Retry
 from ._work.attempt import AsyncAttempt, Attempt
 from ._work.worker import Worker
 
 __all__ = [
+    "Answer",
     "Arrival",
     "Async",
     "AsyncAttempt",
@@ -66,10 +75,16 @@ __all__ = [
     "Attempt",
     "Barrier",
     "BarrierStatus",
+    "BudgetSpent",
     "Checkpoint",
+    "Child",
+    "ChildEnd",
+    "ChildFailed",
+    "Children",
     "Claim",
     "Client",
     "Conflict",
+    "Convoy",
     "Corrupt",
     "Draining",
     "Duration",
@@ -83,28 +98,40 @@ __all__ = [
     "Full",
     "GiveUp",
     "Group",
+    "HandoffStatus",
     "Held",
     "HeldLease",
     "Holding",
+    "Hop",
     "InvalidInput",
     "Lease",
     "LeaseOwner",
     "LeaseStatus",
     "LogEntry",
+    "Loop",
+    "MustWait",
     "Namespace",
+    "Need",
+    "Node",
     "NotFound",
     "Origin",
     "OutcomeUnknown",
     "Overloaded",
+    "Parked",
+    "Pending",
     "Permit",
     "Postpone",
+    "Question",
+    "QuestionHandle",
     "RateLimit",
     "Receipt",
     "Reporter",
     "Retry",
+    "Run",
     "Semaphore",
     "Shared",
     "SharedLog",
+    "Spending",
     "Stale",
     "State",
     "StepStatus",

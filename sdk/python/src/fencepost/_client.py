@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._barrier import Barrier
 from ._connect import connect
-from ._content import checked, content, members, segment, strings
+from ._content import checked, content, listed, members, segment
 from ._duration import Duration, spell
 from ._errors import NotFound
 from ._event import EventHandle
@@ -32,6 +32,8 @@ from ._options import (
     wire,
 )
 from ._owner import Claim
+from ._run.models import Question
+from ._run.questions import QuestionHandle
 from ._shared_log import SharedLog
 from ._sharing import RateLimit, share
 from ._task import TaskHandle, is_final, result_of
@@ -100,6 +102,20 @@ class BaseClient(Handle[M]):
         """Lists tasks. Without `content`, it leaves out payloads and results."""
         query = [("subject", checked("subject", subject)), *_filters(state, content)]
         return self._list(Task, Request("GET", "/v1/tasks", query=query))
+
+    @streaming
+    def inbox(self) -> AsyncGenerator[Question, None]:
+        """Lists the open questions, approvals and escalations that wait for a person."""
+        return self._list(Question, Request("GET", "/v1/questions"))
+
+    @streaming
+    def questions(self) -> AsyncGenerator[Question, None]:
+        """Lists every retained question, whoever has it, and closed ones too."""
+        return self._list(Question, Request("GET", "/v1/questions", query=[("all", "true")]))
+
+    def question(self, id: str) -> QuestionHandle[M]:
+        """A handle for a question, an approval or an escalation."""
+        return QuestionHandle(self._transport, self._mode, id)
 
     @operation
     async def namespace(self) -> Namespace:
@@ -259,7 +275,7 @@ class BaseClient(Handle[M]):
         deadline: Duration | None = None,
     ) -> Barrier[M]:
         """A meeting of so many parties, or of these. Only its opener has to give the terms."""
-        names = strings("party_names", party_names)
+        names = listed("party_names", party_names)
         terms = members(parties=parties, party_names=names, deadline=spell("deadline", deadline))
         return Barrier(self._transport, self._mode, name, terms)
 

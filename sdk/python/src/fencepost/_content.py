@@ -75,13 +75,20 @@ def content(field: str, value: Any) -> str:
     return f'"{field}":{_dumps(checked(field, value))}'
 
 
+def json_only(field: str, value: Any) -> str:
+    """Like `content`, where raw bytes have no place."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        raise invalid(field, "must be JSON, not bytes; encode it as text")
+    return content(field, value)
+
+
 def members(*encoded: str, **options: Any) -> str:
     """The members of a body, without its braces. Options that are `None` are left out."""
     given = {name: checked(name, value) for name, value in options.items() if value is not None}
     return ",".join(filter(None, (_dumps(given)[1:-1], *encoded)))
 
 
-def strings(field: str, given: Iterable[str] | None) -> list[str] | None:
+def listed(field: str, given: Iterable[Any] | None) -> list[Any] | None:
     if isinstance(given, str):
         raise invalid(field, f"must be a list of strings, such as [{given!r}]")
     return None if given is None else list(given)

@@ -89,6 +89,35 @@ class OutcomeUnknown(FencepostError):
     code = "outcome_unknown"
 
 
+class MustWait(FencepostError):
+    """A call on a claim, or under a fence, cannot end yet. A handler is parked instead."""
+
+    code = "must_wait"
+
+    @property
+    def wait(self) -> Any:
+        """The token to give to `park`."""
+        return self.problem["wait"]
+
+
+class ChildFailed(FencepostError):
+    """A join cannot be met, or a question got no answer. Out of a handler, it gives up."""
+
+    code = "child_failed"
+
+
+class Loop(FencepostError):
+    """A delegation, a wait or a hop would go in a circle. Out of a handler, it gives up."""
+
+    code = "loop"
+
+
+class BudgetSpent(FencepostError):
+    """The run's budget has no room for a charge. Out of a handler, it gives up."""
+
+    code = "budget_spent"
+
+
 class Timeout(FencepostError, TimeoutError):
     """The wait ended first. What was waited for goes on."""
 

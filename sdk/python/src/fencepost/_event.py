@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ._content import checked, read, segment, strings
+from ._content import checked, listed, read, segment
 from ._duration import Duration
 from ._http.transport import Request, Transport
 from ._http.waits import poll, until
@@ -41,7 +41,7 @@ class EventHandle(Handle[M]):
         return read(await self._send(Request("GET", f"{self._path}/payload")), "payload")
 
     def _reading(self, groups: Iterable[str]) -> Request:
-        names = checked("groups", strings("groups", groups))
+        names = checked("groups", listed("groups", groups))
         return Request("GET", self._path, query=[("group", name) for name in names or ()])
 
 

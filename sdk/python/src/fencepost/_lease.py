@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import AsyncGenerator
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from ._content import content, members, read, segment
@@ -15,6 +16,9 @@ from ._http.waits import await_turn, until
 from ._models import Holding, LeaseStatus, parse
 from ._modes import Handle, M, Scope, Sync, operation, streaming
 from ._runtime import runtime
+
+in_blocks: ContextVar[list[Any] | None] = ContextVar("fencepost_in_blocks", default=None)
+"""For an async handler: the task of each `async with` on a lease or permit that it has open."""
 
 
 class Permit(Handle[M]):
@@ -159,12 +163,16 @@ class _Holdable(Scope[M, H]):
     async def _enter(self) -> H:
         held = await self._acquire()
         self._entered.append((self._caller(), held))
+        if self._mode is not Sync and (tasks := in_blocks.get()) is not None:
+            tasks.append(self._caller())
         return held
 
     async def _exit(self, failed: bool) -> None:
         caller, entered = self._caller(), self._entered[::-1]
         entry = next((entry for entry in entered if entry[0] is caller), entered[0])
         self._entered.remove(entry)
+        if (tasks := in_blocks.get()) and entry[0] in tasks:
+            tasks.remove(entry[0])
         held = entry[1]
         await held._release()
         if held.lost and not failed:

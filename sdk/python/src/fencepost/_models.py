@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_h
 from ._content import read
 
 T = TypeVar("T")
-State = Literal["queued", "running", "succeeded", "failed", "cancelled", "expired"]
+State = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled", "expired"]
 FINAL = ("succeeded", "failed", "cancelled", "expired")
 
 
@@ -43,6 +43,9 @@ class Task:
     id: str
     subject: str
     event: Origin | None
+    parent: str | None
+    run: str | None
+    handed_to: str | None
     state: State
     attempts: int
     max_attempts: int
@@ -207,7 +210,7 @@ class Namespace:
 def parse(model: type[T], reply: Mapping[str, Any]) -> T:
     """Fills a model from its JSON, and ignores fields that it does not know."""
     fields = _fields(cast(Hashable, model)).items()
-    return model(**{name: convert(read(reply, name)) for name, convert in fields})
+    return model(**{name: convert(read(reply, name.removesuffix("_"))) for name, convert in fields})
 
 
 def parse_time(text: str) -> datetime:
@@ -225,6 +228,9 @@ def _converter(hint: Any) -> Callable[[Any], Any]:
         if get_origin(hint) is list:
             return lambda items: [inner(item) for item in items or ()]
         return lambda value: None if value is None else inner(value)
+    if get_origin(hint) is dict:
+        member = _converter(get_args(hint)[1])
+        return lambda items: {key: member(item) for key, item in (items or {}).items()}
     if isinstance(hint, type) and is_dataclass(hint):
         return lambda value: parse(hint, value)
     return parse_time if hint is datetime else lambda value: value

@@ -1,9 +1,9 @@
 """Options that several methods share, and their form on the wire."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
-from ._content import members, strings
+from ._content import listed, members
 from ._duration import Duration, spell, spell_backoff
 from ._errors import invalid
 
@@ -24,13 +24,38 @@ class RetryOptions(TypedDict, total=False):
     backoff: tuple[Duration, Duration] | None
 
 
-class SubmitOptions(KeyOptions, RetryOptions, total=False):
-    """The options of `submit`."""
+class TaskOptions(RetryOptions, total=False):
+    """The options of any task."""
 
     deadline: Duration | None
     delay: Duration | None
     concurrency_key: str | None
     concurrency_limit: int | None
+    escalate: bool
+
+
+class SubmitOptions(KeyOptions, TaskOptions, total=False):
+    """The options of `submit`."""
+
+    budget: Mapping[str, int] | None
+    escalate_when_spent: bool
+    flat_after: Duration | None
+
+
+class JoinOptions(TypedDict, total=False):
+    """How long a parent waits for a child, and what happens then."""
+
+    deadline: Duration | None
+    on_expiry: Literal["fail", "skip", "again", "escalate"] | None
+    again: int | None
+
+
+class ChildOptions(TaskOptions, JoinOptions, total=False):
+    """The options of a child."""
+
+
+class SharedOptions(KeyOptions, ChildOptions, total=False):
+    """The options of a shared child."""
 
 
 class GroupOptions(RetryOptions, total=False):
@@ -60,7 +85,7 @@ class SubscribeOptions(WorkerOptions, GroupOptions, total=False):
     """The options of a subscriber and its group."""
 
 
-_DURATIONS = ("attempt_timeout", "deadline", "delay")
+_DURATIONS = ("attempt_timeout", "deadline", "delay", "flat_after")
 
 
 def known(options: Mapping[str, Any], kind: Any) -> None:
@@ -83,7 +108,9 @@ def wire(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
         elif name == "backoff":
             fields[name] = spell_backoff(value)
         elif name == "key_fields":
-            fields[name] = strings(name, value)
+            fields[name] = listed(name, value)
+        elif name == "budget" and isinstance(value, Mapping):
+            fields[name] = dict(value)
     return fields
 
 

@@ -1,64 +1,26 @@
 """What the holder of a task's fence can do, in any process."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import asdict
 from datetime import datetime
-from functools import cached_property
+from functools import partial
 from time import time
 from typing import Any, TypeAlias, TypeVar, overload
 
-from ._content import NOTHING, content, members, read, segment, sendable
+from ._content import NOTHING, content, members, read, sendable
 from ._duration import Duration, spell
 from ._http.transport import Request, Transport
-from ._models import Checkpoint, File, Origin, parse, parse_time
-from ._modes import Async, Handle, M, Sync, drive, operation
+from ._models import Checkpoint, Origin, parse, parse_time
+from ._modes import Async, M, Sync, drive, operation
+from ._run.child import Child
+from ._run.member import Member
+from ._run.models import Hop
 from ._steps import Effect, Steps
 
 T = TypeVar("T")
 StepFunction: TypeAlias = Callable[[], T] | Callable[[Effect], T]
 
 
-class Checkpoints(Handle[M]):
-    """A task's checkpoint."""
-
-    def __init__(self, transport: Transport, mode: type[M], id: str, fence: int | None) -> None:
-        super().__init__(transport, mode)
-        self.id = id
-        self._fence = fence
-
-    @cached_property
-    def _path(self) -> str:
-        return f"/v1/tasks/{segment('id', self.id)}"
-
-    def _patience(self) -> float:
-        return self._transport.retry_for
-
-    @operation
-    async def checkpoint(self) -> Checkpoint | None:
-        """The latest checkpoint, if one was saved."""
-        request = Request("GET", f"{self._path}/checkpoint", retry_for=self._patience())
-        if (saved := (await self._send(request))["checkpoint"]) is None:
-            return None
-        outputs = {
-            name: output["value"] if "value" in output else parse(File, output)
-            for name, output in (saved.get("outputs") or {}).items()
-        }
-        return Checkpoint(saved["phase"], outputs, saved.get("next_action"))
-
-    @operation
-    async def save_checkpoint(self, checkpoint: Checkpoint) -> None:
-        """Replaces the checkpoint. While a worker holds the task, only that worker can."""
-        outputs = {
-            name: asdict(output) if isinstance(output, File) else {"value": output}
-            for name, output in checkpoint.outputs.items()
-        }
-        saved = {**vars(checkpoint), "version": 1, "outputs": outputs}
-        body = members(checkpoint=saved, fence=self._fence)
-        path = f"{self._path}/checkpoint"
-        await self._send(Request("PUT", path, body, retry_for=self._patience()))
-
-
-class Owner(Checkpoints[M]):
+class Owner(Member[M]):
     """A task under one attempt's fence."""
 
     def __init__(self, transport: Transport, mode: type[M], id: str, fence: int) -> None:
@@ -74,6 +36,7 @@ class Owner(Checkpoints[M]):
         *,
         input: Any = None,
         unsafe_to_repeat: bool = False,
+        undo: Child | None = None,
     ) -> T: ...
     @overload
     async def step(
@@ -83,6 +46,7 @@ class Owner(Checkpoints[M]):
         *,
         input: Any = None,
         unsafe_to_repeat: bool = False,
+        undo: Child | None = None,
     ) -> T: ...
     @overload
     async def step(
@@ -92,6 +56,7 @@ class Owner(Checkpoints[M]):
         *,
         input: Any = None,
         unsafe_to_repeat: bool = False,
+        undo: Child | None = None,
     ) -> T: ...
     def step(
         self,
@@ -100,14 +65,21 @@ class Owner(Checkpoints[M]):
         *,
         input: Any = None,
         unsafe_to_repeat: bool = False,
+        undo: Child | None = None,
     ) -> Any:
         """Returns the step's recorded result, or else calls `function` and records what it returns.
 
         The function may take an `Effect`. A step with other `input` than before fails the task. One
         that is `unsafe_to_repeat` fails it, instead of running again, when its outcome is unknown.
+        `undo` is registered before the function is called, and runs if the task does not succeed.
         """
-        work = self._steps.run(self, name, function, input, unsafe_to_repeat)
+        work = self._step(
+            partial(self._steps.run, self, name, function, input, unsafe_to_repeat, undo)
+        )
         return drive(work) if self._mode is Sync else work
+
+    async def _step(self, run: Callable[[], Awaitable[Any]]) -> Any:
+        return await run()
 
     def _about(self, verb: str, *encoded: str, **options: Any) -> Request:
         body = members(*encoded, fence=self.fence, **options)
@@ -125,6 +97,8 @@ class Claimed(Owner[M]):
         """Which attempt this is, from 1."""
         self.deadline: datetime = parse_time(claim["deadline"])
         self.event = parse(Origin, claim["event"]) if claim.get("event") else None
+        self.hop = parse(Hop, claim["hop"]) if claim.get("hop") else None
+        """How the task came here, if it was handed off or redoes a rejected result."""
 
     def _patience(self) -> float:
         return max(self.deadline.timestamp() - time(), self._transport.retry_for)
@@ -152,6 +126,16 @@ class Reporter(Owner[M]):
     async def postpone(self, delay: Duration = 0) -> None:
         """Queues the task again, with no attempt charged."""
         await self._send(self._about("postpone", delay=spell("delay", delay)))
+
+    @operation
+    async def park(self, wait: Any) -> None:
+        """Ends the attempt until the `wait` of a `MustWait` is over, with no attempt charged."""
+        await self._send(self._about("park", wait=wait))
+
+    @operation
+    async def hand_off(self, to: Child, reason: str, checkpoint: Checkpoint | None = None) -> str:
+        """Ends the attempt by passing the work on, and returns the successor's id."""
+        return str((await self._send(self._handoff(to, reason, checkpoint)))["id"])
 
 
 class Claim(Claimed[M], Reporter[M]):

@@ -13,7 +13,8 @@ from ._errors import InvalidInput, TooLarge
 from ._http.transport import Request
 from ._http.waits import await_turn, until
 from ._modes import Handle
-from ._verdicts import GiveUp
+from ._run.child import Child, encode
+from ._verdicts import GiveUp, Parked, in_effect
 
 if TYPE_CHECKING:
     from ._owner import Owner
@@ -43,10 +44,17 @@ class Steps:
         self._latest: dict[str, Turn] = {}
 
     async def run(
-        self, owner: "Owner[Any]", name: str, function: Callable[..., Any], input: Any, unsafe: bool
+        self,
+        owner: "Owner[Any]",
+        name: str,
+        function: Callable[..., Any],
+        input: Any,
+        unsafe: bool,
+        undo: Child | None,
     ) -> Any:
         path = f"{owner._path}/steps/{segment('name', name)}"
-        terms = members(content("input", input), unsafe_to_repeat=unsafe)
+        undoing = "" if undo is None else f'"undo":{encode("undo", undo)}'
+        terms = members(content("input", input), undoing, unsafe_to_repeat=unsafe)
         wants_effect = takes(function, 0, "effect")
         call = _Call(owner, path, owner.fence, owner._patience())
         mine = Turn()
@@ -95,7 +103,7 @@ class _Call:
         effect = Effect(begun["idempotency_key"])
         self._owe_failure("the call was interrupted")
         try:
-            value = await self._handle._mode._resolve(function(effect))
+            value = await self._apply(function, effect)
         except Exception as error:
             self._owe_failure(describe(error), did_nothing=effect._did_nothing)
             await self._pay()
@@ -108,6 +116,12 @@ class _Call:
             self._owe_failure(reason := f"bad step result: {error}")
             await self._pay()
             raise GiveUp(reason) from error
+
+    async def _apply(self, function: Callable[[Effect], Any], effect: Effect) -> Any:
+        try:
+            return await self._handle._mode._resolve(function(effect))
+        except Parked as unwinding:  # From a thread that the effect started.
+            raise in_effect("wait") from unwinding
 
     def _request(self, verb: str, body: str) -> Request:
         body = members(body, fence=self._fence, call=self._id)

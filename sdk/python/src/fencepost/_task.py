@@ -5,6 +5,7 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
+from ._checkpoints import Checkpoints
 from ._content import NOTHING, content, members, read, segment
 from ._duration import Duration
 from ._errors import TaskCancelled, TaskExpired, TaskFailed, Unavailable, WrongState, invalid
@@ -13,7 +14,8 @@ from ._http.transport import Request, Transport
 from ._http.waits import poll, timed_out, until
 from ._models import FINAL, StepStatus, Task, parse
 from ._modes import M, operation, streaming
-from ._owner import Checkpoints, Reporter
+from ._owner import Reporter
+from ._run.models import HandoffStatus, Run
 
 _ENDINGS = {
     "failed": (TaskFailed, "failed"),
@@ -107,6 +109,17 @@ class TaskHandle(Checkpoints[M]):
         body = members(content("result", result), not_done_run=not_done_run)
         path = f"{self._path}/steps/{segment('name', name)}/settle"
         return parse(Task, await self._send(Request("POST", path, body)))
+
+    @operation
+    async def run(self) -> Run:
+        """The whole run that it is part of."""
+        return parse(Run, await self._send(Request("GET", f"{self._path}/run", work_time=600)))
+
+    @operation
+    async def handoffs(self) -> list[HandoffStatus]:
+        """The chain of handoffs that it is part of, from the first."""
+        reply = await self._send(Request("GET", f"{self._path}/handoffs"))
+        return [parse(HandoffStatus, handoff) for handoff in reply["handoffs"]]
 
     def under(self, fence: int) -> Reporter[M]:
         """Acts for the attempt that has this fence, from any process."""

@@ -50,6 +50,8 @@ class Request:
     """Replaces the client's setting."""
     give_up_at: float = math.inf
     """The caller's own timeout, which ends the retries sooner."""
+    work_time: float = 0
+    """How much longer than most the sidecar may need to answer it."""
     repeatable: bool = True
     urgent: bool = False
     """It keeps a task or lease alive, so it never queues behind other requests."""
@@ -190,7 +192,7 @@ class Transport:
             return await self._exchange(request, endpoint)
 
     async def _exchange(self, request: Request, endpoint: Endpoint) -> Any:
-        limit = request.wait_left() + _ANSWER_TIME
+        limit = request.wait_left() + request.work_time + _ANSWER_TIME
         # The read timeout starts only once the body is sent, which a large one may never be.
         sending = len(request.members) // _SLOWEST_BYTES_PER_SECOND
         limits = aiohttp.ClientTimeout(

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from .._content import members, segment
@@ -35,6 +36,8 @@ class Agent:
         self._known: dict[tuple[str, int], BaseAttempt[Any]] = {}
         self._unstarted: set[BaseAttempt[Any]] = set()
         self._running: set[BaseAttempt[Any]] = set()
+        # The sidecar keeps their slots until it hears that their handlers have ended.
+        self._told_to_stop: set[BaseAttempt[Any]] = set()
         self._changed = asyncio.Event()
         # How to close each stream that it has left, and the attempts which that must wait for.
         self._left: dict[Callable[[], None], set[tuple[str, int]]] = {}
@@ -172,6 +175,9 @@ class Agent:
             else:
                 self._unstarted.remove(attempt)
                 self._running.add(attempt)
+                attempt._parking.on_end = partial(
+                    self.runtime.post, self._parked, (attempt.id, attempt.fence)
+                )
                 starting.append(job)
         self._runner.start(starting)
 
@@ -184,7 +190,9 @@ class Agent:
     def _stopped(self, id: str, fence: int, reason: str) -> None:
         if attempt := self._known.get((id, fence)):
             self._interrupt(attempt, reason)
-        if attempt not in self._running and attempt not in self._unstarted:
+        if attempt and attempt in self._running:
+            self._told_to_stop.add(attempt)
+        elif attempt not in self._unstarted:
             self._reports.free_slot(id, fence)
 
     def _interrupt(self, attempt: BaseAttempt[Any], reason: str) -> None:
@@ -193,12 +201,31 @@ class Agent:
             self._runner.interrupt(attempt)
             self._changed.set()
 
+    def _parked(self, key: tuple[str, int]) -> None:
+        """The report waits for the handler to unwind, so that its leases are free by then."""
+        if (attempt := self._known.get(key)) and not attempt.cancelled:
+            attempt._stop.give("parked")
+            self._changed.set()
+            self.runtime.loop.call_later(_GRACE, self._leave_behind, key)
+
+    def _leave_behind(self, key: tuple[str, int]) -> None:
+        if (attempt := self._known.get(key)) and attempt in self._running:
+            log.warning("the handler of %s goes on after its wait or handoff ended it", attempt.id)
+            self._runner.interrupt(attempt)
+            self._handler_ended(attempt, _HAND_BACK)
+
     def _handler_ended(self, attempt: BaseAttempt[Any], report: str) -> None:
         if attempt not in self._running:
             return
         self._running.remove(attempt)
         self._changed.set()
-        if attempt.stop_reason in ("shutdown", "lease_lost"):
+        if (ending := attempt._parking.report) == "":
+            if attempt in self._told_to_stop:
+                self._reports.free_slot(attempt.id, attempt.fence)
+            return self._forget(attempt)
+        if ending and attempt.stop_reason == "parked":
+            report = ending
+        elif attempt.stop_reason in ("shutdown", "lease_lost"):
             report = _HAND_BACK
         elif attempt.cancelled:
             report = verdict(Retry(f"the handler was stopped: {attempt.stop_reason}"))
@@ -208,6 +235,7 @@ class Agent:
         self._known.pop((attempt.id, attempt.fence), None)
         self._unstarted.discard(attempt)
         self._close_idle()
+        self._told_to_stop.discard(attempt)
         self._changed.set()
 
     def _disown(self, attempt: BaseAttempt[Any]) -> None:

@@ -12,11 +12,12 @@ from typing import Any, Protocol
 
 from .._arity import takes
 from .._content import content, read
-from .._errors import FencepostError, Held, InvalidInput
+from .._errors import FencepostError, InvalidInput
 from .._http.transport import Transport
-from .._modes import Async, Sync, settle
+from .._lease import in_blocks
+from .._modes import Async, Sync, drive, settle
 from .._runtime import log, runtime
-from .._verdicts import GiveUp, Postpone, Retry, verdict
+from .._verdicts import GiveUp, Postpone, is_verdict, verdict
 from .attempt import AsyncAttempt, Attempt, BaseAttempt
 
 Ended = Callable[[BaseAttempt[Any], str], None]
@@ -98,12 +99,14 @@ class Threads:
     def _work(self) -> None:
         owner = runtime()
         while job := self._jobs.get():
+            job[0]._parking.thread = threading.get_ident()
             try:
                 report = _success(self._context.copy().run(self._handler, *job))
             except BaseException as error:
                 report = _failure(job[0], error)
             if owner is not runtime():
                 return  # The handler forked, and this is the child.
+            drive(job[0]._parking.settle())
             owner.post(self._finish, job[0], report)
             del job, report
 
@@ -154,10 +157,20 @@ class Coroutines:
     async def _run(self, attempt: BaseAttempt[Any], payload: Any) -> str:
         if attempt.cancelled:
             return verdict(Postpone())
+        holders: list[asyncio.Task[Any]] = []
+        in_blocks.set(holders)
         try:
             return _success(await Async._resolve(self._handler(attempt, payload)))
         except Exception as error:
             return _failure(attempt, error)
+        finally:
+            # `gather` leaves its other branches running, and the next attempt needs their leases.
+            if attempt._parking.report is not None and (
+                left := {task for task in holders if task is not asyncio.current_task()}
+            ):
+                for task in left:
+                    task.cancel()
+                await asyncio.wait(left)
 
     def _finish(self, attempt: BaseAttempt[Any], task: asyncio.Task[str]) -> None:
         del self._tasks[attempt]
@@ -176,6 +189,6 @@ def _success(result: Any) -> str:
 
 
 def _failure(attempt: BaseAttempt[Any], error: BaseException) -> str:
-    if not attempt.cancelled and not isinstance(error, Retry | GiveUp | Postpone | Held):
+    if not attempt.cancelled and attempt._parking.report is None and not is_verdict(error):
         log.warning("attempt %d of %s failed", attempt.number, attempt.id, exc_info=error)
     return verdict(error)

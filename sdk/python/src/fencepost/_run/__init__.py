@@ -1,0 +1,1 @@
+"""Runs: children, questions, budgets and handoffs."""
