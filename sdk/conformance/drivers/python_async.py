@@ -13,7 +13,7 @@ class Awaiting(Driver):
 
     def __init__(self, client, group):
         super().__init__(client)
-        self.spawn = group.create_task
+        self.launch = group.create_task
 
     def as_users(self, function):
         return function

@@ -11,10 +11,11 @@ import threading
 import time
 
 import wire
+from python_runs import Runs, child_of, done
 
 import fencepost
 
-ATTEMPT = ["id", "subject", "number", "fence", "event"]
+ATTEMPT = ["id", "subject", "number", "fence", "event", "hop"]
 _saying = threading.Lock()
 
 
@@ -32,11 +33,7 @@ def describe(error):
     return named | {"classes": [kind.__name__ for kind in type(error).mro()], "message": str(error)}
 
 
-async def done(value):
-    return await value if inspect.isawaitable(value) else value
-
-
-class Driver:
+class Driver(Runs):
     def __init__(self, client):
         self.client = client
         self.mailboxes = {}
@@ -49,7 +46,7 @@ class Driver:
 
     def deliver(self, command):
         if command["block"] is None:
-            self.spawn(self.perform(command, None))
+            self.launch(self.perform(command, None))
         else:
             self.mailboxes[command["block"]].put_nowait(command)
 
@@ -63,12 +60,14 @@ class Driver:
             say(call=call, value=await done(op(**wanted, **command["args"])))
         except Exception as error:
             say(call=call, error=describe(error))
+            return error
 
     async def block(self, call, item, given=None):
         """Stands in for the user's code: it runs what the suite sends, until told how to end."""
         mailbox = self.mailbox()
         self.mailboxes[key := hex(id(mailbox))] = mailbox
         say(call=call, item=item, block=key)
+        error = None
         while True:
             match await self.receive(mailbox):
                 case {"op": "return", "args": args}:
@@ -79,8 +78,10 @@ class Driver:
                     raise fencepost.GiveUp(args["message"])
                 case {"op": "postpone", "args": args}:
                     raise fencepost.Postpone(args["delay"])
+                case {"op": "reraise"}:
+                    raise error
                 case command:
-                    await self.perform(command, given)
+                    error = await self.perform(command, given) or error
 
     async def collect(self, items):
         await self.each(items, (collected := []).append)
@@ -206,11 +207,11 @@ class Driver:
     def progress(self, given, value):
         given.progress(value)
 
-    def step(self, call, given, name, **options):
+    def step(self, call, given, name, undo=None, **options):
         def effect(effect):
             return self.block(call, {"key": effect.idempotency_key}, effect)
 
-        return given.step(name, self.as_users(effect), **options)
+        return given.step(name, self.as_users(effect), undo=undo and child_of(undo), **options)
 
     def did_nothing(self, given):
         given.did_nothing()

@@ -20,7 +20,7 @@ def finish(coroutine):
 class Blocking(Driver):
     mailbox = queue.SimpleQueue
 
-    def spawn(self, coroutine):
+    def launch(self, coroutine):
         threading.Thread(target=finish, args=[coroutine], daemon=True).start()
 
     def as_users(self, function):

@@ -18,7 +18,7 @@ def loads(line):
 def _tag(value):
     match value:
         case _ if is_dataclass(value):
-            return _tag(vars(value))
+            return {name.removesuffix("_"): _tag(field) for name, field in vars(value).items()}
         case datetime():
             return value.isoformat()
         case dict():
