@@ -8,6 +8,7 @@ EXAMPLES = ROOT / "examples/python"
 LAST_LINES = {
     "hello.py": "42",
     "langgraph_agent.py": "2 attempts, 1 refund",
+    "research_team.py": "2400 tokens spent, slots booked: tides",
     "tour.py": "3 charges, 3 receipts",
 }
 
