@@ -18,8 +18,8 @@ const CHILDREN = Number(process.env.FENCEPOST_TEST_CHILDREN ?? 300);
 const PARKS = Number(process.env.FENCEPOST_TEST_PARKS ?? 200);
 const timeout = "1m";
 
-async function start(t, subject, handler, options, through = client) {
-  const worker = await through.serve(subject, handler, options);
+async function start(t, subject, handler, options) {
+  const worker = await client.serve(subject, handler, options);
   t.after(() => worker.close({ timeout: 0 }));
   return client.submit(subject, null, { attempts: 1 });
 }
@@ -184,12 +184,15 @@ test("lost replies to answers, a pass-up and a handoff change nothing", async (t
     }
     await attempt.handOff({ subject: "lossy", payload: await children.any() }, "done");
   };
-  const task = await start(t, "lossy", handler, {}, lossy);
+  const worker = await lossy.serve("lossy", handler);
+  t.after(() => worker.close({ timeout: 0 }));
+  const task = await client.submit("lossy", null, { attempts: 1 });
   const open = async () => (await collect(client.inbox())).find(({ run }) => run === task.id);
   await eventually("the question", open);
   assert.equal((await lossy.question((await open()).id).answer(2, "the editor")).answer, 2);
   assert.deepEqual(await task.result({ timeout }), [1, 2]);
   await eventually("every reply to be lost", () => losses === lost.length);
+  await worker.close();
 });
 
 test(`a spawn of ${CHILDREN} gives its results in order`, async (t) => {
@@ -214,8 +217,14 @@ test(`${PARKS} parked handlers are all collected`, async (t) => {
     return client.lease(`leak ${attempt.id}`).hold(wait);
   };
   await start(t, "leak", handler, { concurrency: 32 });
-  for (let n = 1; n < PARKS; n++) await client.submit("leak", n);
-  await eventually("every handler to start", () => kept.length === 2 * PARKS);
+  for (let n = 1; n < PARKS; n += 50) {
+    const batch = Array.from({ length: Math.min(50, PARKS - n) }, (_, at) => n + at);
+    await Promise.all(batch.map((payload) => client.submit("leak", payload)));
+    await eventually("the handlers to start", () => kept.length === 2 * (n + batch.length));
+  }
+  const count = async () =>
+    (await collect(client.tasks({ subject: "leak", state: "running" }))).length;
+  await eventually("every task to park", async () => (await count()) === 0);
   await eventually("every handler to be collected", async () => {
     await sweep();
     return kept.every((ref) => !ref.deref());
