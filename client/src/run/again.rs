@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::tend::{By, Next, tend};
-use super::{escalate, questions};
+use super::{cancel, escalate, questions};
 use crate::error::{ErrorKind, Result};
 use crate::protocol::run::after::{self, Reprieve, Stage};
 use crate::protocol::run::link::Role;
 use crate::protocol::run::question::{Action, Trouble};
+use crate::protocol::task::history::Cause;
 use crate::protocol::task::record::StoredTask;
 use crate::store::{Seen, Store, nonce};
 
@@ -24,13 +25,12 @@ pub(super) async fn decide(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
     }
     let Some(reprieve) = after::reprieve(task, state) else { return go(Stage::Closing) };
     let parent = store.find_parent(task).await?;
-    let disowned = parent.as_ref().is_some_and(|parent| {
-        parent.current.record.is_settled() && parent.current.record.cancels_children()
-    });
+    let disowned = parent.as_ref().is_some_and(|parent| parent.current.record.disowns());
     let left = parent
         .filter(|parent| !parent.current.record.is_settled())
         .map(|parent| parent.task.span_below(None, store.now()));
     let wanted = match reprieve {
+        _ if state.ties().disowned => false,
         Reprieve::Again | Reprieve::Ask(Trouble::Expired) => {
             left.is_some_and(|left| !left.is_zero())
         }
@@ -69,11 +69,35 @@ pub(super) async fn resume(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
             tracing::warn!("{cause}");
             Ok(Next::write(seen.current.record.at_stage(Some(Stage::Closing))))
         }
-        written => written.map(|()| Next::Done),
+        written => written.and(heed_parent(store, &seen.task).await).map(|()| Next::Done),
     }
 }
 
-pub(crate) async fn retry(store: &Arc<Store>, mut seen: Seen) -> Result<()> {
+/// Cancels a task that was retried just as its parent's cancellation passed it by.
+pub(super) async fn heed_parent(store: &Arc<Store>, task: &StoredTask) -> Result<()> {
+    let delegated = task.link().is_some_and(|link| !matches!(link.role, Role::Undo { .. }));
+    let parent = store.find_parent(task).await?;
+    if delegated
+        && parent.is_some_and(|parent| parent.current.record.disowns())
+        && let Some(seen) =
+            store.find_kin(&task.kin()).await?.filter(|seen| !seen.current.record.state.is_final())
+    {
+        Box::pin(cancel::end(store, seen, Cause::Cancelled, "cancelled with its parent")).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn retry_by_hand(store: &Arc<Store>, seen: Seen) -> Result<()> {
+    let parent = store.find_parent(&seen.task).await?;
+    after::check_retriable(
+        &seen.task,
+        &seen.current.record,
+        parent.as_ref().map(|parent| &parent.current.record),
+    )?;
+    retry(store, seen).await
+}
+
+pub(super) async fn retry(store: &Arc<Store>, mut seen: Seen) -> Result<()> {
     seen.task.retry(&seen.current, &store.config(), store.now(), nonce())?;
     store.change(&mut seen, after::before_retry).await?;
     if seen.current.record.stage() == Some(Stage::Closing) {
@@ -86,12 +110,12 @@ pub(crate) async fn retry(store: &Arc<Store>, mut seen: Seen) -> Result<()> {
 async fn next_generation(store: &Arc<Store>, seen: &Seen) -> Result<()> {
     let task = &seen.task;
     let mut next = task.retry(&seen.current, &store.config(), store.now(), nonce())?;
-    Box::pin(escalate::withdraw(store, seen)).await?;
     store.keep_beside(task).await?;
     store.keep_blob(&task.submission.payload).await?;
     if let Some(checkpoint) = task.link().and_then(|link| link.hop.as_ref()?.checkpoint.as_ref()) {
         store.keep_blob(checkpoint).await?;
     }
+    Box::pin(escalate::withdraw(store, seen)).await?;
     let undoes = task.link().is_some_and(|link| matches!(link.role, Role::Undo { .. }));
     if let Some(parent) = live_parent(store, task).await?.filter(|_| !undoes) {
         let now = next.record.queued_at;

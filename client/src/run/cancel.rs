@@ -9,7 +9,7 @@ use super::handoff;
 use super::tend::{By, tend};
 use crate::error::Result;
 use crate::protocol::payload::{Body, Payload};
-use crate::protocol::run::after::Stage;
+use crate::protocol::run::after::{self, Stage};
 use crate::protocol::run::link::Kin;
 use crate::protocol::run::spawn::SpawnRecord;
 use crate::protocol::task::history::Cause;
@@ -101,16 +101,8 @@ pub(super) async fn end(
     let mut hint = None;
     let change = |task: &_, state: &StateRecord| {
         hint = state.ack.clone();
-        let ties = state.ties();
-        if state.state == State::Succeeded
-            && !ties.disowned
-            && (ties.has.spawns || ties.handoff.is_some())
-        {
-            let mut next = state.at_stage(Some(Stage::Closing));
-            next.ties_mut().disowned = true;
-            return Ok(Some(next));
-        }
-        Ok(lifecycle::abort(task, state, cause, reason, store.now()))
+        Ok(lifecycle::abort(task, state, cause, reason, store.now())
+            .or_else(|| after::disowned(state)))
     };
     store.change(&mut seen, change).await?;
     let (bucket, state) = (store.bucket(seen.task.id()), &seen.current.record);

@@ -154,7 +154,8 @@ pub(super) async fn answer(
 ) -> Result<Seen> {
     let mut seen = store.see(id, None).await?;
     question::check_open(&seen.task, &seen.current.record, actor)?;
-    answer.check_size("answer", QUESTION_BYTES_MAX).map_err(|cause| cause.about("answer"))?;
+    let limit = QUESTION_BYTES_MAX.min(store.config().max_payload_bytes);
+    answer.check_size("answer", limit).map_err(|cause| cause.about("answer"))?;
     questions::asked(store, &seen).await?.check_answer(answer)?;
     let body = store.pack(id, answer).await?;
     let answerer = if *actor == With::Person { Answerer::Person } else { Answerer::Task };

@@ -118,6 +118,11 @@ impl Children {
         self.owner
             .parking(async || {
                 let (store, task) = (&self.owner.0.store, self.owner.task().await?);
+                // A join that is over must not take the questions that a later one is there for.
+                let must_wait = match self.ends(need, true).await {
+                    Err(cause) if cause.kind() == ErrorKind::MustWait => cause,
+                    ended => return ended.map(Joined::Done),
+                };
                 let me = Seen { task: task.clone(), current: self.owner.held().await? };
                 let (question, heard) = questions::next_for(store, &me).await?;
                 if heard > me.current.record.ties().heard {
@@ -127,7 +132,7 @@ impl Children {
                     Some(question) => {
                         Ok(Joined::Asked(Box::new(Question::load(store, &question).await?)))
                     }
-                    None => self.ends(need, true).await.map(Joined::Done),
+                    None => Err(must_wait),
                 }
             })
             .await
@@ -184,6 +189,12 @@ impl Children {
             stream::iter(indexes).map(|index| self.load(index)).buffered(READS_IN_FLIGHT).boxed();
         let (mut ends, mut bytes) = (Vec::new(), 0);
         while let Some(end) = loading.try_next().await? {
+            if need != Need::Ended && end.result.is_none() {
+                return Err(Error::new(
+                    ErrorKind::ChildFailed,
+                    format!("the result of {} is gone", end.id),
+                ));
+            }
             bytes += end.result.as_ref().map_or(0, |result| result.as_bytes().len());
             if bytes > JOIN_BYTES_MAX {
                 let message = format!(

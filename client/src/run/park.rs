@@ -1,8 +1,15 @@
 //! Turns "must wait" into parking, for a handler in this process.
 
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
 use crate::error::{Error, Result};
 use crate::step::Owner;
 use crate::step::run::IN_EFFECT;
+
+const UNPOLLED_AFTER: Duration = Duration::from_secs(5);
 
 impl Owner {
     /// Makes a call that is safe to repeat. In a handler, it rides out an outage, and if it must
@@ -21,11 +28,23 @@ impl Owner {
                 "a task cannot wait inside a step's effect; wait before or after the step",
             ));
         }
-        // Dropping a step that is under way would be like a crash.
-        while let Some(running) = self.running_step() {
-            drop(running.lock().await);
-        }
+        self.let_steps_finish().await;
         _ = attempt.parked.set(wait);
         std::future::pending().await
+    }
+
+    /// Dropping a step that is under way is like a crash. But one that nobody polls, such as a
+    /// sibling in a buffered stream, would never finish.
+    async fn let_steps_finish(&self) {
+        let (mut pulse, mut since) = (self.0.pulse.load(Ordering::Relaxed), Instant::now());
+        while self.0.calls.iter().any(|call| call.try_lock().is_err())
+            && since.elapsed() < UNPOLLED_AFTER
+        {
+            sleep(Duration::from_millis(5)).await;
+            let latest = self.0.pulse.load(Ordering::Relaxed);
+            if std::mem::replace(&mut pulse, latest) != latest {
+                since = Instant::now();
+            }
+        }
     }
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::child::Child;
+use super::handoff;
 use super::kin::Draft;
 use super::tend::{By, FAILURE_PAUSE, Next, tend};
 use crate::error::{Error, ErrorKind, Result};
@@ -21,6 +22,9 @@ use crate::protocol::task::policy::Policy;
 use crate::protocol::task::record::StoredTask;
 use crate::store::{Seen, Store};
 use crate::task::status::content;
+
+/// Bounds on the pause between looks at a successor that is being undone.
+const SUCCESSOR_PAUSE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(60));
 
 /// The payload of a compensation. Raw bytes would be in `input_base64` and `result_base64`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -100,6 +104,13 @@ pub(super) async fn undo(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
     let (task, state) = (&seen.task, &seen.current.record);
     if let Some((_, lease_end)) = state.ties().unstopped.filter(|(_, end)| store.now() < *end) {
         return Ok(Next::Until(lease_end));
+    }
+    // Its successor acted later, so that one's steps are undone first.
+    let successor =
+        handoff::successor(store, seen).await?.map(|successor| successor.current.record);
+    if successor.is_some_and(|state| !state.state.is_final() || state.stage().is_some()) {
+        let pause = (store.now().since(state.at) / 4).clamp(SUCCESSOR_PAUSE.0, SUCCESSOR_PAUSE.1);
+        return Ok(Next::Until(store.now() + pause));
     }
     for (kin, step, undo) in undoable(store, task).await? {
         let compensation = match store.find_kin(&kin).await? {

@@ -208,13 +208,14 @@ impl Owner {
                         renew,
                     )
                 });
-            created = stream::iter(drafts)
-                .buffer_unordered(WRITES_IN_FLIGHT)
-                .boxed()
-                .try_fold(0, async |count, is_new| Ok(count + u32::from(is_new)))
-                .await?;
+            let made = stream::iter(drafts).buffered(WRITES_IN_FLIGHT).boxed();
+            let made: Vec<Made> = made.try_collect().await?;
+            created = made.iter().filter(|child| child.is_new).count() as u32;
             if generation > 1 {
-                cell.update(&mut view, Haste::Urgent, |tally, _| tally.begin(generation)).await?;
+                // A child whose records the retention has removed was made anew.
+                let stands = |index| made.get(index as usize).is_some_and(|child| child.succeeded);
+                cell.update(&mut view, Haste::Urgent, |tally, _| tally.begin(generation, stands))
+                    .await?;
                 let recounts =
                     stream::iter(0..spawn.count).map(|index| recount(store, task, &spawn, index));
                 recounts.buffer_unordered(READS_IN_FLIGHT).boxed().try_collect::<()>().await?;
@@ -291,14 +292,19 @@ async fn check(store: &Arc<Store>, task: &StoredTask, members: &[Member]) -> Res
     lineage::check_children(store, task, &made).await
 }
 
-/// With `renew`, a child that an earlier generation left unsuccessful is retried. Returns whether
-/// the child, or the shared task that it stands for, is new.
+struct Made {
+    /// Whether the child, or the shared task that it stands for, was not there before.
+    is_new: bool,
+    succeeded: bool,
+}
+
+/// With `renew`, a child that an earlier generation left unsuccessful is retried.
 async fn make(
     store: &Arc<Store>,
     draft: Draft,
     submit: Option<Submit>,
     renew: bool,
-) -> Result<bool> {
+) -> Result<Made> {
     let mut is_new = false;
     if let Some(submit) = submit {
         is_new = !submit.await?.is_duplicate();
@@ -313,12 +319,14 @@ async fn make(
                 Err(cause) if cause.kind() != ErrorKind::WrongState => return Err(cause),
                 _ => seen = Box::pin(store.see(&draft.kin.id, None)).await?,
             }
+            Box::pin(again::heed_parent(store, &seen.task)).await?;
         }
     }
+    let succeeded = seen.current.record.state == State::Succeeded;
     if is_internal(draft.kin.id.as_str()) {
         tend(store, seen, By::Other).await?;
     }
-    Ok(is_new)
+    Ok(Made { is_new, succeeded })
 }
 
 /// Counts a child's end again, since the tally has forgotten the failures.

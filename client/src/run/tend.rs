@@ -138,7 +138,7 @@ async fn close(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
             }
         }
     }
-    Ok(Next::write(state.at_stage(state.undoes().then_some(Stage::Undoing))))
+    Ok(Next::write(state.at_stage(state.unwinds().then_some(Stage::Undoing))))
 }
 
 /// Has a task that may be waiting look again at what it waits for.
@@ -162,7 +162,9 @@ pub(crate) async fn with_delivery(
     if state.ties().has.spawns && (sweep || (state.state.is_final() && state.cancels_children())) {
         slip.park(store.now() + CHILDREN_TIME).await;
     }
-    tend(store, seen, By::Delivery { sweep }).await.unwrap_or_else(|cause| {
+    let due = tend(store, seen, By::Delivery { sweep }).await;
+    let due = due.map(|due| due.map(|due| due.min(store.now() + after::BACKSTOP.1)));
+    due.unwrap_or_else(|cause| {
         tracing::warn!("leaving the follow-ups of {id} for later: {cause}");
         Some(store.now() + FAILURE_PAUSE)
     })

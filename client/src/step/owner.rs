@@ -37,6 +37,8 @@ pub(crate) struct Inner {
     /// Writers would otherwise keep taking each other's turns.
     writing: Mutex<()>,
     written: AtomicU64,
+    /// Keeps rising while some step is under way and being polled.
+    pub pulse: AtomicU64,
     /// Where a handler of this process leaves the wait that parks it.
     pub parking: OnceLock<Weak<handler::Inner>>,
     /// For each unfinished step, a lock that its running call holds, over the calls whose
@@ -60,9 +62,9 @@ impl Attempt {
 
 impl Owner {
     pub(crate) fn new(store: Arc<Store>, id: TaskId, fence: u64, task: Option<StoredTask>) -> Self {
-        let (task, (writing, written, parking, calls)) =
+        let (task, (writing, written, pulse, parking, calls)) =
             (OnceCell::new_with(task.map(Arc::new)), Default::default());
-        Self(Arc::new(Inner { store, id, fence, task, writing, written, parking, calls }))
+        Self(Arc::new(Inner { store, id, fence, task, writing, written, pulse, parking, calls }))
     }
 
     /// A step of this task. Any name of 1 to 512 bytes will do.
@@ -98,11 +100,6 @@ impl Owner {
     /// The task's state, unless the fence is stale. Being a read, it proves nothing.
     pub(crate) async fn held(&self) -> Result<Current> {
         self.0.store.read_held(self.task().await?, self.0.fence).await
-    }
-
-    /// The lock of a step that is under way, if one is.
-    pub(crate) fn running_step(&self) -> Option<Arc<Mutex<Vec<Nonce>>>> {
-        self.0.calls.iter().map(|call| call.clone()).find(|call| call.try_lock().is_err())
     }
 
     /// Waits for the lock while its queue moves. Its holder may be a future that nobody is polling,

@@ -8,6 +8,8 @@ use crate::error::{ErrorKind, Result};
 use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
 use crate::worker::handler::Failure;
 
+const PULSE: std::time::Duration = std::time::Duration::from_millis(500);
+
 tokio::task_local! {
     /// Set while a step's effect is being polled.
     pub(crate) static IN_EFFECT: ();
@@ -44,7 +46,26 @@ impl Step {
     /// # Cancel safety
     ///
     /// Dropping the future is like a crash at that point.
-    pub async fn run<T, F>(mut self, effect: impl FnOnce(Effect) -> F) -> Result<T, Failure>
+    pub async fn run<T, F>(self, effect: impl FnOnce(Effect) -> F) -> Result<T, Failure>
+    where
+        T: IntoPayload + FromPayload,
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let owner = self.owner.clone();
+        let pulse = async {
+            loop {
+                owner.0.pulse.fetch_add(1, Ordering::Relaxed);
+                tokio::time::sleep(PULSE).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            ended = self.run_once(effect) => ended,
+            never = pulse => never,
+        }
+    }
+
+    async fn run_once<T, F>(mut self, effect: impl FnOnce(Effect) -> F) -> Result<T, Failure>
     where
         T: IntoPayload + FromPayload,
         F: Future<Output = Result<T, Failure>>,

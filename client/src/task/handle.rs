@@ -13,7 +13,6 @@ use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::FromPayload;
-use crate::protocol::run::after;
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::State;
@@ -146,8 +145,7 @@ impl TaskHandle {
     pub async fn retry(&self) -> Result<Task> {
         let store = &self.client.store;
         let seen = store.see(&self.id, None).await?;
-        after::check_retriable(&seen.task)?;
-        Box::pin(again::retry(store, seen)).await?;
+        Box::pin(again::retry_by_hand(store, seen)).await?;
         self.status().await
     }
 
@@ -162,11 +160,12 @@ impl TaskHandle {
     }
 
     async fn watch(&self) -> Result<Watch> {
-        Watch::start(self.client.store.clone(), &self.id, self.known.clone()).await
+        // Boxed, like the next, so that a long wait does not hold the memory of its short parts.
+        Box::pin(Watch::start(self.client.store.clone(), &self.id, self.known.clone())).await
     }
 
     async fn load(&self, seen: &Seen) -> Result<Task> {
-        Task::load(&self.client.store, seen, None).await
+        Box::pin(Task::load(&self.client.store, seen, None)).await
     }
 }
 

@@ -20,7 +20,7 @@ use crate::protocol::time::Time;
 
 /// Bounds on the pause before a worker looks at a waiting task's children in case a wake-up was
 /// lost. Between them, it is as long as the task has waited.
-const BACKSTOP: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(3600));
+pub const BACKSTOP: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(3600));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -112,6 +112,16 @@ impl StateRecord {
         self.state != State::Succeeded && self.ties().has.undos
     }
 
+    /// Whether it has steps to undo, or a successor that may have, whose undoing comes first.
+    pub fn unwinds(&self) -> bool {
+        self.undoes() || (self.state != State::Succeeded && self.ties().handoff.is_some())
+    }
+
+    /// Whether it has ended in a way that leaves nobody to want its children.
+    pub fn disowns(&self) -> bool {
+        self.is_settled() && self.cancels_children()
+    }
+
     /// How its end counts in its parent's join.
     pub fn mark(&self) -> Mark {
         match self.state {
@@ -152,6 +162,23 @@ pub fn stopped(state: &StateRecord, fence: u64) -> Option<StateRecord> {
     Some(next)
 }
 
+/// The state of a task that has ended, once it is cancelled all the same, if that changes anything.
+/// One that succeeded loses its children, and one that might have run again won't.
+pub fn disowned(state: &StateRecord) -> Option<StateRecord> {
+    let ties = state.ties();
+    let stage = match ties.after {
+        _ if ties.disowned => return None,
+        Some(Stage::Deciding | Stage::Retrying) => Stage::Deciding,
+        _ if state.state == State::Succeeded && (ties.has.spawns || ties.handoff.is_some()) => {
+            Stage::Closing
+        }
+        _ => return None,
+    };
+    let mut next = state.at_stage(Some(stage));
+    next.ties_mut().disowned = true;
+    Some(next)
+}
+
 /// The state to write before a retry, so that no undo can begin beside it.
 pub fn before_retry(task: &StoredTask, state: &StateRecord) -> Result<Option<StateRecord>> {
     match state.stage() {
@@ -169,11 +196,19 @@ pub fn before_retry(task: &StoredTask, state: &StateRecord) -> Result<Option<Sta
 }
 
 /// Refuses to retry by hand what only its run may repeat.
-pub fn check_retriable(task: &StoredTask) -> Result<()> {
-    let message = format!("cannot retry {}: retry the task that waits for it", task.id());
-    if is_internal(task.id().as_str()) {
-        Err(Error::new(ErrorKind::WrongState, message))
-    } else {
-        Ok(())
-    }
+pub fn check_retriable(
+    task: &StoredTask,
+    state: &StateRecord,
+    parent: Option<&StateRecord>,
+) -> Result<()> {
+    let is_member = task.link().is_some_and(|link| matches!(link.role, Role::Member { .. }));
+    let counted = is_member && state.is_settled() && state.state != State::Succeeded;
+    let why = match parent {
+        _ if is_internal(task.id().as_str()) => "retry the task that waits for it",
+        Some(parent) if counted && !parent.state.is_final() => {
+            "its parent has counted its end and goes on; retry the parent if that fails"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::new(ErrorKind::WrongState, format!("cannot retry {}: {why}", task.id())))
 }

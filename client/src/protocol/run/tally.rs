@@ -80,8 +80,9 @@ pub struct Tally {
     marks: Bytes,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     first_failed: Option<u32>,
+    /// With how many had failed before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    first_expired: Option<u32>,
+    first_expired: Option<(u32, u32)>,
     /// The successes that joins have been given, in order, as big-endian 16-bit indexes.
     #[serde(default, skip_serializing_if = "Bytes::is_empty")]
     winners: Bytes,
@@ -118,6 +119,21 @@ fn bits(marks: &[u8], index: u32) -> u8 {
     marks.get(index as usize / 4).map_or(OPEN, |byte| byte >> (index % 4 * 2) & 3)
 }
 
+/// How many have succeeded, failed and been skipped.
+fn counts(marks: &[u8]) -> [u32; 3] {
+    let mut counts = [0; 3];
+    for chunk in marks.chunks(16) {
+        let mut bytes = [0; 16];
+        bytes[..chunk.len()].copy_from_slice(chunk);
+        let (word, mask) = (u128::from_le_bytes(bytes), u128::MAX / 3);
+        let (low, high) = (word & mask, word >> 1 & mask);
+        for (count, bits) in counts.iter_mut().zip([low & !high, high & !low, low & high]) {
+            *count += bits.count_ones();
+        }
+    }
+    counts
+}
+
 impl Tally {
     /// Records each child's end, and says whether any was news. A failure comes with the generation
     /// in which it was known to stand.
@@ -133,11 +149,11 @@ impl Tally {
                 Mark::Skipped => SKIPPED,
                 Mark::Failed | Mark::Expired => FAILED,
             };
+            if mark == Mark::Expired {
+                self.first_expired.get_or_insert_with(|| (index, counts(&marks)[1]));
+            }
             marks.resize(marks.len().max(index as usize / 4 + 1), 0);
             marks[index as usize / 4] |= value << (index % 4 * 2);
-            if mark == Mark::Expired {
-                self.first_expired.get_or_insert(index);
-            }
             if value == FAILED {
                 self.first_failed.get_or_insert(index);
             } else if value == SUCCEEDED && self.winners.len() < 2 * ORDERED_MAX {
@@ -147,13 +163,20 @@ impl Tally {
         std::mem::replace(&mut self.marks, marks.into()) != self.marks
     }
 
-    /// Forgets all but the successes, if `generation` is a later one.
-    pub fn begin(&mut self, generation: u32) -> bool {
+    /// Forgets all but the successes that still stand, if `generation` is a later one.
+    pub fn begin(&mut self, generation: u32, stands: impl Fn(u32) -> bool) -> bool {
         if generation <= self.generation {
             return false;
         }
-        self.marks = self.marks.iter().map(|byte| byte & !(byte >> 1) & 0x55).collect();
+        let all = self.winners().chain(0..4 * self.marks.len().min(SPAWN_CHILDREN_MAX) as u32);
+        let kept = all.filter(|index| self.has_succeeded(*index) && stands(*index));
+        let kept: Vec<_> = kept.map(|index| (index, Mark::Succeeded, generation)).collect();
+        let winners: Vec<_> = self.winners().filter(|index| stands(*index)).collect();
         (self.generation, self.first_failed, self.first_expired) = (generation, None, None);
+        self.marks = Bytes::new();
+        self.mark(&kept);
+        self.winners = Bytes::new();
+        self.add_winners(&winners);
         true
     }
 
@@ -165,23 +188,8 @@ impl Tally {
         bits(&self.marks, index) == SUCCEEDED
     }
 
-    /// How many have succeeded, failed and been skipped.
-    fn counts(&self) -> [u32; 3] {
-        let mut counts = [0; 3];
-        for chunk in self.marks.chunks(16) {
-            let mut bytes = [0; 16];
-            bytes[..chunk.len()].copy_from_slice(chunk);
-            let (word, mask) = (u128::from_le_bytes(bytes), u128::MAX / 3);
-            let (low, high) = (word & mask, word >> 1 & mask);
-            for (count, bits) in counts.iter_mut().zip([low & !high, high & !low, low & high]) {
-                *count += bits.count_ones();
-            }
-        }
-        counts
-    }
-
     pub fn standing(&self, need: Need, count: u32) -> Standing {
-        let [succeeded, failed, skipped] = self.counts();
+        let [succeeded, failed, skipped] = counts(&self.marks);
         let all_ended = succeeded + failed + skipped >= count;
         let wanted = match need {
             Need::Ended => return if all_ended { Standing::Met } else { Standing::Open },
@@ -189,7 +197,10 @@ impl Tally {
             Need::Some(wanted) => wanted.min(count),
         };
         match (self.first_expired, self.first_failed) {
-            (Some(index), _) if failed > count - wanted => Standing::Fatal(index),
+            // A join that had failed before the expiry must fail the same way in a replay.
+            (Some((index, before)), _) if (before..failed).contains(&(count - wanted)) => {
+                Standing::Fatal(index)
+            }
             (_, first) if failed > count - wanted => Standing::Unmet(first.unwrap_or(0)),
             _ if succeeded >= wanted || all_ended => Standing::Met,
             _ => Standing::Open,

@@ -45,7 +45,7 @@ pub struct Ties {
     /// Its parent goes on without it.
     #[serde(skip_serializing_if = "is_zero")]
     pub skipped: bool,
-    /// It succeeded, but an ancestor did not, so its children must be cancelled.
+    /// It was cancelled after it had ended, so its children end, and it gets no reprieve.
     #[serde(skip_serializing_if = "is_zero")]
     pub disowned: bool,
     /// The fence of a holder that may still be acting, and the end of its lease.

@@ -158,7 +158,10 @@ impl StepRecord {
             result: None,
             error: None,
             settled: false,
-            undo: found.and_then(|found| found.undo.clone()).or_else(|| call.undo.clone()),
+            undo: found
+                .filter(|found| found.stage != Stage::NotDone)
+                .and_then(|found| found.undo.clone())
+                .or_else(|| call.undo.clone()),
             unknown: found.map(|found| found.unknown.clone()).unwrap_or_default(),
         };
         let Some(found) = found else { return Opening::Start(Box::new(intent)) };

@@ -11,6 +11,7 @@ mod joins;
 mod kills;
 mod pathologies;
 mod questions;
+mod replays;
 mod sagas;
 mod team;
 mod tree;

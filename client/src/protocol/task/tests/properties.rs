@@ -55,6 +55,7 @@ impl Actor {
                     assert!(now < time && time <= task.record.deadline);
                     None
                 }
+                Step::Tend => panic!("a task outside any run has nothing to tend"),
                 Step::Ack => {
                     assert!(seen.record.state.is_final());
                     None
