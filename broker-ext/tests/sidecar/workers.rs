@@ -151,9 +151,11 @@ async fn reports_that_an_outage_kept_away_are_not_held_against_an_agent() {
 #[tokio::test]
 async fn waiting_requests_cannot_keep_an_agent_from_attaching() {
     let site = Site::new().await;
-    let sidecar = Sidecar::start(&site, &["--max-requests", "1"]).await;
+    // With fewer, the connections that are still closing would crowd the agent out.
+    let sidecar = Sidecar::start(&site, &["--max-requests", "4"]).await;
     let id = sidecar.submit(json!({"subject": "other", "payload": 1})).await;
-    let _waiter = sidecar.events(&format!("/v1/tasks/{id}/events"), None).await;
+    let path = format!("/v1/tasks/{id}/events");
+    let _waiters = join_all((0..4).map(|_| sidecar.events(&path, None))).await;
     sidecar.get(&format!("/v1/tasks/{id}")).await.refused(429, "overloaded", &[]);
     let mut agent = Agent::attach(&sidecar, json!({})).await;
     let task = client(&site).await.submit("job", 1).await.unwrap();
