@@ -65,15 +65,12 @@ impl Index {
     pub fn note_state(&mut self, id: TaskId, header: Option<&str>) {
         let mut words = header.unwrap_or_default().split(' ');
         let ended = words.next().and_then(|word| word.parse().ok()).is_some_and(State::is_final);
-        match parse(words) {
-            (_, Some(due)) => self.put(id, None, due),
-            (stamp, None) if ended => {
-                if self.tasks.get(&id).is_some_and(|(known, _)| known.is_none() || *known == stamp)
-                {
-                    self.remove(&id);
-                }
-            }
-            _ => {}
+        let (stamp, due) = parse(words);
+        let is_current = |(known, _): &(Stamp, Time)| known.is_none() || *known == stamp;
+        if let Some(due) = due {
+            self.put(id, None, due);
+        } else if ended && self.tasks.get(&id).is_some_and(is_current) {
+            self.remove(&id);
         }
     }
 
