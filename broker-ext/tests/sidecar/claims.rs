@@ -80,9 +80,8 @@ async fn failing_and_postponing_charge_once_and_never() {
     assert_eq!((causes(&task), &task["error"]), (vec!["error", "gave_up"], &json!("for good")));
 }
 
-/// Field cases S1 and D4.
 #[tokio::test]
-async fn a_silent_agents_task_comes_back_and_its_late_words_are_refused() {
+async fn s1_a_silent_agents_task_comes_back_and_its_late_words_are_refused() {
     let (_site, sidecar) = start().await;
     let id = sidecar.submit(json!({"payload": 1})).await;
     let silent = sidecar.claim(json!({"lease": "200ms"})).await;
@@ -236,9 +235,8 @@ async fn a_claim_that_is_dropped_unseen_costs_no_attempt() {
     assert_eq!(task.under(fence).heartbeat().await.unwrap_err().kind(), ErrorKind::Stale);
 }
 
-/// Field case S2.
 #[tokio::test]
-async fn sigterm_lets_a_claim_finish_and_leaves_the_queue_to_others() {
+async fn s2_sigterm_lets_a_claim_finish_and_leaves_the_queue_to_others() {
     let (site, mut sidecar) = start().await;
     join_all((0..6).map(|n| sidecar.submit(json!({"payload": n, "attempts": 1})))).await;
     let running = sidecar.claim(json!({"lease": "1h"})).await;

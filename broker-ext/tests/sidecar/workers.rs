@@ -59,9 +59,8 @@ async fn renewed_for(site: &Site, offer: &Value, span: Duration) {
     .await;
 }
 
-/// Field case D2.
 #[tokio::test]
-async fn a_silent_agent_keeps_its_task_until_it_dies_and_then_loses_it_at_once() {
+async fn d2_a_silent_agent_keeps_its_task_until_it_dies_and_then_loses_it_at_once() {
     let (site, sidecar) = start().await;
     let id = sidecar.submit(json!({"payload": 1})).await;
     let mut busy = Agent::attach(&sidecar, json!({"lease": "1s"})).await;
@@ -88,9 +87,8 @@ async fn a_silent_agent_keeps_its_task_until_it_dies_and_then_loses_it_at_once()
     all_acked(&site).await;
 }
 
-/// Field case S1.
 #[tokio::test]
-async fn an_agent_that_leaves_just_as_it_is_offered_a_task_costs_it_nothing() {
+async fn s1_an_agent_that_leaves_just_as_it_is_offered_a_task_costs_it_nothing() {
     let (_site, sidecar) = start().await;
     let id = sidecar.submit(json!({"payload": 1, "attempts": 1})).await;
     Agent::attach(&sidecar, json!({"lease": "1h"})).await.events.expect("task").await;
@@ -98,9 +96,8 @@ async fn an_agent_that_leaves_just_as_it_is_offered_a_task_costs_it_nothing() {
     assert_eq!((&offer["id"], &offer["attempt"]), (&json!(id), &json!(1)));
 }
 
-/// Field case S1.
 #[tokio::test]
-async fn timeouts_bound_a_hung_agent_and_progress_puts_one_off() {
+async fn s1_timeouts_bound_a_hung_agent_and_progress_puts_one_off() {
     let (site, sidecar) = start().await;
     let id = sidecar.submit(json!({"payload": 1, "attempts": 1, "attempt_timeout": "2s"})).await;
     let mut agent = Agent::attach(&sidecar, json!({})).await;
@@ -162,9 +159,8 @@ async fn waiting_requests_cannot_keep_an_agent_from_attaching() {
     assert_eq!(agent.start().await["id"], task.id().as_str());
 }
 
-/// Field case S3.
 #[tokio::test]
-async fn a_frozen_agent_gets_no_more_until_it_wakes() {
+async fn s3_a_frozen_agent_gets_no_more_until_it_wakes() {
     let (_site, sidecar) = start().await;
     let mut frozen = Agent::attach(&sidecar, json!({"concurrency": 8, "lease": "1h"})).await;
     let first = sidecar.submit(json!({"payload": 0, "attempts": 1})).await;
@@ -238,9 +234,8 @@ async fn an_agent_brings_its_attempts_and_their_permits_to_another_sidecar() {
     assert_eq!(agent.events.expect("stop").await["reason"], "lease_lost");
 }
 
-/// Field case S2.
 #[tokio::test]
-async fn sigterm_lets_the_running_task_finish_and_leaves_the_queue_to_others() {
+async fn s2_sigterm_lets_the_running_task_finish_and_leaves_the_queue_to_others() {
     let (site, mut sidecar) = start().await;
     join_all((0..6).map(|n| sidecar.submit(json!({"payload": n, "attempts": 1})))).await;
     let mut agent = Agent::attach(&sidecar, json!({})).await;

@@ -1,4 +1,4 @@
-//! The field cases that involve runs.
+//! Faults that users of other systems have met with questions, sagas and waiting tasks.
 
 use fencepost_client::run::{Ask, Child, Edge, Trouble};
 use fencepost_client::{Attempt, ErrorKind, Key, State};
