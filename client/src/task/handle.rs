@@ -63,17 +63,21 @@ impl TaskHandle {
     /// Like [`wait`](Self::wait), but fails with [`ErrorKind::Timeout`] after `limit`. However
     /// short that is, the broker gets a second to say whether the task has already ended.
     pub async fn wait_timeout(&self, limit: Duration) -> Result<Task> {
-        let wait = async {
-            let start = Instant::now();
-            let watch = timeout(limit.max(FIRST_READ), self.watch()).await?;
-            timeout(limit.saturating_sub(start.elapsed()), async { watch?.end().await }).await
-        };
-        let ended = wait.await.map_err(|_| {
+        let late = |_| {
             let message =
                 format!("timed out after {}: {} has not ended yet", spell(limit), self.id);
             Error::new(ErrorKind::Timeout, message)
-        });
-        self.load(&self.fetched(ended??).await).await
+        };
+        // A sidecar holds thousands of these futures, so only the wait itself is kept inline.
+        let start = Instant::now();
+        let mut watch =
+            Box::new(timeout(limit.max(FIRST_READ), self.watch()).await.map_err(late)??);
+        while !watch.has_ended() {
+            timeout(limit.saturating_sub(start.elapsed()), watch.advance())
+                .await
+                .map_err(late)??;
+        }
+        Box::pin(async { self.load(&self.fetched(watch.seen).await).await }).await
     }
 
     /// Waits for the task's result. An end other than success is an error.
@@ -160,7 +164,6 @@ impl TaskHandle {
     }
 
     async fn watch(&self) -> Result<Watch> {
-        // Boxed, like the next, so that a long wait does not hold the memory of its short parts.
         Box::pin(Watch::start(self.client.store.clone(), &self.id, self.known.clone())).await
     }
 
