@@ -22,6 +22,8 @@ mod submit;
 mod tasks;
 mod values;
 
+use std::sync::LazyLock;
+
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, Uri};
@@ -34,31 +36,40 @@ use super::{App, openapi};
 
 type Routes = OpenApiRouter<App>;
 
+const RESOURCES: &[fn() -> Routes] = &[
+    health::routes,
+    submit::routes,
+    tasks::routes,
+    claims::routes,
+    reports::routes,
+    steps::routes,
+    checkpoints::routes,
+    runs::routes,
+    leases::routes,
+    values::routes,
+    semaphores::routes,
+    rates::routes,
+    shared_calls::routes,
+    events::routes,
+    groups::routes,
+    logs::routes,
+    barriers::routes,
+];
+
+/// Made on demand, since putting it together takes several megabytes that the process then keeps.
+static DOCUMENT: LazyLock<Bytes> = LazyLock::new(|| {
+    let base = Routes::with_openapi(openapi::base());
+    let all = RESOURCES.iter().fold(base, |all, routes| all.merge(routes()));
+    openapi::finish(all.split_for_parts().1).into()
+});
+
 pub fn router(app: App) -> Router {
-    let resources = [
-        health::routes(),
-        submit::routes(),
-        tasks::routes(),
-        claims::routes(),
-        reports::routes(),
-        steps::routes(),
-        checkpoints::routes(),
-        runs::routes(),
-        leases::routes(),
-        values::routes(),
-        semaphores::routes(),
-        rates::routes(),
-        shared_calls::routes(),
-        events::routes(),
-        groups::routes(),
-        logs::routes(),
-        barriers::routes(),
-    ];
-    let all = resources.into_iter().fold(Routes::with_openapi(openapi::base()), Routes::merge);
-    let (router, document) = all.split_for_parts();
-    let document = Bytes::from(openapi::finish(document));
-    router
-        .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], document)))
+    (RESOURCES.iter())
+        .fold(Router::new(), |all, routes| all.merge(routes().split_for_parts().0))
+        .route(
+            "/openapi.json",
+            get(async || ([(CONTENT_TYPE, "application/json")], DOCUMENT.clone())),
+        )
         .fallback(async |uri: Uri| {
             let detail =
                 format!("no route has the path {:?}; /openapi.json lists them", uri.path());
