@@ -35,6 +35,7 @@ pub mod shared_log;
 pub mod step;
 mod store;
 mod task;
+pub mod testing;
 pub mod topic;
 mod worker;
 

@@ -10,6 +10,7 @@ use fencepost_testkit::{Cluster, Postgres, Process};
 const EXAMPLES: &[(&str, &str)] = &[
     ("dead_letters", "total 50"),
     ("hello", "42"),
+    ("idempotency", "append: NotIdempotent, ensure: Idempotent"),
     ("leases", "the report says: written by b"),
     ("limits", "10 tasks, 1 call, at most 2 at once"),
     ("postgres_counter", "lost updates: 6 without the guard, 0 with it"),

@@ -1,6 +1,7 @@
 //! The command line: one module per command, over the client's public API.
 
 mod barrier;
+mod check;
 mod checkpoint;
 mod connection;
 mod demo;
@@ -80,6 +81,9 @@ enum Command {
     /// Write a file that refuses an old owner, with no broker
     #[command(subcommand)]
     Guard(guard::Command),
+    /// Check that a handler can safely run more than once, with no broker
+    #[command(subcommand)]
+    Check(check::Command),
     /// Submit a task, or join the one that has the same content
     Submit(submit::Args),
     /// Run a command for each task on a subject
@@ -156,6 +160,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Init(args) => init::run(args, &global).await,
             Command::Key(args) => key::run(args, &global).await,
             Command::Guard(command) => guard::run(command, &global).await,
+            Command::Check(command) => check::run(command, &global).await,
             Command::Submit(args) => submit::run(args, &global).await,
             Command::Work(args) => work::run(args, &global).await,
             Command::Task(command) => task::run(command, &global).await,

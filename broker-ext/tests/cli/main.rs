@@ -1,6 +1,7 @@
 //! The `fencepost` binary, run as users run it, against real brokers.
 
 mod barrier;
+mod check;
 mod checkpoints;
 mod children;
 mod connection;

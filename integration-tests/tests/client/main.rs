@@ -9,6 +9,7 @@ mod connect;
 mod crashes;
 mod dedup;
 mod guards;
+mod idempotency;
 mod large;
 mod leases;
 mod lifecycle;

@@ -1,4 +1,4 @@
-"""A throwaway broker and sidecar for your tests."""
+"""For your tests: a throwaway broker and sidecar, and an idempotency checker."""
 
 import json
 import os
@@ -16,8 +16,10 @@ from pathlib import Path
 from ._client import AsyncClient, Client
 from ._duration import Duration, seconds
 from ._errors import FencepostError
+from ._idempotency.check import Idempotency, TestAttempt
+from ._idempotency.report import Report, Scenario
 
-__all__ = ["Dev", "dev"]
+__all__ = ["Dev", "Idempotency", "Report", "Scenario", "TestAttempt", "dev"]
 
 # These say only where a nats-server is found.
 _BROKER_SETTINGS = (

@@ -1,0 +1,1 @@
+"""The idempotency checker of `fencepost.testing`."""
