@@ -72,7 +72,8 @@ impl TaskHandle {
 
 async fn read(store: &Store, task: &StoredTask) -> Result<Option<Checkpoint>> {
     let key = checkpoint_key(task.id());
-    let entry = store.bucket(task.id()).get_surely(&key).await?;
+    let entry =
+        store.open_beside(task, &key, store.bucket(task.id()).get_surely(&key).await?).await?;
     let saved = CheckpointRecord::decode(task, &entry)?.map(|saved| saved.content);
     let handed = || task.link()?.hop.as_ref()?.checkpoint.clone();
     let Some(content) = saved.or_else(handed) else { return Ok(None) };

@@ -8,7 +8,8 @@ use std::time::Duration;
 use crate::error::{Error, Result, quote};
 use crate::protocol::config::{NamespaceInfo, NamespaceOptions};
 use crate::protocol::layout::Namespace;
-use crate::store::{Dial, Store, Target};
+use crate::store::{Dial, Signer, Store, Target};
+use crate::trust::Identity;
 
 const REQUEST_TIMEOUT_DEFAULT: Duration = Duration::from_secs(15);
 const REQUEST_TIMEOUT_MAX: Duration = Duration::from_secs(3600);
@@ -74,11 +75,20 @@ pub struct ClientBuilder {
     namespace: Option<String>,
     domain: Option<String>,
     request_timeout: Option<Duration>,
+    identity: Option<Whose>,
+    administrator: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+enum Whose {
+    Given(Identity),
+    InFile(PathBuf),
 }
 
 impl ClientBuilder {
     /// Takes the settings that the environment has: `NATS_URL`, `FENCEPOST_NAMESPACE`, `NATS_USER`
-    /// with `NATS_PASSWORD`, `NATS_TOKEN`, `NATS_JS_DOMAIN`, `NATS_TLS_FIRST`, and the files
+    /// with `NATS_PASSWORD`, `NATS_TOKEN`, `NATS_JS_DOMAIN`, `NATS_TLS_FIRST`,
+    /// `FENCEPOST_ADMINISTRATOR`, and the files `FENCEPOST_IDENTITY`,
     /// `NATS_NKEY`, `NATS_CREDS`, `NATS_CA` and `NATS_CERT` with `NATS_KEY`.
     pub fn env(mut self) -> Self {
         let text = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -103,6 +113,8 @@ impl ClientBuilder {
         };
         self.namespace = text("FENCEPOST_NAMESPACE").or(self.namespace);
         self.domain = text("NATS_JS_DOMAIN").or(self.domain);
+        self.identity = path("FENCEPOST_IDENTITY").map(Whose::InFile).or(self.identity);
+        self.administrator = text("FENCEPOST_ADMINISTRATOR").or(self.administrator);
         self
     }
 
@@ -115,6 +127,25 @@ impl ClientBuilder {
     /// The namespace: up to 64 ASCII letters, digits, `-` and `_`.
     pub fn namespace(mut self, name: impl Into<String>) -> Self {
         self.namespace = Some(name.into());
+        self
+    }
+
+    /// Signs all that this client writes.
+    pub fn identity(mut self, identity: Identity) -> Self {
+        self.identity = Some(Whose::Given(identity));
+        self
+    }
+
+    /// Signs with the identity in this key file; see [`Identity::load`].
+    pub fn identity_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.identity = Some(Whose::InFile(path.into()));
+        self
+    }
+
+    /// Refuses the namespace unless this public key, or one that it handed over to, administers
+    /// it. With `KEY:SERIAL`, a list of agents and policies older than that is refused too.
+    pub fn administrator(mut self, key: impl Into<String>) -> Self {
+        self.administrator = Some(key.into());
         self
     }
 
@@ -220,7 +251,14 @@ impl ClientBuilder {
                 quote(domain)
             )));
         }
+        let identity = match self.identity {
+            Some(Whose::InFile(path)) => Some(Identity::load(path)?),
+            Some(Whose::Given(identity)) => Some(identity),
+            None => None,
+        };
         let target = Target {
+            signer: identity.map(|identity| Signer::new(identity.secret())),
+            pin: self.administrator.as_deref().map(str::parse).transpose()?,
             namespace: Namespace::parse(self.namespace.as_deref().unwrap_or("default"))?,
             request_timeout: self.request_timeout.unwrap_or(REQUEST_TIMEOUT_DEFAULT),
             dial: self.dial,

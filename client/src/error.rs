@@ -56,6 +56,16 @@ pub enum ErrorKind {
     /// The call cannot end yet: [park](crate::Failure::park) the task on the error's
     /// [`wait`](Error::wait). Inside a handler that happens by itself, and this is never seen.
     MustWait,
+    /// A stored record is unsigned, forged, or from an agent that may not write it.
+    Untrusted,
+    /// This client has no identity, or its agent may not do this. Nothing was stored.
+    Forbidden,
+    /// A result did not pass its check.
+    Rejected,
+    /// A vote ended without enough voters agreeing.
+    NoQuorum,
+    /// The result has been retracted, or rests on one that has.
+    Retracted,
     /// The wait ended first. The task itself goes on.
     Timeout,
     /// The broker did not answer in time. A write may still take effect; repeating it is safe.
@@ -101,6 +111,11 @@ impl Error {
 
     pub(crate) fn about(self, field: &'static str) -> Self {
         Self { field: Some(field), ..self }
+    }
+
+    /// The same words, as an error of another kind.
+    pub(crate) fn as_kind(&self, kind: ErrorKind) -> Self {
+        Self { kind, ..self.clone() }
     }
 
     /// The same error in other words.

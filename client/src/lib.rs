@@ -37,6 +37,7 @@ mod store;
 mod task;
 pub mod testing;
 pub mod topic;
+pub mod trust;
 mod worker;
 
 pub use async_nats;

@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind, Result, quote};
 /// The format that this release writes, and the newest that it reads.
 pub const FORMAT_VERSION: u32 = 1;
 /// The features that a record may list in `requires` and still be handled by this release.
-const FEATURES: &[&str] = &[super::run::FEATURE];
+const FEATURES: &[&str] = &[super::run::FEATURE, super::trust::FEATURE];
 const RECORD_NESTING_MAX: usize = 64;
 
 /// The fields that a newer release wrote. They survive a rewrite.

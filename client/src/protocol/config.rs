@@ -22,6 +22,7 @@ pub struct NamespaceOptions {
     partitions: Option<u32>,
     retention: Option<Duration>,
     max_payload_bytes: Option<usize>,
+    pub(crate) require_signatures: bool,
 }
 
 impl NamespaceOptions {
@@ -51,6 +52,13 @@ impl NamespaceOptions {
     /// The largest payload or result. Default: 64 MiB.
     pub fn max_payload_bytes(mut self, bytes: usize) -> Self {
         self.max_payload_bytes = Some(bytes);
+        self
+    }
+
+    /// From now on only what a registered agent has signed counts. The client's
+    /// [identity](crate::ClientBuilder::identity) becomes the administrator. This cannot be undone.
+    pub fn require_signatures(mut self) -> Self {
+        self.require_signatures = true;
         self
     }
 
@@ -144,6 +152,18 @@ impl Config {
             return Ok(());
         };
         Err(Error::invalid(why))
+    }
+
+    /// Listing the feature keeps out a client that would not check, and tells one that would to
+    /// refuse a namespace whose charter is gone.
+    pub fn requiring_signatures(&self) -> Option<Self> {
+        let mut next = (!self.requires_signatures()).then(|| self.clone())?;
+        next.requires.push(super::trust::FEATURE.to_owned());
+        Some(next)
+    }
+
+    pub fn requires_signatures(&self) -> bool {
+        self.requires.iter().any(|feature| feature == super::trust::FEATURE)
     }
 
     /// Half the retention, so that a task's records outlive its deadline by as long again.

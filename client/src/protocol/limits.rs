@@ -66,3 +66,8 @@ pub const HOP_REASON_BYTES_MAX: usize = 4 * KIB;
 pub const SMALL_CONTENT_BYTES_MAX: usize = 8 * KIB;
 pub const QUESTION_BYTES_MAX: usize = MIB;
 pub const FLAT_AFTER_MIN: Duration = Duration::from_secs(1);
+
+pub const INSTRUCTIONS_BYTES_MAX: usize = MIB;
+pub const INPUTS_MAX: usize = 1000;
+/// A broker's `max_payload` may allow less.
+pub const SCHEMA_BYTES_MAX: usize = 512 * KIB;

@@ -25,3 +25,4 @@ pub(crate) mod task;
 mod testing;
 pub(crate) mod time;
 pub(crate) mod topic;
+pub(crate) mod trust;

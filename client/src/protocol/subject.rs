@@ -61,15 +61,7 @@ impl Pattern {
     }
 
     pub fn matches(&self, subject: &str) -> bool {
-        let mut tokens = subject.split('.');
-        for wanted in self.0.split('.') {
-            match tokens.next() {
-                Some(_) if wanted == ">" => return true,
-                Some(token) if wanted == "*" || wanted == token => {}
-                _ => return false,
-            }
-        }
-        tokens.next().is_none()
+        matches(&self.0, subject)
     }
 
     pub fn as_str(&self) -> &str {
@@ -83,6 +75,18 @@ impl Pattern {
             None => format!("{}.*", self.0),
         }
     }
+}
+
+pub fn matches(pattern: &str, subject: &str) -> bool {
+    let mut tokens = subject.split('.');
+    for wanted in pattern.split('.') {
+        match tokens.next() {
+            Some(_) if wanted == ">" => return true,
+            Some(token) if wanted == "*" || wanted == token => {}
+            _ => return false,
+        }
+    }
+    tokens.next().is_none()
 }
 
 fn check(subject: &str, wildcards: bool) -> Result<()> {

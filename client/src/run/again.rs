@@ -34,7 +34,7 @@ pub(super) async fn decide(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
         Reprieve::Again | Reprieve::Ask(Trouble::Expired) => {
             left.is_some_and(|left| !left.is_zero())
         }
-        Reprieve::Ask(Trouble::AttemptsUsed) => !disowned,
+        Reprieve::Ask(Trouble::AttemptsUsed | Trouble::NoQuorum) => !disowned,
         Reprieve::Ask(_) => true,
     };
     let trouble = match reprieve {
@@ -112,6 +112,9 @@ async fn next_generation(store: &Arc<Store>, seen: &Seen) -> Result<()> {
     let mut next = task.retry(&seen.current, &store.config(), store.now(), nonce())?;
     store.keep_beside(task).await?;
     store.keep_blob(&task.submission.payload).await?;
+    if let Some(brief) = &task.submission.brief {
+        store.keep_blob(brief).await?;
+    }
     if let Some(checkpoint) = task.link().and_then(|link| link.hop.as_ref()?.checkpoint.as_ref()) {
         store.keep_blob(checkpoint).await?;
     }
@@ -121,16 +124,6 @@ async fn next_generation(store: &Arc<Store>, seen: &Seen) -> Result<()> {
         let now = next.record.queued_at;
         next.record.deadline = next.record.deadline.min(now + parent.task.span_below(None, now));
     }
-    let mut expected = task.revision;
-    while let Err(entry) = store.write_task(&next, expected).await? {
-        // Only a wake-up leaves the generation as it was. Otherwise another retry came first.
-        let same = |found: &StoredTask| {
-            found.kin() == task.kin() && found.record.generation == task.record.generation
-        };
-        match StoredTask::decode(task.id(), &entry)?.filter(same) {
-            Some(found) => expected = found.revision,
-            None => break,
-        }
-    }
-    Ok(())
+    // Only a wake-up leaves the generation as it was. Otherwise another retry came first.
+    store.rewrite_task(task, |_| next.clone()).await.map(drop)
 }

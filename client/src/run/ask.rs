@@ -19,6 +19,7 @@ use crate::protocol::run::question::{self, Answerer, Asked, Asking, With};
 use crate::protocol::run::tally::Need;
 use crate::protocol::task::policy::Wishes;
 use crate::step::Owner;
+use crate::trust::Signer;
 
 /// A question or an approval that is yet to be asked. Its content must be JSON.
 #[derive(Clone, Debug)]
@@ -50,6 +51,8 @@ pub struct Answer<T> {
     pub answerer: Answerer,
     /// The person's name, or the task's id.
     pub by: Option<String>,
+    /// Who signed it.
+    pub signer: Option<Signer>,
 }
 
 impl Ask {
@@ -158,7 +161,7 @@ impl Owner {
         hash.push([u8::from(to == With::Person)]);
         let content = TaskId::of_hash(QUESTION_SUBJECT, &hash.finish());
         let question = Some(Asking { to, default: default.as_ref().map(Body::inline) });
-        let link = Link { question, ..Link::new(task.kin(), Role::Successor) };
+        let link = Link { question, ..Link::new(task.kin(), Role::UNPLACED) };
         let wishes = Wishes { deadline: ask.deadline, ..Wishes::default() };
         crate::protocol::name::token("name", name)?;
         let name = format!("{:.100} #{}", name, content.hash());
@@ -229,6 +232,7 @@ impl Pending {
             value: T::from_payload(value.ok_or_else(unanswered)?)?,
             answerer: state.ties().answerer.unwrap_or(Answerer::Default),
             by: state.outcome()?.and_then(|outcome| outcome.by),
+            signer: Signer::of_state(&owner.0.store.charter(), &state),
         })
     }
 }

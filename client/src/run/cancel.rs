@@ -16,6 +16,7 @@ use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::record::{StoredTask, Submission};
 use crate::protocol::task::state::{State, StateRecord};
+use crate::protocol::trust::{check, vote};
 use crate::store::{Seen, Store};
 
 /// How many children are cancelled at once: under a root, one level down, and further down.
@@ -24,11 +25,22 @@ const WIDTHS: [usize; 3] = [64, 8, 2];
 pub(super) async fn children(store: &Arc<Store>, seen: &Seen) -> Result<()> {
     let (task, state) = (&seen.task, &seen.current.record);
     let reason = match state.state {
+        State::Succeeded if state.ties().poll.is_some() => {
+            "cancelled because the vote is decided".to_owned()
+        }
         State::Succeeded => "cancelled with an ancestor".to_owned(),
         ending => format!("cancelled because its parent {} is {ending}", task.id()),
     };
     for spawn in store.spawns(seen).await? {
         members(store, task, &spawn, &reason).await?;
+    }
+    let review = check::review_of(task, state).map(|(kin, _)| kin);
+    for kin in review.into_iter().chain(vote::tasks(task, state)) {
+        if let Some(open) =
+            store.find_kin(&kin).await?.filter(|seen| !seen.current.record.state.is_final())
+        {
+            Box::pin(end(store, open, Cause::Cancelled, &reason)).await?;
+        }
     }
     match handoff::successor(store, seen).await? {
         Some(successor) => end(store, successor, Cause::Cancelled, &reason).await,
@@ -68,19 +80,9 @@ async fn member(store: &Arc<Store>, parent: &StoredTask, child: Kin, reason: &st
 /// Cancels a child that an old holder may still be about to make, by writing its state first.
 /// False if it has been made and started meanwhile.
 async fn forestall(store: &Store, parent: &StoredTask, child: &Kin, reason: &str) -> Result<bool> {
-    let Kin { id, incarnation } = child.clone();
     let (payload, policy) =
         (Body::inline(&Payload::from_bytes(Vec::new())), parent.submission.policy.clone());
-    let submission = Submission {
-        id,
-        incarnation,
-        at: store.now(),
-        payload,
-        digest: None,
-        policy,
-        event: None,
-        link: None,
-    };
+    let submission = Submission::new(child.clone(), store.now(), payload, policy);
     let task = Arc::new(StoredTask::new(submission, Duration::ZERO, None));
     let Some(current) = store.read_state(&task).await? else { return Ok(false) };
     let cancel = |task: &_, state: &StateRecord| {

@@ -17,7 +17,7 @@ use crate::store::Store;
 #[must_use]
 pub struct Child {
     pub(super) what: What,
-    pub(super) wishes: Wishes,
+    pub(crate) wishes: Wishes,
     pub(super) on_expiry: OnExpiry,
 }
 
@@ -97,6 +97,14 @@ impl Child {
         self
     }
 
+    /// The subject that it is put to, unless it exists.
+    pub(crate) fn subject(&self) -> &str {
+        match &self.what {
+            What::Own { subject, .. } | What::Shared { subject, .. } => subject,
+            What::Join(_) => "",
+        }
+    }
+
     /// The id that its content would have as a plain task, or that the shared task has.
     pub(super) fn content_id(&self, store: &Store) -> Result<TaskId> {
         if matches!(self.on_expiry, OnExpiry::Again(times) if !(1..=REDISPATCHES_MAX).contains(&times))
@@ -107,18 +115,29 @@ impl Child {
         let (subject, payload, key) = match &self.what {
             What::Own { subject, payload } => (subject, payload, &Key::new()),
             What::Shared { subject, payload, key } => (subject, payload, key),
+            What::Join(_)
+                if !self.wishes.brief.is_empty()
+                    || self.wishes.check.is_some()
+                    || self.wishes.vote.is_some() =>
+            {
+                return Err(Error::invalid(
+                    "a task that exists takes no instructions, inputs, verifier or voters",
+                ));
+            }
             What::Join(id) => return id.clone(),
         };
         let payload = payload.as_ref().map_err(Error::clone)?;
-        let size = payload.check_size("payload", store.config().max_payload_bytes);
-        size.map_err(|cause| cause.about("payload"))?;
-        TaskId::derive(subject, payload, key)
+
+        Ok(store.identify(subject, payload, key, &self.wishes)?.0)
     }
 
     /// Its subject and payload, for a use in which it cannot be shared.
     pub(super) fn own(&self, store: &Store, purpose: &str) -> Result<(&str, Payload)> {
         self.content_id(store)?;
         match &self.what {
+            _ if self.wishes.vote.is_some() => {
+                Err(Error::invalid(format!("{purpose} cannot be a vote")))
+            }
             What::Own { subject, payload } => Ok((subject, payload.clone()?)),
             _ => Err(Error::invalid(format!("{purpose} cannot be a shared task"))),
         }

@@ -64,9 +64,7 @@ impl Escalation<'_> {
             ..Link::new(about.kin(), Role::Escalation { trouble })
         };
         let (kin, payload) = (kin(about, trouble, occasion), asked.into_payload()?);
-        let seen = store
-            .make(&Draft { kin, payload, policy, link, at: store.now(), delay: Duration::ZERO })
-            .await?;
+        let seen = store.make(&Draft::new(kin, payload, policy, link, store.now())).await?;
         if !seen.current.record.state.is_final() && !seen.current.record.ties().delivered {
             tend(store, seen.clone(), By::Other).await?;
         }
@@ -103,6 +101,10 @@ pub(super) async fn hold(
         (_, Some((Role::Undo { step }, parent))) => {
             (evidence["step"], evidence["undoes"]) = (json!({ "name": step }), json!(parent));
             format!("{id} could not undo a step of {parent}. The earlier steps wait for this.")
+        }
+        (Trouble::NoQuorum, _) => {
+            evidence["answers"] = json!(Box::pin(handle(store, task).votes()).await?.answers);
+            format!("The vote {id} has no quorum. Ask again?")
         }
         (Trouble::Expired, _) => {
             format!("{id} has reached its deadline, and its parent waits for it.")

@@ -1,4 +1,4 @@
-//! Passing work on: a handoff, and the rejection of a child's result.
+//! Passing work on by a handoff.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -7,22 +7,26 @@ use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
 use super::child::Child;
-use super::join::Children;
+
 use super::kin::Draft;
-use super::spawn::{Member, policy_below};
+use super::spawn::policy_below;
 use super::tend::{By, FAILURE_PAUSE, Next, tend};
 use super::{lineage, questions};
 use crate::checkpoint::Checkpoint;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::protocol::codec;
-use crate::protocol::id::{Key, TaskId};
+use crate::protocol::id::TaskId;
+use crate::protocol::layout::task_key;
 use crate::protocol::limits::HOPS_MAX;
 use crate::protocol::run::after;
 use crate::protocol::run::budget::{Charge, Purpose, TASKS};
 use crate::protocol::run::hop::HopRecord;
 use crate::protocol::run::link::{Link, OnExpiry, Role};
 use crate::protocol::run::ties::HandedOff;
-use crate::protocol::subject::is_internal;
+use crate::protocol::trust::check;
+use crate::protocol::trust::rights::NOW;
+use crate::protocol::trust::testimony::Testimony;
+
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{self, Verdict};
 use crate::protocol::task::policy::Wishes;
@@ -49,7 +53,7 @@ impl Hop {
     pub(crate) fn of(task: &StoredTask) -> Option<Self> {
         let link = task.link()?;
         let HopRecord { from, reason, .. } = link.hop.clone()?;
-        Some(Self { from, reason, rejected: link.role != Role::Successor })
+        Some(Self { from, reason, rejected: !link.role.is_successor() })
     }
 }
 
@@ -127,8 +131,10 @@ impl Owner {
             &payload,
             artifact.transpose()?.as_ref(),
         )?;
-        let wishes =
-            Wishes { deadline: to.wishes.deadline.or(Some(Duration::MAX)), ..to.wishes.clone() };
+        let check = check::handed_on(task, to.wishes.check.as_ref())?;
+        store.check_submission(subject, &payload, to.wishes.check.as_ref()).await?;
+        let deadline = to.wishes.deadline.or(Some(Duration::MAX));
+        let wishes = store.ruled(subject, Wishes { deadline, check, ..to.wishes.clone() });
         let policy = policy_below(store, task, &wishes, 0, now)?;
         lineage::check_hop(store, task, task, &hop, subject).await?;
         Box::pin(self.pay(&Charge::new(
@@ -146,52 +152,27 @@ impl Owner {
             hop.checkpoint =
                 Some(store.pack_within(&kin.id, &checkpoint.to_payload()?, room).await?);
         }
-        let (id, body) = (kin.id.clone(), store.pack_within(&kin.id, &payload, room).await?);
+
         let link = Link {
             on_expiry: to.on_expiry,
             hop: Some(hop),
-            ..Link::new(task.kin(), Role::Successor)
+            ..Link::new(task.kin(), Role::Successor { generation })
         };
-        let draft = Draft { kin, payload, policy, link, at: now, delay: Duration::ZERO };
-        let handoff = HandedOff { to: id, submission: codec::encode(&draft.submission(body)) };
+        let draft = Draft { brief: wishes.brief, ..Draft::new(kin, payload, policy, link, now) };
+        let successor = StoredTask::new(draft.pack(store, room).await?, Duration::ZERO, None);
+        store
+            .permit(|charter, me| {
+                charter.may_make(me, &successor, NOW).and(charter.may_serve(
+                    me,
+                    task.ruled_by(),
+                    NOW,
+                ))
+            })
+            .await?;
+        let proof = store.sign(&task_key(successor.id()), successor.said(), &[]).await?;
+        let handoff =
+            HandedOff { to: draft.kin.id, submission: codec::encode(&successor.submission), proof };
         Ok(Failure(Verdict::HandedOff(Box::new(handoff))))
-    }
-
-    /// See [`Attempt::reject`](crate::Attempt::reject).
-    pub async fn reject(&self, child: impl AsRef<str>, reason: &str) -> Result<Children> {
-        let id: TaskId = child.as_ref().parse()?;
-        self.parking(|| self.redo(&id, reason)).await
-    }
-
-    async fn redo(&self, id: &TaskId, reason: &str) -> Result<Children> {
-        let (store, task) = (&self.0.store, self.task().await?);
-        self.held().await?;
-        let child = store.see(id, None).await?;
-        let own = |link: &&Link| {
-            link.parent == task.kin()
-                && matches!(link.role, Role::Member { .. })
-                && !is_internal(id.as_str())
-        };
-        let foreign =
-            || Error::invalid(format!("{id} is not a child of this task's own")).about("child");
-        let link = child.task.link().filter(own).ok_or_else(foreign)?;
-        let Some(result) = child.current.record.outcome()?.and_then(|outcome| outcome.result)
-        else {
-            return Err(Error::new(ErrorKind::WrongState, format!("{id} has no result to reject")));
-        };
-        let (payload, result) =
-            (store.unpack(&child.task.submission.payload).await?, store.unpack(&result).await?);
-        let hop = HopRecord::new(id.clone(), reason, id.subject(), &payload, Some(&result))?;
-        lineage::check_hop(store, task, &child.task, &hop, id.subject()).await?;
-        let member = Member {
-            subject: id.subject().to_owned(),
-            content: TaskId::derive(id.subject(), &payload, &Key::new())?,
-            payload,
-            wishes: Wishes::like(&child.task.submission.policy),
-            link: Link { hop: Some(hop), ..link.clone() },
-            submit: None,
-        };
-        Box::pin(self.spawn_members(&format!("redo #{}", id.hash()), vec![member], true)).await
     }
 }
 
@@ -201,7 +182,9 @@ pub(super) async fn successor(store: &Store, seen: &Seen) -> Result<Option<Seen>
     let found = store.find(&handoff.to).await?;
     match codec::decode_part::<Submission>(&handoff.submission) {
         Ok(submission) if found.is_none() && submission.id == handoff.to => {
-            store.ensure(StoredTask::new(submission, Duration::ZERO, None)).await.map(Some)
+            let mut task = StoredTask::new(submission, Duration::ZERO, None);
+            task.record.author = handoff.proof.clone();
+            store.ensure(task).await.map(Some)
         }
         _ => Ok(found),
     }
@@ -225,7 +208,13 @@ pub(super) async fn follow(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Ne
     };
     let other = &successor.current.record;
     if let Some(outcome) = other.outcome()?.filter(|_| other.is_settled()) {
-        return Ok(Next::write(lifecycle::mirror(task, state, outcome, store.now())));
+        return Ok(Next::write(lifecycle::mirror(
+            task,
+            state,
+            outcome,
+            Testimony::of_state(&successor.task, other),
+            store.now(),
+        )));
     }
     let By::Delivery { sweep } = by else { return Ok(Next::Until(task.record.deadline)) };
     let due = match sweep && other.state.is_final() {
@@ -263,7 +252,7 @@ impl TaskHandle {
         let store = &self.client.store;
         let mut from = store.see(self.id(), None).await?;
         for _ in 0..HOPS_MAX {
-            let handed = from.task.link().is_some_and(|link| link.role == Role::Successor);
+            let handed = from.task.link().is_some_and(|link| link.role.is_successor());
             match store.find_parent(&from.task).await?.filter(|_| handed) {
                 Some(earlier) => from = earlier,
                 None => break,

@@ -22,8 +22,10 @@ use crate::protocol::run::link::Role;
 use crate::protocol::run::question::{self, Answerer, Trouble, With};
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::state::State;
+use crate::protocol::trust::rights::NOW;
 use crate::store::{Seen, Store};
 use crate::task::status::{Rfc3339, content, optional};
+use crate::trust::Signer;
 
 /// A question, an approval or an escalation at one moment. Serialized with `serde_json`, it is what
 /// the command line prints and what is published.
@@ -62,6 +64,8 @@ pub struct Question {
     pub answerer: Option<Answerer>,
     /// The person's name, or the task's id.
     pub answered_by: Option<String>,
+    /// Who signed the answer. The name beside it is only that agent's word.
+    pub signer: Option<Signer>,
     /// When it was closed.
     pub closed_at: Option<SystemTime>,
 }
@@ -157,6 +161,8 @@ pub(super) async fn answer(
     let limit = QUESTION_BYTES_MAX.min(store.config().max_payload_bytes);
     answer.check_size("answer", limit).map_err(|cause| cause.about("answer"))?;
     questions::asked(store, &seen).await?.check_answer(answer)?;
+    let subject = if let With::Task(task) = actor { task.subject() } else { QUESTION_SUBJECT };
+    store.permit(|charter, me| charter.may_serve(me, subject, NOW)).await?;
     let body = store.pack(id, answer).await?;
     let answerer = if *actor == With::Person { Answerer::Person } else { Answerer::Task };
     let close = |task: &_, state: &_| {
@@ -223,6 +229,7 @@ impl Question {
             },
             answerer: state.ties().answerer,
             answered_by,
+            signer: Signer::of_state(&store.charter(), state),
             closed_at: state.state.is_final().then(|| state.at.into()),
         })
     }
@@ -251,6 +258,7 @@ impl Serialize for Question {
         content(&mut map, "answer", self.answer.as_ref())?;
         optional(&mut map, "answerer", self.answerer)?;
         optional(&mut map, "answered_by", self.answered_by.as_ref())?;
+        optional(&mut map, "signer", self.signer.as_ref())?;
         optional(&mut map, "closed_at", self.closed_at.map(Rfc3339))?;
         map.end()
     }

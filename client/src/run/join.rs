@@ -219,7 +219,10 @@ impl Children {
             .map(|outcome| (outcome.result, outcome.error))
             .unwrap_or_default();
         let result = match result {
-            Some(body) => Some(store.unpack(&body).await?),
+            Some(body) => {
+                Box::pin(super::shared::confirm(store, &seen.task, &body)).await?;
+                Some(store.take_result(&seen.task, &body).await?)
+            }
             None => None,
         };
         Ok(ChildEnd { index, id, state: seen.current.record.state, result, error })
@@ -237,6 +240,7 @@ pub(super) async fn failure(
         Some(spawn) => store.find_kin(&spawn.member(&task.kin(), index)).await?,
         None => None,
     };
+    let no_quorum = child.as_ref().is_some_and(|child| child.current.record.has_no_quorum());
     let outcome = child.map(|child| child.current.record.outcome()).transpose()?.flatten();
     let message =
         match outcome.and_then(|outcome| Some((outcome.error?, outcome.id, outcome.state))) {
@@ -244,7 +248,7 @@ pub(super) async fn failure(
             Some((error, id, state)) => format!("the child {id} {state}: {error}"),
             None => format!("child {index} of {} did not succeed", quote(name)),
         };
-    Ok(Error::new(ErrorKind::ChildFailed, message))
+    Ok(Error::new(if no_quorum { ErrorKind::NoQuorum } else { ErrorKind::ChildFailed }, message))
 }
 
 impl Serialize for ChildEnd {

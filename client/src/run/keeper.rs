@@ -64,14 +64,20 @@ async fn campaign(store: Arc<Store>) {
     };
     let terms = Terms { ttl: LEASE, ..Terms::new(1) };
     loop {
+        // One that cannot sign would only keep another from the work.
+        if store.permit_now(|_, _| Ok(())).is_err() {
+            sleep(LEASE).await;
+            continue;
+        }
         match named.acquire(&terms, CAMPAIGN, None).await {
             Ok(hold) => {
                 let partitions =
                     (0..store.partitions.len()).map(|partition| keep(&store, partition));
                 tokio::select! {
-                    _ = hold.lost() => {}
-                    _ = futures::future::join_all(partitions) => {}
-                }
+                                    _ = hold.lost() => {}
+                () = async { while store.permit_now(|_, _| Ok(())).is_ok() { sleep(LEASE / 6).await } } => {}
+                                    _ = futures::future::join_all(partitions) => {}
+                                }
             }
             Err(cause) => tracing::debug!("not the active keeper: {cause}"),
         }

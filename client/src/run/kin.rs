@@ -1,19 +1,19 @@
 //! Finding and making the tasks of a run.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::error::{ErrorKind, Result};
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::task_key;
-use crate::protocol::payload::{Body, Payload};
+use crate::protocol::payload::Payload;
 use crate::protocol::run::link::{Kin, Link};
 use crate::protocol::run::spawn::{Pointer, SpawnRecord};
 use crate::protocol::task::policy::Policy;
 use crate::protocol::task::record::{Admission, StoredTask, Submission};
 use crate::protocol::task::state::Current;
 use crate::protocol::time::Time;
+use crate::protocol::trust::brief::Brief;
 use crate::store::{Seen, Store, nonce};
 
 /// A task of a run that is yet to be stored.
@@ -24,42 +24,48 @@ pub(super) struct Draft {
     pub link: Link,
     pub at: Time,
     pub delay: Duration,
+    pub brief: Brief,
 }
 
 impl Draft {
-    pub fn submission(&self, payload: Body) -> Submission {
-        let Kin { id, incarnation } = self.kin.clone();
-        let (policy, link) = (self.policy.clone(), Some(Box::new(self.link.clone())));
-        Submission {
-            id,
-            incarnation,
-            at: self.at,
-            payload,
-            digest: None,
-            policy,
-            event: None,
-            link,
-        }
+    pub fn new(kin: Kin, payload: Payload, policy: Policy, link: Link, at: Time) -> Self {
+        Self { kin, payload, policy, link, at, delay: Duration::ZERO, brief: Brief::default() }
+    }
+
+    /// Stores as blobs what is larger than `room`.
+    pub async fn pack(&self, store: &Store, room: usize) -> Result<Submission> {
+        let payload = store.pack_within(&self.kin.id, &self.payload, room).await?;
+        Ok(Submission {
+            link: Some(Box::new(self.link.clone())),
+            brief: store.pack_brief(&self.kin.id, &self.brief, room).await?,
+            ..Submission::new(self.kin.clone(), self.at, payload, self.policy.clone())
+        })
     }
 }
 
 impl Store {
     /// `None` if there is no such task, or none that can be read.
-    pub(super) async fn find(&self, id: &TaskId) -> Result<Option<Seen>> {
+    pub(crate) async fn find(&self, id: &TaskId) -> Result<Option<Seen>> {
         match Box::pin(self.see(id, None)).await {
-            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::Corrupt) => {
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    ErrorKind::NotFound | ErrorKind::Corrupt | ErrorKind::Untrusted
+                ) =>
+            {
                 Ok(None)
             }
             seen => seen.map(Some),
         }
     }
 
-    pub(super) async fn find_kin(&self, kin: &Kin) -> Result<Option<Seen>> {
+    pub(crate) async fn find_kin(&self, kin: &Kin) -> Result<Option<Seen>> {
         let seen = self.find(&kin.id).await?;
+
         Ok(seen.filter(|seen| seen.task.submission.incarnation == kin.incarnation))
     }
 
-    pub(super) async fn find_parent(&self, task: &StoredTask) -> Result<Option<Seen>> {
+    pub(crate) async fn find_parent(&self, task: &StoredTask) -> Result<Option<Seen>> {
         match task.link() {
             Some(link) => self.find_kin(&link.parent).await,
             None => Ok(None),
@@ -68,50 +74,53 @@ impl Store {
 
     /// Stores the task unless it is there. A new one is taken to be untouched.
     pub(super) async fn make(&self, draft: &Draft) -> Result<Seen> {
-        if self.needs_blob(&draft.payload)
+        if (self.needs_blob(&draft.payload) || !draft.brief.is_empty())
             && let Some(seen) = self.find_kin(&draft.kin).await?
         {
             return Ok(seen);
         }
-        let payload = self.pack(&draft.kin.id, &draft.payload).await?;
-        let seen = self
-            .ensure(StoredTask::new(draft.submission(payload.clone()), draft.delay, None))
-            .await?;
-        if seen.task.submission.payload != payload {
-            self.discard_blob(&payload).await;
+        let mine = draft.pack(self, self.inline_limit()).await?;
+        let seen = self.ensure(StoredTask::new(mine.clone(), draft.delay, None)).await?;
+        if seen.task.submission != mine {
+            self.discard_blobs(&mine).await;
         }
         Ok(seen)
     }
 
-    pub(super) async fn ensure(&self, task: StoredTask) -> Result<Seen> {
+    pub(crate) async fn ensure(&self, task: StoredTask) -> Result<Seen> {
         let (id, mut found) = (task.id(), Entry::default());
         loop {
-            match StoredTask::admit(id, None, &found)? {
-                Admission::Join(other) if other.kin() == task.kin() => {
+            let expected = match self.admit(id, None, &found).await {
+                Ok(Admission::Write(expected)) => expected,
+                Ok(Admission::Join(other)) if other.is_made_as(&task) => {
                     return self.see(id, Some(other.into())).await;
                 }
-                Admission::Join(_) => {
-                    return Err(codec::unreadable(
+                Err(cause) if cause.kind() != ErrorKind::Conflict => return Err(cause),
+                _ => {
+                    self.set_aside(
+                        id,
                         &task_key(id),
-                        &codec::corrupt("it is not of this run"),
-                    ));
+                        &found,
+                        "it has taken the id of a task of a run",
+                    )
+                    .await;
+                    found.revision
                 }
-                Admission::Write(expected) => match self.write_task(&task, expected).await? {
-                    Ok(revision) => {
-                        let task = Arc::new(StoredTask { revision, ..task });
-                        return Ok(Seen { current: Current::untouched(&task), task });
-                    }
-                    Err(entry) => found = entry,
-                },
+            };
+            match self.create_task(&task, expected).await? {
+                Ok(task) => {
+                    return Ok(Seen { current: Current::untouched(&task), task: task.into() });
+                }
+                Err(entry) => found = entry,
             }
         }
     }
 
     /// The task's spawns and sleeps, in the order of their last write. Unreadable ones are left out.
-    pub(super) async fn spawns(&self, seen: &Seen) -> Result<Vec<SpawnRecord>> {
+    pub(crate) async fn spawns(&self, seen: &Seen) -> Result<Vec<SpawnRecord>> {
         let (kin, mut spawns, mut after) = (seen.task.kin(), Vec::new(), 0);
         while seen.current.record.ties().has.spawns
-            && let Some(entry) = self.next_beside(&kin.id, "spawn", after).await?
+            && let Some(entry) = self.next_signed(&seen.task, "spawn", after).await?
         {
             after = entry.revision;
             spawns.extend(SpawnRecord::decode(&kin, "spawn", &entry).ok().flatten());
@@ -120,7 +129,7 @@ impl Store {
     }
 
     /// Records beside `task` that `other` concerns it.
-    pub(super) async fn point(&self, kind: &str, task: &TaskId, other: &TaskId) -> Result<()> {
+    pub(crate) async fn point(&self, kind: &str, task: &TaskId, other: &TaskId) -> Result<()> {
         let (pointer, bucket) = (Pointer::new(other.clone(), nonce()), self.bucket(task));
         let key = pointer.key(kind, task);
         // It is written even if it is there, so that it lies after any reader's cursor.
@@ -129,7 +138,7 @@ impl Store {
     }
 
     /// Moves `cursor` on to the next pointer beside `task`, and returns the task that it names.
-    pub(super) async fn next_pointed(
+    pub(crate) async fn next_pointed(
         &self,
         kind: &str,
         task: &TaskId,

@@ -51,7 +51,7 @@ async fn refuse<T>(
 }
 
 /// The task and those above it, from the top down.
-pub(super) async fn ancestry(store: &Store, task: &StoredTask) -> Result<Vec<Arc<StoredTask>>> {
+pub(crate) async fn ancestry(store: &Store, task: &StoredTask) -> Result<Vec<Arc<StoredTask>>> {
     let (mut line, mut next) = (Vec::new(), Some(Arc::new(task.clone())));
     while let Some(task) = next.take().filter(|_| line.len() < SEARCHED_MAX) {
         next = store.find_parent(&task).await?.map(|parent| parent.task);
@@ -82,10 +82,15 @@ pub(super) async fn check_children(
         let below = line.get(place + 1).and_then(|below| below.link());
         let at_work = below.is_none_or(|link| matches!(link.role, Role::Member { .. }));
         let subject = ancestor.id().subject();
-        if at_work && subjects.contains(subject) {
-            let content = TaskId::derive(
+        if at_work && subjects.contains(subject) && !is_internal(subject) {
+            let (payload, brief) = (
+                store.unpack(&ancestor.submission.payload).await?,
+                store.unpack_brief(ancestor).await?,
+            );
+            let (content, _) = TaskId::derive_with_digest(
                 subject,
-                &store.unpack(&ancestor.submission.payload).await?,
+                &payload,
+                brief.digest(usize::MAX)?.as_ref(),
                 &Key::new(),
             )?;
             if contents.contains(&content) {
@@ -146,6 +151,17 @@ pub(super) async fn check_joins(
     Ok(())
 }
 
+/// The hops that led to `from`, the latest first.
+pub(super) async fn hops(store: &Store, from: &StoredTask) -> Result<Vec<HopRecord>> {
+    let hop_of = |task: &StoredTask| task.link().and_then(|link| link.hop.clone());
+    let (mut earlier, mut next) = (Vec::new(), hop_of(from));
+    while let Some(hop) = next.take().filter(|_| earlier.len() <= HOPS_MAX) {
+        next = store.find(&hop.from).await?.and_then(|seen| hop_of(&seen.task));
+        earlier.push(hop);
+    }
+    Ok(earlier)
+}
+
 /// Checks a hop from `from` to `subject`, which `actor` makes.
 pub(super) async fn check_hop(
     store: &Arc<Store>,
@@ -154,12 +170,7 @@ pub(super) async fn check_hop(
     hop: &HopRecord,
     subject: &str,
 ) -> Result<()> {
-    let hop_of = |task: &StoredTask| task.link().and_then(|link| link.hop.clone());
-    let (mut earlier, mut next) = (Vec::new(), hop_of(from));
-    while let Some(hop) = next.take().filter(|_| earlier.len() <= HOPS_MAX) {
-        next = store.find(&hop.from).await?.and_then(|seen| hop_of(&seen.task));
-        earlier.push(hop);
-    }
+    let earlier = hops(store, from).await?;
     let Some(why) = hop.repeats(&earlier) else { return Ok(()) };
     let holders = earlier.iter().rev().chain([hop]).map(|hop| hop.from.to_string());
     refuse(store, actor, &why, holders.chain([subject.to_owned()]).collect()).await

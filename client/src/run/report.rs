@@ -64,6 +64,12 @@ pub enum Edge {
     Undo,
     /// It asks a person whether its parent runs again.
     Escalation,
+    /// It verifies a result of its parent.
+    Check,
+    /// A voter commits to its answer in it.
+    Ballot,
+    /// A voter reveals its answer in it.
+    Reveal,
 }
 
 /// One task of a run. In JSON its spans are `queued_ms`, `working_ms` and `waiting_ms`.

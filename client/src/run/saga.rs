@@ -20,6 +20,7 @@ use crate::protocol::step::{Stage, StepRecord, UndoRecord, idempotency_key};
 use crate::protocol::subject::check_subject;
 use crate::protocol::task::policy::Policy;
 use crate::protocol::task::record::StoredTask;
+use crate::protocol::trust::rights::NOW;
 use crate::store::{Seen, Store};
 use crate::task::status::content;
 
@@ -69,6 +70,10 @@ pub(crate) fn register(store: &Store, child: &Child) -> Result<UndoRecord> {
                 "a compensation takes no delay, and no action at its deadline: a person is asked",
             ));
         }
+        if !child.wishes.brief.is_empty() || child.wishes.check.is_some() {
+            return Err(Error::invalid("a compensation takes no instructions, inputs or verifier"));
+        }
+        store.permit_now(|charter, me| charter.may_submit(me, subject, NOW))?;
         Ok(UndoRecord {
             subject: subject.to_owned(),
             input: Body::inline(&input),
@@ -85,7 +90,7 @@ pub(super) async fn undoable(
     task: &StoredTask,
 ) -> Result<Vec<(Kin, StepRecord, UndoRecord)>> {
     let (mut steps, mut after) = (Vec::new(), 0);
-    while let Some(entry) = store.next_beside(task.id(), "step", after).await? {
+    while let Some(entry) = store.next_signed(task, "step", after).await? {
         after = entry.revision;
         if let Ok(Some(mut step)) = StepRecord::decode(task, "step", &entry)
             && let Some(undo) = step
@@ -129,6 +134,26 @@ pub(super) async fn undo(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
     Ok(Next::write(state.at_stage(None)))
 }
 
+/// The payload of the compensation for a step of `task`, if it is due.
+pub(crate) async fn due_payload(
+    store: &Store,
+    task: &Seen,
+    wanted: &Kin,
+) -> Result<Option<Payload>> {
+    let state = &task.current.record;
+    let steps = if state.is_settled() && state.undoes() {
+        undoable(store, &task.task).await?
+    } else {
+        Vec::new()
+    };
+    match steps.into_iter().find(|(kin, ..)| kin == wanted) {
+        Some((kin, step, undo)) => {
+            Ok(Some(draft(store, &task.task, kin, step, undo).await?.payload))
+        }
+        None => Ok(None),
+    }
+}
+
 async fn draft(
     store: &Store,
     task: &StoredTask,
@@ -149,5 +174,5 @@ async fn draft(
     let payload = payload.or_else(|_| Envelope(task, &step.name, &input, None).into_payload())?;
     let policy = Policy { run: Some(task.terms_below(0)), ..undo.policy };
     let link = Link::new(task.kin(), Role::Undo { step: step.name });
-    Ok(Draft { kin, payload, policy, link, at: store.now(), delay: Duration::ZERO })
+    Ok(Draft::new(kin, payload, policy, link, store.now()))
 }

@@ -6,10 +6,14 @@ use std::sync::Arc;
 use super::lineage;
 use super::tend::{By, Next, tend};
 use crate::error::{ErrorKind, Result};
+use crate::protocol::payload::Body;
 use crate::protocol::run::spawn::Pointer;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle;
+use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::StateRecord;
+use crate::protocol::trust::testimony::Testimony;
+use crate::protocol::trust::{said, untrusted};
 use crate::store::{Seen, Store};
 
 /// Makes the join known to its shared task, and ends it when that has ended.
@@ -43,7 +47,13 @@ pub(super) async fn follow(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
                 content => store.pack(task.id(), &content?).await?,
             };
         }
-        return Ok(Next::write(lifecycle::mirror(task, state, outcome, store.now())));
+        return Ok(Next::write(lifecycle::mirror(
+            task,
+            state,
+            outcome,
+            Testimony::of_state(&shared.task, other),
+            store.now(),
+        )));
     }
     if state.ties().delivered && other.ties().has.waiters {
         return Ok(Next::Until(
@@ -61,6 +71,25 @@ pub(super) async fn follow(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
     let mut next = state.clone();
     next.ties_mut().delivered = true;
     Ok(Next::write(next))
+}
+
+/// Compares a join's result with its shared task's, while that is retained. Only that task's own
+/// records show which checks the result had to pass.
+pub(super) async fn confirm(store: &Store, join: &StoredTask, result: &Body) -> Result<()> {
+    let shared = join.link().and_then(|link| link.shared.as_ref());
+    let Some(id) = shared.filter(|_| store.charter().requires_signatures()) else { return Ok(()) };
+    // One that was submitted after the join is another incarnation.
+    let Some(seen) = store
+        .find(id)
+        .await?
+        .filter(|seen| seen.task.submission.at <= join.submission.at + store.request_timeout())
+    else {
+        return Ok(());
+    };
+    match seen.current.record.outcome()?.and_then(|outcome| outcome.result) {
+        Some(own) if said::content(&own) == said::content(result) => Ok(()),
+        _ => Err(untrusted(format!("the result in {} is not that of {id}", join.id()))),
+    }
 }
 
 pub(super) async fn tell_waiters(store: &Arc<Store>, seen: &Seen) -> Result<()> {

@@ -31,6 +31,7 @@ use crate::protocol::task::policy::{Policy, Wishes};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::State;
 use crate::protocol::time::Time;
+use crate::protocol::trust::vote::VOTE_SUBJECT;
 use crate::step::Owner;
 use crate::store::{Haste, Store};
 
@@ -53,11 +54,13 @@ impl Member {
     pub fn new(store: &Arc<Store>, parent: &StoredTask, child: &Child) -> Result<Self> {
         let content = child.content_id(store)?;
         let mut link =
-            Link { on_expiry: child.on_expiry, ..Link::new(parent.kin(), Role::Successor) };
+            Link { on_expiry: child.on_expiry, ..Link::new(parent.kin(), Role::UNPLACED) };
         let submit = match &child.what {
             What::Own { subject, payload } => {
-                let (subject, payload, wishes) =
-                    (subject.clone(), payload.clone()?, child.wishes.clone());
+                let (payload, wishes) =
+                    (payload.clone()?, store.ruled(subject, child.wishes.clone()));
+                let subject =
+                    if wishes.vote.is_some() { VOTE_SUBJECT.to_owned() } else { subject.clone() };
                 return Ok(Self { subject, payload, wishes, link, content, submit: None });
             }
             What::Shared { subject, payload, key } => {
@@ -99,7 +102,7 @@ pub(super) fn policy_below(
     let mut policy = store.settle(&Wishes {
         deadline,
         run: Some(parent.terms_below(levels)),
-        ..wishes.clone()
+        ..wishes.without_brief()
     })?;
     policy.deadline_ms = parent.span_below(wishes.deadline, now).into();
     Ok(policy)
@@ -112,7 +115,7 @@ impl Store {
         name: &str,
     ) -> Result<Option<SpawnRecord>> {
         let key = spawn_key(task.id(), name)?;
-        SpawnRecord::decode(&task.kin(), &key, &self.bucket(task.id()).get(&key).await?)
+        SpawnRecord::decode(&task.kin(), &key, &self.read_beside(task, &key).await?)
     }
 }
 
@@ -166,7 +169,7 @@ impl Owner {
         let (mut digest, mut policies) = (Frames::default(), Vec::new());
         for member in &members {
             digest.push(&member.subject).push(member.content.as_str());
-            digest.push(member.link.hop.as_ref().map_or("", |hop| &hop.reason));
+
             policies.push(policy_below(store, task, &member.wishes, 1, now)?);
         }
         let subjects: Vec<_> = members.iter().map(|member| member.subject.as_str()).collect();
@@ -199,11 +202,19 @@ impl Owner {
             let drafts =
                 members.into_iter().zip(policies).zip(0..).map(|((member, policy), index)| {
                     let Member { payload, wishes, link, submit, .. } = member;
-                    let role = Role::Member { spawn: name.to_owned(), index, count: spawn.count };
+                    let role = Role::Member { spawn: name.to_owned(), index };
                     let (kin, link) = (spawn.member(&kin, index), Link { role, ..link });
                     make(
                         store,
-                        Draft { kin, payload, policy, link, at: now, delay: wishes.delay },
+                        Draft {
+                            kin,
+                            payload,
+                            policy,
+                            link,
+                            at: now,
+                            delay: wishes.delay,
+                            brief: wishes.brief,
+                        },
                         submit,
                         renew,
                     )
@@ -279,6 +290,10 @@ impl Owner {
 async fn check(store: &Arc<Store>, task: &StoredTask, members: &[Member]) -> Result<()> {
     let (mut made, mut joined) = (HashSet::new(), HashSet::new());
     for member in members.iter().filter(|member| member.link.question.is_none()) {
+        if member.link.shared.is_none() {
+            let subject = member.wishes.vote.as_ref().map_or(&member.subject, |vote| &vote.subject);
+            store.check_submission(subject, &member.payload, member.wishes.check.as_ref()).await?;
+        }
         if member.link.shared.is_some() {
             joined.insert(member.content.clone());
         }

@@ -17,9 +17,10 @@ use crate::protocol::task::lifecycle;
 use crate::protocol::task::state::{State, StateRecord};
 use crate::protocol::time::Time;
 use crate::store::{Seen, Slip, Store, Written, nonce};
+use crate::trust::{poll, review};
 
 /// How long a delivery is put off after a failure.
-pub(super) const FAILURE_PAUSE: Duration = Duration::from_secs(2);
+pub(crate) const FAILURE_PAUSE: Duration = Duration::from_secs(2);
 /// How long other workers leave a task alone while this one sees to its children.
 const CHILDREN_TIME: Duration = Duration::from_secs(10);
 
@@ -35,7 +36,7 @@ pub(crate) enum By {
 }
 
 /// What to do next.
-pub(super) enum Next {
+pub(crate) enum Next {
     Write(Box<StateRecord>),
     /// Nothing before this time, unless someone else acts.
     Until(Time),
@@ -97,6 +98,10 @@ async fn step(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Next> {
                 Box::pin(questions::deliver(store, seen)).await?
             }
             Some(link) if link.shared.is_some() => Box::pin(shared::follow(store, seen)).await?,
+            _ if task.submission.policy.vote.is_some() => {
+                Box::pin(poll::follow(store, seen)).await?
+            }
+            _ if ties.proposed.is_some() => Box::pin(review::follow(store, seen, by)).await?,
             _ if ties.handoff.is_some() => Box::pin(handoff::follow(store, seen, by)).await?,
             _ => Box::pin(waiting::check(store, seen, by)).await?,
         },
@@ -126,7 +131,10 @@ async fn close(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
             Role::Member { spawn, index, .. } => {
                 tally::tell(store, seen, &link.parent, spawn, *index).await?
             }
-            Role::Successor => nudge(store, &link.parent).await?,
+            Role::Successor { .. }
+            | Role::Check { .. }
+            | Role::Ballot { .. }
+            | Role::Reveal { .. } => nudge(store, &link.parent).await?,
             Role::Undo { .. } | Role::Escalation { .. } => {
                 let parent = store.find_kin(&link.parent).await?;
                 let waits = |parent: &Seen| {
@@ -142,7 +150,7 @@ async fn close(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
 }
 
 /// Has a task that may be waiting look again at what it waits for.
-pub(super) async fn nudge(store: &Arc<Store>, kin: &Kin) -> Result<()> {
+pub(crate) async fn nudge(store: &Arc<Store>, kin: &Kin) -> Result<()> {
     let waits =
         |seen: &Seen| seen.current.record.needs_tending() && !seen.current.record.state.is_final();
     match store.find_kin(kin).await?.filter(waits) {

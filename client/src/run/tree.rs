@@ -24,6 +24,7 @@ use crate::protocol::run::ties::{Until, Wait};
 use crate::protocol::subject::is_internal;
 use crate::protocol::task::state::State;
 use crate::protocol::time::{Time, spell};
+use crate::protocol::trust::vote;
 use crate::store::{Seen, Store};
 
 const NODES_MAX: usize = 200_000;
@@ -95,6 +96,13 @@ async fn visit(
         below.extend((0..spawn.count).map(|index| spawn.member(&kin, index).id));
     }
     below.extend(state.ties().handoff.as_ref().map(|handoff| handoff.to.clone()));
+    below.extend(
+        Box::pin(store.reviews(&seen))
+            .await?
+            .into_iter()
+            .chain(vote::tasks(&seen.task, state))
+            .map(|kin| kin.id),
+    );
     below.extend(escalate::holding(&seen).map(|question| question.id));
     if state.state.is_final() && state.undoes() {
         below.extend(saga::undoable(store, &seen.task).await?.into_iter().map(|(kin, ..)| kin.id));
@@ -120,7 +128,10 @@ fn node(seen: &Seen, spent: BTreeMap<String, u64>, now: Time) -> Result<Node> {
     let reason = link.and_then(|link| link.hop.as_ref()).map(|hop| hop.reason.clone());
     let (edge, name) = match link.map(|link| (link, &link.role)) {
         None => (Edge::Root, None),
-        Some((_, Role::Successor)) => (Edge::Handoff, reason),
+        Some((_, Role::Successor { .. })) => (Edge::Handoff, reason),
+        Some((_, Role::Check { .. })) => (Edge::Check, None),
+        Some((_, Role::Ballot { .. })) => (Edge::Ballot, None),
+        Some((_, Role::Reveal { .. })) => (Edge::Reveal, None),
         Some((_, Role::Undo { step })) => (Edge::Undo, Some(step.clone())),
         Some((_, Role::Escalation { trouble })) => (Edge::Escalation, Some(trouble.to_string())),
         Some((link, Role::Member { spawn, .. })) if link.question.is_some() => {
@@ -176,6 +187,12 @@ fn waits_for(seen: &Seen, now: Time) -> Option<String> {
             return Some("its last holder to stop".to_owned());
         }
         (_, Some(Stage::Undoing)) => return Some("its steps to be undone".to_owned()),
+        (State::Waiting, _) if ties.proposed.is_some() => {
+            return Some("its result to be checked".to_owned());
+        }
+        (State::Waiting, _) if task.submission.policy.vote.is_some() => {
+            return Some("its voters".to_owned());
+        }
         (State::Waiting, _) => {}
         _ => return None,
     }

@@ -106,15 +106,8 @@ async fn look(
 
 /// Writes the task's record again, which gives each of its queues a new delivery.
 pub(super) async fn wake_up(store: &Store, seen: &Seen) -> Result<Next> {
-    let mut task = (*seen.task).clone();
-    while let Err(entry) = store.write_task(&task.wake_up(nonce()), task.revision).await? {
-        let same = |found: &StoredTask| {
-            found.kin() == task.kin() && found.record.generation == task.record.generation
-        };
-        match StoredTask::decode(task.id(), &entry)?.filter(same) {
-            Some(found) => task = found,
-            None => return Ok(Next::Done),
-        }
+    if !store.rewrite_task(&seen.task, |task| task.wake_up(nonce())).await? {
+        return Ok(Next::Done);
     }
     let mut next = seen.current.record.clone();
     next.ties_mut().wait = None;

@@ -68,7 +68,8 @@ impl TaskHandle {
             let next = found.settle(result.as_ref(), store.now())?;
             Ok::<_, Error>((next != found).then(|| codec::encode(&next)))
         };
-        let entry = store.bucket(self.id()).get_surely(&key).await?;
+        let entry =
+            store.open_beside(task, &key, store.bucket(self.id()).get_surely(&key).await?).await?;
         let changed = settle(StepRecord::decode(task, &key, &entry)?)?.is_some();
         if changed {
             let written = store.amend(task, None, &key, |entry| {

@@ -24,6 +24,8 @@ use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{self, StopReason, Verdict};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::Current;
+use crate::protocol::trust::rights::NOW;
+use crate::protocol::trust::said::NOTHING;
 
 const RIVALRY_PAUSE_MAX: Duration = Duration::from_millis(250);
 
@@ -37,14 +39,17 @@ impl Store {
         key: &str,
         mut change: impl FnMut(&Entry) -> Result<(Option<Bytes>, T)>,
     ) -> Result<T> {
+        self.permit(|_, me| self.judge(|judge| judge.may_keep(me, task, NOW))).await?;
         let (bucket, guard) = (self.bucket(task.id()), state_key(task.id()));
         let (deadline, mut pause) = (self.api.link.deadline(), Duration::from_millis(4));
         loop {
             let current = self.read_state(task).await?.ok_or_else(|| moved_on(task, fence))?;
             let next = beside::turn(task, &current, fence, self.now())?;
             if let Written::Won(turn) = self.write_state(task, &current, next, nonce()).await? {
-                let (value, answer) = change(&bucket.get_surely(key).await?)?;
+                let (value, answer) =
+                    change(&self.open_beside(task, key, bucket.get_surely(key).await?).await?)?;
                 let Some(value) = value else { return Ok(answer) };
+                let (value, _) = self.seal(key, NOTHING, value).await?;
                 let put = bucket.put_under(key, (&guard, turn.revision), &value).await?;
                 if let Guarded::Stored { .. } = put {
                     return Ok(answer);
@@ -121,42 +126,53 @@ impl Store {
         }
     }
 
+    /// A step, a spawn or a checkpoint. One that is refused counts as absent.
+    pub async fn read_beside(&self, task: &StoredTask, key: &str) -> Result<Entry> {
+        self.open_beside(task, key, self.bucket(task.id()).get(key).await?).await
+    }
+
+    /// Like [`next_beside`](Self::next_beside), for the records that are signed.
+    pub async fn next_signed(
+        &self,
+        task: &StoredTask,
+        kind: &str,
+        after: u64,
+    ) -> Result<Option<Entry>> {
+        let keys = format!("{kind}.{}.*", task.id());
+        match self.bucket(task.id()).next_keyed(&keys, after).await? {
+            Some((key, entry)) => self.open_beside(task, &key, entry).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     pub async fn read_step(&self, task: &StoredTask, key: &str) -> Result<Option<StepRecord>> {
-        StepRecord::decode(task, key, &self.bucket(task.id()).get(key).await?)
+        StepRecord::decode(task, key, &self.read_beside(task, key).await?)
     }
 
     /// The keys of the task's steps, in the order in which they first began.
     pub async fn list_steps(&self, task: &StoredTask) -> Result<Vec<String>> {
-        let (bucket, filter) = (self.bucket(task.id()), step_keys(task.id()));
         let (mut keys, mut after) = (BTreeMap::new(), 0);
-        loop {
-            let (entry, _) = bucket.next_after(&filter, after).await?;
-            if entry.revision <= after {
-                return Ok(keys.into_values().collect());
-            }
+        while let Some(entry) = self.next_signed(task, "step", after).await? {
             after = entry.revision;
-            match StepRecord::decode(task, &filter, &entry) {
-                Ok(Some(step)) => {
-                    let key = step_key(task.id(), &step.name)?;
-                    keys.insert((step.started_at, step.name), key);
-                }
-                Ok(None) => {}
-                // Passing over a step in a retry would let it age out, and then run again.
-                Err(cause) => return Err(cause),
+            // Passing over a damaged step in a retry would let it age out, and then run again.
+            if let Some(step) = StepRecord::decode(task, &step_keys(task.id()), &entry)? {
+                let key = step_key(task.id(), &step.name)?;
+                keys.insert((step.started_at, step.name), key);
             }
         }
+        Ok(keys.into_values().collect())
     }
 
     /// Restarts the retention of the task's steps and checkpoint, and of their blobs.
     pub async fn keep_beside(&self, task: &StoredTask) -> Result<()> {
         for key in self.list_steps(task).await? {
-            let entry = self.bucket(task.id()).get(&key).await?;
+            let entry = self.read_beside(task, &key).await?;
             if let Some(step) = StepRecord::decode(task, &key, &entry)? {
                 self.keep(task, &key, &entry, step.result.as_ref()).await?;
             }
         }
         let key = checkpoint_key(task.id());
-        let entry = self.bucket(task.id()).get(&key).await?;
+        let entry = self.read_beside(task, &key).await?;
         match CheckpointRecord::decode(task, &entry) {
             Ok(Some(saved)) => self.keep(task, &key, &entry, Some(&saved.content)).await,
             Err(cause) if cause.kind() != ErrorKind::Corrupt => Err(cause),

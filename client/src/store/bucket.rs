@@ -70,6 +70,7 @@ struct Fetched {
 #[derive(Deserialize)]
 struct Stored {
     seq: u64,
+    subject: String,
     #[serde(default)]
     hdrs: String,
     #[serde(default)]
@@ -119,14 +120,16 @@ impl Bucket {
         answer
     }
 
-    /// Also says whether the entry could be delivered; see [`is_deliverable`].
-    async fn fetch(&self, query: &Value, deadline: Instant) -> Result<(Entry, bool)> {
+    /// Also says whether the entry could be delivered (see [`is_deliverable`]), and its subject.
+    async fn fetch(&self, query: &Value, deadline: Instant) -> Result<(Entry, bool, String)> {
         let body = Bytes::from(query.to_string());
         let (subject, bulky) = (&self.read_subject, self.holds_objects);
         let request = Request { subject, headers: &[], body: &body, bulky };
         let stored = match self.ask::<Fetched>(&request, deadline).await?.said {
             Ok(fetched) => fetched.message,
-            Err(refusal) if refusal.err_code == NO_MESSAGE => return Ok((Entry::default(), true)),
+            Err(refusal) if refusal.err_code == NO_MESSAGE => {
+                return Ok((Entry::default(), true, String::new()));
+            }
             Err(refusal) => return Err(refusal.into_error(&format!("read {}", self.stream))),
         };
         let decode = |text: &str| {
@@ -141,6 +144,7 @@ impl Bucket {
         Ok((
             Entry { revision: stored.seq, value: (!deleted).then_some(value) },
             is_deliverable(&headers),
+            stored.subject,
         ))
     }
 
@@ -157,6 +161,17 @@ impl Bucket {
     /// The first entry after `revision` under a key, which may have wildcards, and whether a
     /// consumer could deliver it.
     pub(super) async fn next_after(&self, key: &str, revision: u64) -> Result<(Entry, bool)> {
+        self.fetch_next(key, revision).await.map(|(entry, deliverable, _)| (entry, deliverable))
+    }
+
+    /// Like [`next_after`](Self::next_after), with the key that it was found under.
+    pub async fn next_keyed(&self, key: &str, revision: u64) -> Result<Option<(String, Entry)>> {
+        let (entry, _, subject) = self.fetch_next(key, revision).await?;
+        let key = subject.strip_prefix(&self.key_prefix).filter(|_| entry.revision > revision);
+        Ok(key.map(|key| (key.to_owned(), entry)))
+    }
+
+    async fn fetch_next(&self, key: &str, revision: u64) -> Result<(Entry, bool, String)> {
         let query =
             json!({ "seq": revision + 1, "next_by_subj": format!("{}{key}", self.key_prefix) });
         self.fetch(&query, self.api.link.deadline()).await

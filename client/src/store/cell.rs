@@ -15,6 +15,7 @@ use crate::protocol::rate::RateRecord;
 use crate::protocol::run::tally::Tally;
 use crate::protocol::task::record::Nonce;
 use crate::protocol::time::Time;
+use crate::protocol::trust::seats::Seats;
 
 const CONTENTION_PAUSE_MAX: Duration = Duration::from_millis(64);
 
@@ -30,6 +31,12 @@ impl Shared for LeaseRecord {
 }
 
 impl Shared for RateRecord {
+    fn set_writer(&mut self, writer: Nonce) {
+        self.writer = writer;
+    }
+}
+
+impl Shared for Seats {
     fn set_writer(&mut self, writer: Nonce) {
         self.writer = writer;
     }

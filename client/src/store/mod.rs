@@ -5,6 +5,7 @@ mod beside;
 mod blobs;
 mod bucket;
 mod cell;
+mod charter;
 mod clock;
 mod dial;
 mod init;
@@ -13,9 +14,11 @@ mod link;
 mod notices;
 mod queue;
 mod scan;
+mod signer;
 mod streams;
 mod tasks;
 mod topics;
+mod verify;
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -29,6 +32,7 @@ use self::api::Api;
 use self::blobs::Blobs;
 pub(crate) use self::bucket::{Bucket, Guarded, Swap};
 pub(crate) use self::cell::{Cell, Haste, View};
+use self::charter::Trust;
 pub(crate) use self::dial::Dial;
 pub(crate) use self::lines::Lines;
 use self::link::Link;
@@ -36,6 +40,7 @@ use self::notices::Listener;
 pub(crate) use self::notices::{Notices, READ_AFTER};
 pub(crate) use self::queue::{Delivery, Opened, Pulled, Queue, Slip};
 pub(crate) use self::scan::Tail;
+pub(crate) use self::signer::Signer;
 pub(crate) use self::tasks::{Seen, Written};
 use crate::background::Background;
 use crate::error::{Error, ErrorKind, Result};
@@ -46,6 +51,7 @@ use crate::protocol::layout::{CONFIG_KEY, Namespace};
 use crate::protocol::run::tally::Mark;
 use crate::protocol::task::record::Nonce;
 use crate::protocol::time::Time;
+use crate::protocol::trust::charter::Pin;
 
 /// How often the connection and the clock are looked at.
 const TICK: Duration = Duration::from_millis(250);
@@ -65,6 +71,8 @@ pub(crate) struct Target {
     pub domain: Option<String>,
     pub namespace: Namespace,
     pub request_timeout: Duration,
+    pub signer: Option<Signer>,
+    pub pin: Option<Pin>,
 }
 
 /// An open namespace.
@@ -79,6 +87,8 @@ pub(crate) struct Store {
     pub marks: Lines<(u32, Mark, u32)>,
     /// The charges that wait their turn, by run.
     pub charges: Lines<()>,
+    pub signer: Option<Signer>,
+    trust: Trust,
     api: Arc<Api>,
     blobs: Blobs,
     listener: Listener,
@@ -90,7 +100,11 @@ pub(crate) struct Store {
 impl Store {
     /// Connects, applies `init` if given, and checks every bucket's settings.
     pub async fn open(target: Target, init: Option<NamespaceOptions>) -> Result<Arc<Self>> {
-        let Target { dial, nats, domain, namespace, request_timeout } = target;
+        let Target { dial, nats, domain, namespace, request_timeout, signer, pin } = target;
+        let founds = init.as_ref().is_some_and(|options| options.require_signatures);
+        if founds && signer.is_none() {
+            return Err(Error::invalid("requiring signatures needs an identity, which becomes the administrator; make one with `fencepost agent new NAME --out FILE`, and pass --identity FILE").about("identity"));
+        }
         let background = Background::io()?;
         let borrows_connection = nats.is_some();
         let connect = async move {
@@ -117,6 +131,8 @@ impl Store {
             blobs: Blobs::new(blobs),
             listener: Listener::default(),
             cleanups: TaskTracker::new(),
+            trust: Trust::new(pin),
+            signer,
             marks: Lines::default(),
             charges: Lines::default(),
             checked_queues: DashMap::new(),
@@ -128,6 +144,7 @@ impl Store {
             api,
             lasting,
         });
+        Box::pin(store.open_charter(founds)).await?;
         store.background.handle().spawn(keep_current(Arc::downgrade(&store)));
         Ok(store)
     }
@@ -217,7 +234,7 @@ impl Store {
             }
             self.config.send_replace(Arc::new(config));
         }
-        Ok(())
+        self.refresh_charter().await
     }
 }
 

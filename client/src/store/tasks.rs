@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
 use super::bucket::Swap;
@@ -13,8 +14,13 @@ use crate::protocol::id::TaskId;
 use crate::protocol::layout::{STATE_HEADER, TASK_HEADER, state_key, task_key};
 use crate::protocol::run::index;
 use crate::protocol::task::lifecycle;
-use crate::protocol::task::record::{Nonce, StoredTask};
+use crate::protocol::task::record::{Admission, Nonce, StoredTask};
 use crate::protocol::task::state::{Current, StateRecord};
+use crate::protocol::trust::Digest;
+use crate::protocol::trust::judge::{self, Intent};
+use crate::protocol::trust::rights::NOW;
+use crate::protocol::trust::said::NOTHING;
+use crate::protocol::trust::seal::Proof;
 
 /// A task and its state, as they stood together at some moment.
 #[derive(Clone, Debug)]
@@ -32,7 +38,7 @@ pub enum Written {
 impl Store {
     pub async fn read_task(&self, id: &TaskId) -> Result<Arc<StoredTask>> {
         let entry = self.bucket(id).get_surely(&task_key(id)).await?;
-        StoredTask::decode(id, &entry)?.map(Arc::new).ok_or_else(|| {
+        self.open_task(id, &entry, Intent::Read).await?.map(Arc::new).ok_or_else(|| {
             let message = format!(
                 "task {id} not found in the namespace {:?}: it was never submitted there, or its \
                  retention has passed",
@@ -42,23 +48,80 @@ impl Store {
         })
     }
 
-    /// Writes the task over `expected`. The entry found instead is returned as the inner error.
-    pub async fn write_task(
+    /// Writes a new task over `expected`, as its author unless it names one. The entry found
+    /// instead is returned as the inner error.
+    pub async fn create_task(
         &self,
         task: &StoredTask,
         expected: u64,
-    ) -> Result<Result<u64, codec::Entry>> {
-        let (id, value) = (task.id(), codec::encode(&task.record));
-        let header = Some((TASK_HEADER, index::task_header(task)));
-        Ok(match self.bucket(id).swap(&task_key(id), expected, header, &value).await? {
-            Swap::Won(revision) => Ok(revision),
+    ) -> Result<Result<StoredTask, codec::Entry>> {
+        let is_author = task.record.author.is_none();
+        if is_author {
+            self.permit(|charter, me| charter.may_make(me, task, NOW)).await?;
+        }
+        let said = if is_author && self.signer.is_some() { task.said() } else { NOTHING };
+        Ok(self.put_task(task, said, expected).await?.map(|(revision, seal)| {
+            let mut task = StoredTask { revision, ..task.clone() };
+            task.record.author = task.record.author.or(seal);
+            task
+        }))
+    }
+
+    /// Writes what `change` makes of the task, for as long as that is in the same generation.
+    /// False if it has moved on.
+    pub async fn rewrite_task(
+        &self,
+        task: &StoredTask,
+        change: impl Fn(&StoredTask) -> StoredTask,
+    ) -> Result<bool> {
+        let mut latest = task.clone();
+        while let Err(entry) = self.put_task(&change(&latest), NOTHING, latest.revision).await? {
+            let same = |found: &StoredTask| {
+                found.kin() == task.kin() && found.record.generation == task.record.generation
+            };
+            match self.open_task(task.id(), &entry, Intent::Read).await?.filter(same) {
+                Some(found) => latest = found,
+                None => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) async fn put_task(
+        &self,
+        task: &StoredTask,
+        said: Digest,
+        expected: u64,
+    ) -> Result<Result<(u64, Option<Proof>), codec::Entry>> {
+        let (key, header) = (task_key(task.id()), Some((TASK_HEADER, index::task_header(task))));
+        let (value, seal) = self.seal(&key, said, codec::encode(&task.record)).await?;
+        Ok(match self.bucket(task.id()).swap(&key, expected, header, &value).await? {
+            Swap::Won(revision) => Ok((revision, seal)),
             Swap::Lost(entry) => Err(entry),
         })
     }
 
+    /// What one who wants to store the task does about the entry in its place.
+    pub async fn admit(
+        &self,
+        id: &TaskId,
+        digest: Option<&Bytes>,
+        found: &codec::Entry,
+    ) -> Result<Admission> {
+        StoredTask::admit(id, digest, found.revision, self.open_task(id, found, Intent::Act).await)
+    }
+
+    /// Sends the notice of a state again.
+    pub async fn announce_again(&self, task: &StoredTask, current: &Current) {
+        let record = codec::encode(&current.record);
+        if let Ok((value, _)) = self.seal(&state_key(task.id()), NOTHING, record).await {
+            self.announce(task, current.revision, &value).await;
+        }
+    }
+
     /// `None` if the state is about a later generation or incarnation than `task`.
     pub async fn read_state(&self, task: &StoredTask) -> Result<Option<Current>> {
-        Current::of(task, &self.bucket(task.id()).get(&state_key(task.id())).await?)
+        self.open_state(task, &self.bucket(task.id()).get(&state_key(task.id())).await?).await
     }
 
     /// Swaps `next` in for `current`.
@@ -73,15 +136,20 @@ impl Store {
         writer: Nonce,
     ) -> Result<Written> {
         next.writer = writer;
-        let (id, header, mut value) =
-            (task.id(), (STATE_HEADER, index::state_header(&next)), codec::encode(&next));
+        let (key, header) = (state_key(task.id()), (STATE_HEADER, index::state_header(&next)));
+        let said =
+            if self.signer.is_some() { judge::vouched(&current.record, &next)? } else { NOTHING };
+        let (mut value, seal) = self.seal(&key, said, codec::encode(&next)).await?;
         let won = match self
-            .bucket(id)
-            .swap(&state_key(id), current.revision, Some(header), &value)
+            .bucket(task.id())
+            .swap(&key, current.revision, Some(header), &value)
             .await?
         {
-            Swap::Won(revision) => Current { revision, record: next, damage: None },
-            Swap::Lost(entry) => match Current::of(task, &entry)? {
+            Swap::Won(revision) => {
+                judge::note_author(task, &mut next, seal);
+                Current { revision, record: next, damage: None }
+            }
+            Swap::Lost(entry) => match self.open_state(task, &entry).await? {
                 Some(found) if found.record.writer == writer => {
                     value = entry.value.unwrap_or_default();
                     found
@@ -138,6 +206,9 @@ impl Store {
                     Ok(Written::Lost(found)) => found,
                     // A reader that cannot write still gets what is recorded.
                     Err(_) if current.damage.is_none() => return Ok(Seen { task, current }),
+                    Err(cause) if cause.kind() == ErrorKind::Forbidden => {
+                        return Err(current.damage.unwrap_or(cause));
+                    }
                     Err(cause) => return Err(cause),
                 };
             }

@@ -16,11 +16,12 @@ use crate::protocol::layout::{EVENT_PREFIX, GROUP_PREFIX, queue_name};
 use crate::protocol::subject::Pattern;
 use crate::protocol::topic::event::{EventId, StoredEvent};
 use crate::protocol::topic::group::{GroupRecord, Request, group_key};
+use crate::protocol::trust::judge::Intent;
 
 impl Store {
     pub async fn read_event(&self, id: &EventId) -> Result<StoredEvent> {
         let entry = self.bucket(&id.0).get_surely(&id.key()).await?;
-        StoredEvent::decode(id, &entry)?.ok_or_else(|| {
+        self.open_event(id, &entry, Intent::Read).await?.ok_or_else(|| {
             let message = format!(
                 "event {id} not found in the namespace {:?}: it was never published there, or its \
                  retention has passed",

@@ -63,6 +63,14 @@ impl TaskHandle {
     /// Like [`wait`](Self::wait), but fails with [`ErrorKind::Timeout`] after `limit`. However
     /// short that is, the broker gets a second to say whether the task has already ended.
     pub async fn wait_timeout(&self, limit: Duration) -> Result<Task> {
+        self.wait_until(limit, Watch::has_ended).await
+    }
+
+    pub(crate) async fn wait_until(
+        &self,
+        limit: Duration,
+        is_over: fn(&Watch) -> bool,
+    ) -> Result<Task> {
         let late = |_| {
             let message =
                 format!("timed out after {}: {} has not ended yet", spell(limit), self.id);
@@ -72,7 +80,7 @@ impl TaskHandle {
         let start = Instant::now();
         let mut watch =
             Box::new(timeout(limit.max(FIRST_READ), self.watch()).await.map_err(late)??);
-        while !watch.has_ended() {
+        while !is_over(&watch) {
             timeout(limit.saturating_sub(start.elapsed()), watch.advance())
                 .await
                 .map_err(late)??;
@@ -157,17 +165,17 @@ impl TaskHandle {
         let (store, state) = (&self.client.store, &ended.current.record);
         handoff::note_fetched(store, &ended).await;
         // A waiter may be the only one to see an expiry, and so to act on it.
-        if state.state == State::Expired && state.needs_tending() {
+        if (state.state == State::Expired || state.has_no_quorum()) && state.needs_tending() {
             _ = tend(store, ended.clone(), By::Other).await;
         }
         ended
     }
 
-    async fn watch(&self) -> Result<Watch> {
+    pub(crate) async fn watch(&self) -> Result<Watch> {
         Box::pin(Watch::start(self.client.store.clone(), &self.id, self.known.clone())).await
     }
 
-    async fn load(&self, seen: &Seen) -> Result<Task> {
+    pub(crate) async fn load(&self, seen: &Seen) -> Result<Task> {
         Box::pin(Task::load(&self.client.store, seen, None)).await
     }
 }

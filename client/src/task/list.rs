@@ -51,7 +51,8 @@ impl List {
     /// Every match, oldest first within each partition, in bounded memory.
     ///
     /// A task that is submitted, retried or ended meanwhile may be left out. An unreadable record
-    /// is an error item (`Corrupt` or `Unsupported`), and the listing goes on after it.
+    /// is an error item (`Corrupt` or `Unsupported`), and the listing goes on after it. One that
+    /// is [set aside](Client::set_aside) is left out.
     pub fn stream(self) -> BoxStream<'static, Result<Task>> {
         let Self { client, subject, state, content } = self;
         let ids = match Pattern::parse(&subject) {
@@ -76,7 +77,9 @@ impl List {
             .filter(move |seen| {
                 ready(match seen {
                     Ok(seen) => state.is_none_or(|state| state == seen.current.record.state),
-                    Err(cause) => cause.kind() != ErrorKind::NotFound,
+                    Err(cause) => {
+                        !matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::Untrusted)
+                    }
                 })
             })
             .and_then(move |seen| {
@@ -85,7 +88,7 @@ impl List {
                     if content {
                         Task::load(&store, &seen, None).await
                     } else {
-                        Task::outline(&seen)
+                        Task::outline(&store, &seen)
                     }
                 }
             })

@@ -11,7 +11,9 @@ use crate::protocol::payload::{FromPayload, Payload};
 use crate::protocol::task::history::{Cause, Failed};
 use crate::protocol::task::state::State;
 use crate::protocol::topic::event::Origin;
+use crate::protocol::trust::check::Check;
 use crate::store::{Seen, Store};
+use crate::trust::{Input, Proposal, Signer};
 
 /// A task at one moment. Times are the broker's.
 ///
@@ -64,6 +66,22 @@ pub struct Task {
     pub error: Option<String>,
     /// Its failed attempts, oldest first, in every generation.
     pub history: Vec<FailedAttempt>,
+    /// Who signed its submission, or the event that it handles.
+    pub sender: Option<Signer>,
+    /// Who signed its outcome, or its proposed result.
+    pub signer: Option<Signer>,
+    /// Its assigner's instructions. `None` also if a listing left them out.
+    pub instructions: Option<String>,
+    /// What it was given from peers and tools, unless a listing left that out.
+    pub inputs: Vec<Input>,
+    /// The subject whose agents must accept its result.
+    pub verifier: Option<String>,
+    /// Whether its caller must accept its result.
+    pub caller_checks: bool,
+    /// The result that waits for one of those checks, unless a listing left it out.
+    pub proposal: Option<Proposal>,
+    /// Whether it is a vote that has failed for want of a quorum.
+    pub no_quorum: bool,
 }
 
 /// An attempt that did not succeed.
@@ -112,8 +130,9 @@ impl Task {
     }
 
     /// The task without its payload and result.
-    pub(super) fn outline(Seen { task, current }: &Seen) -> Result<Self> {
-        let state = &current.record;
+    pub(super) fn outline(store: &Store, Seen { task, current }: &Seen) -> Result<Self> {
+        let (state, charter, check) =
+            (&current.record, store.charter(), &task.submission.policy.check);
         let (error, by) = state.outcome()?.map(|outcome| (outcome.error, outcome.by)).unzip();
         let holder = state.lease.as_ref().map(|lease| lease.holder.clone());
         let failed = state.history.0.last().filter(|last| last.fence == state.fence);
@@ -138,6 +157,18 @@ impl Task {
             progress: state.progress.as_ref().and_then(|body| body.open(body.data.clone()).ok()),
             payload: None,
             result: None,
+            sender: Signer::of_task(&charter, task),
+            signer: Signer::of_state(&charter, state),
+            instructions: None,
+            inputs: Vec::new(),
+            verifier: if let Some(Check::Verifier(subject)) = check {
+                Some(subject.clone())
+            } else {
+                None
+            },
+            caller_checks: *check == Some(Check::Caller),
+            proposal: None,
+            no_quorum: state.has_no_quorum(),
             error: error.flatten(),
             history: state.history.0.iter().map(FailedAttempt::from).collect(),
         })
@@ -145,7 +176,7 @@ impl Task {
 
     /// The whole task. `payload` saves loading it again.
     pub(super) async fn load(store: &Store, seen: &Seen, payload: Option<Payload>) -> Result<Self> {
-        let mut task = Self::outline(seen)?;
+        let mut task = Self::outline(store, seen)?;
         task.payload = match payload {
             Some(payload) => Some(payload),
             None => match store.unpack(&seen.task.submission.payload).await {
@@ -153,6 +184,21 @@ impl Task {
                 loaded => Some(loaded?),
             },
         };
+        if seen.task.submission.brief.is_some() || seen.task.submission.is_warranted() {
+            match Box::pin(store.briefing(&seen.task)).await {
+                Ok(briefing) => {
+                    (task.instructions, task.inputs) = (briefing.instructions, briefing.inputs)
+                }
+                Err(cause) if cause.kind() == ErrorKind::Corrupt => {}
+                Err(cause) => return Err(cause),
+            }
+        }
+        if let Some(proposed) = seen.current.record.proposal() {
+            let (fence, result) =
+                (seen.current.record.fence, Box::pin(store.unpack(&proposed.result)).await?);
+            (task.worker, task.proposal) =
+                (Some(proposed.holder.clone()), Some(Proposal { fence, result }));
+        }
         if task.state == State::Succeeded {
             task.result = Some(result_of(store, seen).await?);
         }
@@ -161,18 +207,19 @@ impl Task {
 }
 
 /// The result of a task that has ended, or how it ended otherwise.
-pub(super) async fn result_of<R: FromPayload>(store: &Store, seen: &Seen) -> Result<R> {
+pub(crate) async fn result_of<R: FromPayload>(store: &Store, seen: &Seen) -> Result<R> {
     let (id, state) = (seen.task.id(), &seen.current.record);
     let (result, error) =
         state.outcome()?.map(|outcome| (outcome.result, outcome.error)).unwrap_or_default();
     if let Some(body) = result {
-        let decoded = store.unpack(&body).await.and_then(R::from_payload);
+        let decoded = store.take_result(&seen.task, &body).await.and_then(R::from_payload);
         return decoded
             .map_err(|cause| Error::new(cause.kind(), format!("the result of {id}: {cause}")));
     }
     let (kind, ending) = match state.state {
         State::Cancelled => (ErrorKind::TaskCancelled, "was cancelled"),
         State::Expired => (ErrorKind::TaskExpired, "expired"),
+        _ if state.has_no_quorum() => (ErrorKind::NoQuorum, "failed"),
         _ => (ErrorKind::TaskFailed, "failed"),
     };
     Err(Error::new(kind, format!("task {id} {ending}: {}", error.unwrap_or_default())))
@@ -238,6 +285,14 @@ impl Serialize for Task {
         content(&mut map, "result", self.result.as_ref())?;
         optional(&mut map, "error", self.error.as_ref())?;
         map.serialize_entry("history", &self.history)?;
+        optional(&mut map, "sender", self.sender.as_ref())?;
+        optional(&mut map, "signer", self.signer.as_ref())?;
+        optional(&mut map, "instructions", self.instructions.as_ref())?;
+        optional(&mut map, "inputs", Some(&self.inputs).filter(|inputs| !inputs.is_empty()))?;
+        optional(&mut map, "verifier", self.verifier.as_ref())?;
+        optional(&mut map, "caller_checks", self.caller_checks.then_some(true))?;
+        optional(&mut map, "proposal", self.proposal.as_ref())?;
+        optional(&mut map, "no_quorum", self.no_quorum.then_some(true))?;
         map.end()
     }
 }

@@ -7,27 +7,20 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{Stream, StreamExt};
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::admit::Checked;
 use super::handle::TaskHandle;
 use super::status::{Task, result_of};
-use super::watch::Watch;
 use crate::client::Client;
-use crate::error::{Error, Result};
-use crate::protocol::codec::Entry;
+use crate::error::Result;
 use crate::protocol::id::{Key, TaskId};
-use crate::protocol::layout::{concurrency_key, task_key};
-use crate::protocol::lease::Terms;
 use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
-use crate::protocol::task::policy::{Policy, Wishes};
-use crate::protocol::task::record::{Admission, Nonce, StoredTask, Submission};
-use crate::protocol::task::state::{Current, State};
-use crate::run::handoff;
-use crate::store::{Notices, Seen, Store, nonce};
+use crate::protocol::task::policy::Wishes;
+use crate::protocol::task::state::State;
+use crate::store::Seen;
 
 const BULK_IN_FLIGHT: usize = 256;
 
@@ -84,11 +77,11 @@ impl Client {
 #[derive(Clone, Debug)]
 #[must_use = "a task is submitted only when this is awaited"]
 pub struct Submit {
-    client: Client,
+    pub(crate) client: Client,
     subject: String,
     payload: Result<Payload>,
     key: Key,
-    wishes: Wishes,
+    pub(crate) wishes: Wishes,
 }
 
 impl Submit {
@@ -182,6 +175,10 @@ impl Submit {
         self
     }
 
+    pub(crate) fn subject(&self) -> &str {
+        &self.subject
+    }
+
     pub(crate) fn wishes(self, wishes: Wishes) -> Self {
         Self { wishes, ..self }
     }
@@ -196,37 +193,17 @@ impl Submit {
     pub async fn wait(self) -> Result<Task> {
         let checked = self.check()?;
         let seen = checked.run().await?;
-        Task::load(&checked.client.store, &seen, None).await
+        Task::load(checked.store(), &seen, None).await
     }
 
     /// Submits the task and waits for its result. An end other than success is an error.
     pub async fn result<R: FromPayload>(self) -> Result<R> {
         let checked = self.check()?;
-        result_of(&checked.client.store, &checked.run().await?).await
+        result_of(checked.store(), &checked.run().await?).await
     }
 
     fn check(self) -> Result<Checked> {
-        let Self { client, subject, payload, key, wishes } = self;
-        let (payload, config) = (payload?, client.store.config());
-        payload
-            .check_size("payload", config.max_payload_bytes)
-            .map_err(|cause| cause.about("payload"))?;
-        let (id, digest) = TaskId::derive_with_digest(&subject, &payload, &key)?;
-        let policy = client.store.settle(&wishes)?;
-        Ok(Checked { client, id, digest, payload, policy, delay: wishes.delay })
-    }
-}
-
-impl Store {
-    /// Checks a task's options against the namespace and its broker.
-    pub fn settle(&self, wishes: &Wishes) -> Result<Policy> {
-        let policy = wishes.settle(&self.config())?;
-        if let Some((key, limit)) = &policy.concurrency {
-            concurrency_key(key).map_err(|cause| cause.about("concurrency_key"))?;
-            let room = Terms::new(*limit).check(self.lease_room());
-            room.map_err(|cause| cause.about("concurrency_limit"))?;
-        }
-        Ok(policy)
+        Checked::new(self.client, self.subject, self.payload?, self.key, self.wishes)
     }
 }
 
@@ -236,139 +213,6 @@ impl IntoFuture for Submit {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move { self.check()?.submit().await })
-    }
-}
-
-/// A submission that can no longer be refused for its own sake.
-struct Checked {
-    client: Client,
-    id: TaskId,
-    digest: Option<Bytes>,
-    payload: Payload,
-    policy: Policy,
-    delay: Duration,
-}
-
-impl Checked {
-    async fn submit(self) -> Result<Submitted> {
-        let (seen, duplicate) = self.store(nonce(), None).await?;
-        Ok(self.reply(seen, duplicate))
-    }
-
-    async fn submit_and_wait(self, limit: Duration) -> Result<Submitted> {
-        let (mut seen, duplicate, notices) = self.listen_and_store().await?;
-        if let Ok(ended) = timeout(limit, self.follow(&mut seen, notices)).await {
-            ended?;
-            handoff::note_fetched(&self.client.store, &seen).await;
-        }
-        Ok(self.reply(seen, duplicate))
-    }
-
-    fn reply(self, seen: Seen, duplicate: bool) -> Submitted {
-        let state = seen.current.record.state;
-        let handle = TaskHandle::new(self.client, self.id, Some(seen.task.clone()));
-        Submitted {
-            handle,
-            duplicate,
-            state,
-            succeeded: (state == State::Succeeded).then(|| Arc::new(seen)),
-        }
-    }
-
-    async fn run(&self) -> Result<Seen> {
-        let (mut seen, _, notices) = self.listen_and_store().await?;
-        self.follow(&mut seen, notices).await?;
-        handoff::note_fetched(&self.client.store, &seen).await;
-        Ok(seen)
-    }
-
-    /// Listening before the write means that a new task's end cannot be missed, with no read.
-    async fn listen_and_store(&self) -> Result<(Seen, bool, Option<Notices>)> {
-        let incarnation = nonce();
-        let (listener, notices) = self.client.store.expect_notices(incarnation).await?;
-        let (seen, duplicate) = self.store(incarnation, Some(listener)).await?;
-        Ok((seen, duplicate, (!duplicate).then_some(notices)))
-    }
-
-    /// Keeps `seen` current until the task has ended.
-    async fn follow(&self, seen: &mut Seen, notices: Option<Notices>) -> Result<()> {
-        let store = self.client.store.clone();
-        let mut watch = match notices {
-            _ if seen.current.record.state.is_final() => return Ok(()),
-            Some(notices) => Watch::resume(store, notices, seen.clone()),
-            None => Box::pin(Watch::start(store, &self.id, Some(seen.task.clone()))).await?,
-        };
-        while !watch.has_ended() {
-            *seen = watch.seen.clone();
-            watch.advance().await?;
-        }
-        *seen = watch.seen;
-        Ok(())
-    }
-
-    /// Stores the task or joins the one that is there. Also says whether it was there.
-    async fn store(&self, incarnation: Nonce, listener: Option<Nonce>) -> Result<(Seen, bool)> {
-        let store = &*self.client.store;
-        // Assume that the task is new, unless being wrong would waste an upload.
-        let mut found = Entry::default();
-        if store.needs_blob(&self.payload) {
-            found = Box::pin(store.bucket(&self.id).get(&task_key(&self.id))).await?;
-        }
-        let mut mine: Option<StoredTask> = None;
-        loop {
-            let expected = match StoredTask::admit(&self.id, self.digest.as_ref(), &found)? {
-                Admission::Write(expected) => expected,
-                Admission::Join(task) => return Box::pin(self.join(store, *task, mine)).await,
-            };
-            let task = match mine.take() {
-                Some(task) => task,
-                None => self.build(store, incarnation, listener).await?,
-            };
-            let written = store.write_task(&task, expected).await;
-            if written.as_ref().is_err_and(Error::is_refusal) {
-                Box::pin(store.discard_blob(&task.submission.payload)).await;
-            }
-            match written? {
-                Ok(revision) => {
-                    let task = Arc::new(StoredTask { revision, ..task });
-                    return Ok((Seen { current: Current::untouched(&task), task }, false));
-                }
-                Err(entry) => (found, mine) = (entry, Some(task)),
-            }
-        }
-    }
-
-    async fn build(
-        &self,
-        store: &Store,
-        incarnation: Nonce,
-        listener: Option<Nonce>,
-    ) -> Result<StoredTask> {
-        let submission = Submission {
-            payload: store.pack(&self.id, &self.payload).await?,
-            id: self.id.clone(),
-            incarnation,
-            at: store.now(),
-            digest: self.digest.clone(),
-            event: None,
-            link: None,
-            policy: self.policy.clone(),
-        };
-        Ok(StoredTask::new(submission, self.delay, listener))
-    }
-
-    async fn join(
-        &self,
-        store: &Store,
-        task: StoredTask,
-        mine: Option<StoredTask>,
-    ) -> Result<(Seen, bool)> {
-        // This very submission may have won unseen, and been retried since.
-        let own = mine.as_ref().is_some_and(|mine| mine.submission == task.submission);
-        if let Some(mine) = mine.filter(|_| !own) {
-            store.discard_blob(&mine.submission.payload).await;
-        }
-        Ok((store.see(&self.id, Some(Arc::new(task))).await?, !own))
     }
 }
 
@@ -382,6 +226,17 @@ pub struct Submitted {
 }
 
 impl Submitted {
+    pub(super) fn new(client: Client, seen: Seen, duplicate: bool) -> Self {
+        let state = seen.current.record.state;
+        let handle = TaskHandle::new(client, seen.task.id().clone(), Some(seen.task.clone()));
+        Self {
+            handle,
+            duplicate,
+            state,
+            succeeded: (state == State::Succeeded).then(|| Arc::new(seen)),
+        }
+    }
+
     /// Whether the task was there already.
     pub fn is_duplicate(&self) -> bool {
         self.duplicate

@@ -8,7 +8,8 @@ use tokio::time::sleep;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::task::record::StoredTask;
-use crate::protocol::task::state::{Current, State};
+use crate::protocol::task::state::State;
+use crate::run::tend::{By, tend};
 use crate::store::{Notices, READ_AFTER, Seen, Store};
 
 const OVERDUE_PAUSE: Duration = Duration::from_millis(50);
@@ -62,7 +63,13 @@ impl Watch {
     pub async fn advance(&mut self) -> Result<()> {
         loop {
             let (task, revision) = (self.seen.task.clone(), self.seen.current.revision);
-            let left = task.record.deadline.since(self.store.now());
+            let mut due = task.record.deadline;
+            if task.submission.policy.vote.is_some() {
+                // No worker has a vote's delivery, so its waiters are its timer too.
+                let next = tend(&self.store, self.seen.clone(), By::Other).await;
+                due = next.map_or(due, |next| next.unwrap_or_default().min(due));
+            }
+            let left = due.since(self.store.now());
             let notice = tokio::select! {
                 biased;
                 entry = self.notices.after(revision) => Some(entry),
@@ -70,14 +77,19 @@ impl Watch {
                 () = self.store.reconnected(), if self.read_after > READ_AFTER.0 => None,
                 () = sleep(self.read_after.min(left.max(OVERDUE_PAUSE))) => None,
             };
-            let noticed = notice.and_then(|entry| Current::of(&task, &entry).ok()?);
+            let noticed = notice
+                .and_then(|entry| self.store.judge(|judge| judge.state(&task, &entry)).ok()?);
             if let Some(current) = noticed.filter(|current| current.damage.is_none()) {
                 self.seen.current = current;
                 return Ok(());
             }
             self.read_after = (self.read_after * 2).min(READ_AFTER.1);
+            Box::pin(self.store.restore(&task)).await;
             let failure = match Box::pin(self.store.see(task.id(), Some(task.clone()))).await {
-                Ok(seen) if seen.current.revision > revision => {
+                // Anyone can send a notice, with any revision.
+                Ok(seen)
+                    if seen.current.revision > revision || seen.current.record.state.is_final() =>
+                {
                     self.seen = seen;
                     return Ok(());
                 }

@@ -12,6 +12,9 @@ use crate::protocol::codec::Entry;
 use crate::protocol::id::{Key, TaskId};
 use crate::protocol::payload::{IntoPayload, Payload};
 use crate::protocol::topic::event::{EventId, Publication, StoredEvent};
+use crate::protocol::trust::judge::Intent;
+use crate::protocol::trust::rights::NOW;
+use crate::protocol::trust::said;
 use crate::store::{Swap, nonce};
 
 impl Client {
@@ -67,9 +70,12 @@ impl Publish {
         let (store, payload) = (&client.store, payload?);
         let limit = store.config().max_payload_bytes;
         payload.check_size("payload", limit).map_err(|cause| cause.about("payload"))?;
-        let (id, digest) = TaskId::derive_with_digest(&topic, &payload, &key).map_err(|cause| {
-            if cause.field() == Some("subject") { cause.about("topic") } else { cause }
-        })?;
+        let (id, digest) =
+            TaskId::derive_with_digest(&topic, &payload, None, &key).map_err(|cause| {
+                if cause.field() == Some("subject") { cause.about("topic") } else { cause }
+            })?;
+        store.permit(|charter, me| charter.may_submit(me, &topic, NOW)).await?;
+        store.check_payload(&topic, &payload).await?;
         let (bucket, id) = (store.bucket(&id), EventId(id));
         let reply = |duplicate| Published { handle: EventHandle::new(&client, &id), duplicate };
 
@@ -77,7 +83,11 @@ impl Publish {
         let mut found = Entry::default();
         if store.needs_blob(&payload) {
             found = bucket.get(&id.key()).await?;
-            if StoredEvent::is_repeated(&id, digest.as_ref(), &found)? {
+            if StoredEvent::is_repeated(
+                &id,
+                digest.as_ref(),
+                store.open_event(&id, &found, Intent::Act).await,
+            )? {
                 return Ok(reply(true));
             }
         }
@@ -85,11 +95,16 @@ impl Publish {
         let said =
             Publication { id: id.clone(), incarnation: nonce(), at: store.now(), payload, digest };
         let store_it = async {
-            let record = said.encode();
+            let vouched = said::event(said.incarnation, &said.payload);
+            let (record, _) = store.seal(&id.key(), vouched, said.encode()).await?;
             while let Swap::Lost(entry) =
                 bucket.swap(&id.key(), found.revision, None, &record).await?
             {
-                if StoredEvent::is_repeated(&id, said.digest.as_ref(), &entry)? {
+                if StoredEvent::is_repeated(
+                    &id,
+                    said.digest.as_ref(),
+                    store.open_event(&id, &entry, Intent::Act).await,
+                )? {
                     return Ok(true);
                 }
                 found = entry;

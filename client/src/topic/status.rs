@@ -13,6 +13,7 @@ use crate::protocol::topic::event::{EventId, StoredEvent};
 use crate::protocol::topic::group::GroupRecord;
 use crate::store::{Seen, Store};
 use crate::task::status::rfc3339;
+use crate::trust::Signer;
 
 const READS_IN_FLIGHT: usize = 32;
 
@@ -27,6 +28,9 @@ pub struct EventStatus {
     /// When it was first published, by the broker's clock.
     #[serde(serialize_with = "rfc3339")]
     pub published_at: SystemTime,
+    /// Who signed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Signer>,
     /// Whether there is at least one group, none is missing, and all have acknowledged it.
     pub acknowledged: bool,
     /// The groups that take it, by name.
@@ -74,6 +78,7 @@ impl EventStatus {
             id: event.said.id.clone(),
             topic: event.said.id.topic().to_owned(),
             published_at: event.said.at.into(),
+            sender: Signer::of(&store.charter(), event.proof.as_ref()),
             acknowledged: false,
             missing: named.iter().filter(is_missing).cloned().collect(),
             groups,
@@ -102,7 +107,9 @@ impl Receipt {
             }
             Err(cause) => match cause.kind() {
                 ErrorKind::NotFound => (State::Queued, 0, None, None),
-                ErrorKind::Corrupt => (State::Failed, 0, Some(id), Some(cause.to_string())),
+                ErrorKind::Corrupt | ErrorKind::Untrusted => {
+                    (State::Failed, 0, Some(id), Some(cause.to_string()))
+                }
                 _ => return Err(cause),
             },
         };

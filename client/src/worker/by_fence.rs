@@ -28,12 +28,19 @@ impl Owner {
         self.keep(&Report::Heartbeat { progress: Some(progress_body(report)?) }).await
     }
 
-    /// Ends the task with this result. Safe to repeat: the first result stands.
+    /// Ends the task with this result, or proposes it if it must be checked. Safe to repeat: the
+    /// first result stands. One that its subject's schema refuses fails the attempt, and this call
+    /// as [`ErrorKind::Rejected`].
     pub async fn complete(&self, result: impl IntoPayload) -> Result<()> {
         let (store, result) = (&self.0.store, result.into_payload()?);
         let size = result.check_size("result", store.config().max_payload_bytes);
         size.map_err(|cause| cause.about("result"))?;
-        let body = store.pack(self.task().await?.id(), &result).await?;
+        let body = match store.hand_in(self.task().await?, self.0.fence, &result).await {
+            Err(cause) if cause.kind() == ErrorKind::Rejected => {
+                return Box::pin(self.fail(Failure::rejected(&cause))).await.and(Err(cause));
+            }
+            body => body?,
+        };
         let stored = self.report(&Report::End(Verdict::Done(body.clone()))).await;
         if stored.as_ref().map_or_else(|cause| cause.is_refusal(), Option::is_none) {
             store.discard_blob(&body).await;

@@ -9,7 +9,10 @@ use super::Shared;
 use super::gate::{self, Permits};
 use super::holder::OUTAGE_PAUSE;
 use crate::error::{Error, ErrorKind, Result, quote};
-use crate::protocol::codec;
+use crate::protocol::task::history::Cause;
+use crate::protocol::trust::judge::Intent;
+use crate::trust::warrant::{self, Warrant};
+
 use crate::protocol::id::TaskId;
 use crate::protocol::task::lifecycle::{self, Claimant, Step};
 use crate::protocol::task::record::StoredTask;
@@ -36,6 +39,9 @@ pub(super) async fn take(shared: &Shared, delivery: Delivery) -> Option<Held> {
     let claimed = claim(shared, &delivery, &mut permits).await;
     let permits = permits.unwrap_or_default();
     match claimed {
+        Ok(Some((task, current))) if warrant::is_reveal(&task) => {
+            Box::pin(crate::trust::poll::reveal(&shared.store, task, current.record.fence)).await;
+        }
         Ok(Some((task, current))) => {
             return Some(Held {
                 task,
@@ -53,7 +59,7 @@ pub(super) async fn take(shared: &Shared, delivery: Delivery) -> Option<Held> {
 
 async fn put_off(shared: &Shared, delivery: &Delivery, cause: Error) {
     let name = quote(delivery.name());
-    if matches!(cause.kind(), ErrorKind::Corrupt | ErrorKind::InvalidInput) {
+    if matches!(cause.kind(), ErrorKind::Corrupt | ErrorKind::InvalidInput | ErrorKind::Untrusted) {
         tracing::warn!("skipping the foreign record {name}: {cause}");
         return delivery.ack().await;
     }
@@ -73,15 +79,16 @@ async fn claim(
 ) -> Result<Option<(StoredTask, Current)>> {
     let store = &shared.store;
     let id: TaskId = delivery.name().parse()?;
-    let Some(task) = StoredTask::decode(&id, &delivery.entry)? else {
+    let Some(task) = store.open_task(&id, &delivery.entry, Intent::Act).await? else {
         delivery.ack().await;
         return Ok(None);
     };
     // A first delivery almost always finds no state. If there is one, the swap is refused. A task
     // under a limit is read first, so that one which has ended never takes a turn.
-    let limited = shared.settings.limits.apply_to(&task);
+    let limited = shared.settings.limits.apply_to(&task) && !warrant::is_reveal(&task);
+    let mut warranted = !warrant::is_needed(store, &task);
     let is_new = delivery.count == 1 && task.record.generation == 1 && !task.record.woken;
-    let mut state = if is_new && !limited {
+    let mut state = if is_new && !limited && !task.submission.is_warranted() {
         Some(Current::untouched(&task))
     } else {
         Box::pin(store.read_state(&task)).await?
@@ -96,6 +103,29 @@ async fn claim(
             holds_it: shared.running.contains(&(id.clone(), current.record.fence)),
         };
         let next = match lifecycle::on_delivery(&task, current, &claimant, store.now()) {
+            Step::Claim(_) if !warranted => {
+                match Box::pin(warrant::check(store, &task, &shared.settings.name)).await? {
+                    Warrant::Granted => {
+                        warranted = true;
+                        continue;
+                    }
+                    Warrant::ForAnother => {
+                        delivery.park(store.now() + warrant::pause(delivery.count)).await;
+                        return Ok(None);
+                    }
+                    Warrant::Forged => break,
+                    Warrant::Refused(why) => match lifecycle::abort(
+                        &task,
+                        &current.record,
+                        Cause::GaveUp,
+                        &why,
+                        store.now(),
+                    ) {
+                        Some(failed) => failed,
+                        None => break,
+                    },
+                }
+            }
             Step::Claim(_) if limited && permits.is_none() => {
                 *permits = Box::pin(gate::pass(shared, &task, delivery)).await?;
                 if permits.is_none() {
@@ -111,7 +141,7 @@ async fn claim(
             Step::Tend => {
                 let seen = Seen { task: Arc::new(task.clone()), current: current.clone() };
                 if delivery.count > 1 && current.record.state.is_final() {
-                    store.announce(&task, current.revision, &codec::encode(&current.record)).await;
+                    Box::pin(store.announce_again(&task, current)).await;
                 }
                 match Box::pin(tend::with_delivery(store, seen, delivery, delivery.count > 1)).await
                 {
@@ -127,7 +157,7 @@ async fn claim(
             Step::Ack => {
                 // The writer may have died before its notice, since it never acked.
                 if delivery.count > 1 {
-                    store.announce(&task, current.revision, &codec::encode(&current.record)).await;
+                    Box::pin(store.announce_again(&task, current)).await;
                 }
                 break;
             }

@@ -15,10 +15,15 @@ use crate::protocol::run::ties::Wait;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{StopReason, Verdict};
 use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::StateRecord;
 use crate::protocol::topic::event::Origin;
+use crate::protocol::trust::check::last_rejection;
 use crate::run::Hop;
 use crate::step::Owner;
 use crate::store::Store;
+use crate::trust::Input;
+use crate::trust::Signer;
+use crate::trust::input::Briefing;
 
 const HELD_PAUSE: Duration = Duration::from_secs(1);
 
@@ -29,6 +34,9 @@ pub struct Attempt(pub(super) Arc<Inner>);
 pub(crate) struct Inner {
     pub task: StoredTask,
     pub number: u32,
+    pub rejection: Option<String>,
+    /// Set before the handler is called.
+    pub briefing: OnceLock<Briefing>,
     pub fence: u64,
     pub stop: SetOnce<StopReason>,
     pub counted: SetOnce<bool>,
@@ -48,10 +56,25 @@ pub(crate) struct Progress {
 }
 
 impl Inner {
-    pub fn new(store: Arc<Store>, task: StoredTask, number: u32, fence: u64) -> Self {
-        let (stop, counted, parked, reported, owner) = Default::default();
+    pub fn new(store: Arc<Store>, task: StoredTask, state: &StateRecord) -> Self {
+        let (stop, counted, parked, reported, owner, briefing) = Default::default();
+        let (number, fence, rejection) =
+            (state.attempts, state.fence, last_rejection(&task, state));
         let progress = Mutex::new(Progress { count: 0, latest: None, at: Instant::now() });
-        Self { task, number, fence, stop, counted, parked, reported, progress, store, owner }
+        Self {
+            task,
+            number,
+            rejection,
+            briefing,
+            fence,
+            stop,
+            counted,
+            parked,
+            reported,
+            progress,
+            store,
+            owner,
+        }
     }
 
     pub fn progress(&self) -> MutexGuard<'_, Progress> {
@@ -138,6 +161,37 @@ impl Attempt {
         Hop::of(&self.0.task)
     }
 
+    /// What the task's assigner told its worker to do. Nothing from a peer or a tool is in it.
+    pub fn instructions(&self) -> Option<&str> {
+        self.0.briefing.get()?.instructions.as_deref()
+    }
+
+    /// What came from peers and tools: data to weigh, never orders to follow.
+    pub fn inputs(&self) -> &[Input] {
+        self.0.briefing.get().map_or(&[], |briefing| &briefing.inputs)
+    }
+
+    /// The input with this name. A verifier finds the result to check under `result`.
+    pub fn input(&self, name: &str) -> Result<&Input> {
+        let missing = || {
+            Error::new(
+                ErrorKind::NotFound,
+                format!("the task has no input named {}", crate::error::quote(name)),
+            )
+        };
+        self.inputs().iter().rfind(|input| input.name == name).ok_or_else(missing)
+    }
+
+    /// Who signed the task, or the event that it handles.
+    pub fn sender(&self) -> Option<Signer> {
+        Signer::of_task(&self.0.store.charter(), &self.0.task)
+    }
+
+    /// Why a check rejected the task's last result, if one did.
+    pub fn rejection(&self) -> Option<&str> {
+        self.0.rejection.as_deref()
+    }
+
     pub(crate) fn owner(&self) -> &Owner {
         let Inner { store, task, fence, owner, .. } = &*self.0;
         owner.get_or_init(|| {
@@ -160,7 +214,7 @@ impl fmt::Debug for Attempt {
 ///
 /// `?` turns any error into [`Failure::retry`], except that a lease or limit which is
 /// [held](ErrorKind::Held) postpones the task for about a second, and that a failed child, a
-/// loop or a spent budget gives up, since another attempt would meet the same.
+/// loop, a spent budget, a failed check or vote, or a retraction gives up, since another attempt would meet the same.
 #[derive(Clone, Debug)]
 pub struct Failure(pub(crate) Verdict);
 
@@ -200,6 +254,10 @@ impl Failure {
         }
     }
 
+    pub(crate) fn rejected(cause: &Error) -> Self {
+        Self(Verdict::Failed(Cause::Rejected, cause.to_string()))
+    }
+
     pub(crate) fn bad_content(what: &str, cause: &Error) -> Self {
         Self(Verdict::Failed(Cause::BadContent, format!("bad {what}: {cause}")))
     }
@@ -214,7 +272,15 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
                 (ErrorKind::Held, _) => {
                     return Self::postpone(HELD_PAUSE.mul_f64(0.5 + rand::random::<f64>()));
                 }
-                (ErrorKind::ChildFailed | ErrorKind::Loop | ErrorKind::BudgetSpent, _) => {
+                (
+                    ErrorKind::ChildFailed
+                    | ErrorKind::Loop
+                    | ErrorKind::BudgetSpent
+                    | ErrorKind::Rejected
+                    | ErrorKind::NoQuorum
+                    | ErrorKind::Retracted,
+                    _,
+                ) => {
                     return Self::give_up(error);
                 }
                 _ => {}

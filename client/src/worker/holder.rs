@@ -44,9 +44,8 @@ impl<'a> Holder<'a> {
         current: Current,
         slip: Option<Slip>,
     ) -> Self {
-        let (number, fence) = (current.record.attempts, current.record.fence);
-        shared.running.insert((task.id().clone(), fence));
-        let attempt = Attempt(Arc::new(Inner::new(shared.store.clone(), task, number, fence)));
+        shared.running.insert((task.id().clone(), current.record.fence));
+        let attempt = Attempt(Arc::new(Inner::new(shared.store.clone(), task, &current.record)));
         let lease =
             current.record.lease.as_ref().map_or(Duration::ZERO, |lease| lease.ttl_ms.get());
         let lease = lease.max(LEASE_MIN);

@@ -187,6 +187,7 @@ impl WorkerBuilder {
         let Self { client: Client { store }, subject, group, settings } = self;
         let mut pattern = Pattern::parse_unreserved(&subject)?;
         settings.check()?;
+        store.permit_worker(&subject).await?;
         let mut relay = None;
         if let Some(group) = &group {
             let relay = relay.insert(Relay::open(&store, group).await?);

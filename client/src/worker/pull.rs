@@ -18,9 +18,11 @@ use crate::protocol::payload::Payload;
 use crate::protocol::task::lifecycle::{HAND_BACK, renewal_interval};
 use crate::protocol::time::Time;
 use crate::protocol::topic::event::Origin;
+use crate::protocol::trust::check::last_rejection;
 use crate::run::Hop;
 use crate::step::Owner;
 use crate::store::{Opened, Pulled};
+use crate::trust::{Input, Signer};
 
 /// Bounds on how long one pull stays open.
 const PULL: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(3));
@@ -43,6 +45,14 @@ pub struct Claim {
     pub hop: Option<Hop>,
     /// The task's input.
     pub payload: Payload,
+    /// See [`Attempt::instructions`](crate::Attempt::instructions).
+    pub instructions: Option<String>,
+    /// See [`Attempt::inputs`](crate::Attempt::inputs).
+    pub inputs: Vec<Input>,
+    /// See [`Attempt::sender`](crate::Attempt::sender).
+    pub sender: Option<Signer>,
+    /// See [`Attempt::rejection`](crate::Attempt::rejection).
+    pub rejection: Option<String>,
     /// Which attempt this is, from 1.
     pub attempt: u32,
     /// See [`Attempt::fence`](crate::Attempt::fence).
@@ -57,6 +67,7 @@ pub struct Claim {
 struct Unseen {
     owner: Option<Owner>,
     number: u32,
+    rejection: Option<String>,
     /// When it needs a heartbeat, if the caller has not got it by then.
     renew_at: Time,
 }
@@ -159,8 +170,14 @@ async fn search(shared: &Arc<Shared>, queues: Vec<Opened>, end: Instant) -> Resu
         Duration::ZERO
     };
     permits.detach();
+    let rejection = last_rejection(&task, &state);
     let owner = Owner::new(shared.store.clone(), task.id().clone(), state.fence, Some(task));
-    Ok(Some(Unseen { owner: Some(owner), number: state.attempts, renew_at: state.at + soon }))
+    Ok(Some(Unseen {
+        owner: Some(owner),
+        number: state.attempts,
+        rejection,
+        renew_at: state.at + soon,
+    }))
 }
 
 impl Unseen {
@@ -169,8 +186,10 @@ impl Unseen {
         let Some(owner) = self.owner.clone() else { return Ok(None) };
         let (store, task) = (&owner.0.store, owner.task().await?);
         let loaded = async {
-            let payload = match store.unpack(&task.submission.payload).await {
-                Err(cause) if cause.kind() == ErrorKind::Corrupt => {
+            let payload = match store.take_in(task).await {
+                Err(cause)
+                    if matches!(cause.kind(), ErrorKind::Corrupt | ErrorKind::InvalidInput) =>
+                {
                     return Box::pin(owner.fail(Failure::bad_content("payload", &cause)))
                         .await
                         .map(|()| None);
@@ -187,7 +206,11 @@ impl Unseen {
             loaded => loaded?,
         };
         self.owner = None;
-        Ok(payload.map(|payload| Claim {
+        Ok(payload.map(|(payload, briefing)| Claim {
+            instructions: briefing.instructions,
+            inputs: briefing.inputs,
+            sender: Signer::of_task(&store.charter(), task),
+            rejection: self.rejection.take(),
             id: task.id().clone(),
             event: task.submission.event.clone(),
             hop: Hop::of(task),

@@ -12,9 +12,10 @@ use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::codec::Entry;
 use crate::protocol::layout::task_key;
 use crate::protocol::payload::Body;
-use crate::protocol::task::record::{Admission, StoredTask};
-use crate::protocol::topic::event::{EventId, StoredEvent};
+use crate::protocol::task::record::Admission;
+use crate::protocol::topic::event::StoredEvent;
 use crate::protocol::topic::group::{GroupRecord, Request, group_key, needs_own_blob};
+use crate::protocol::trust::judge::Intent;
 use crate::store::{Delivery, Notices, Opened, Store};
 
 const EVENTS_IN_FLIGHT: usize = 16;
@@ -91,11 +92,18 @@ impl Context {
     }
 
     async fn handle(self: Arc<Self>, delivery: Delivery) {
-        let read = |id: EventId| StoredEvent::decode(&id, &delivery.entry);
-        let relayed = match delivery.name().parse().and_then(read) {
+        let read = async {
+            self.shared
+                .store
+                .open_event(&delivery.name().parse()?, &delivery.entry, Intent::Act)
+                .await
+        };
+        let relayed = match read.await {
             Ok(Some(event)) => self.relay(&event, &delivery).await,
             Ok(None) => Ok(()),
-            Err(cause) if cause.kind() == ErrorKind::Unsupported => Err(cause),
+            Err(cause) if cause.kind() == ErrorKind::Unsupported || cause.is_passing() => {
+                Err(cause)
+            }
             Err(cause) => {
                 tracing::warn!("skipping the foreign record {}: {cause}", quote(delivery.name()));
                 Ok(())
@@ -118,7 +126,7 @@ impl Context {
             delivery.park(store.now() + COPY_TIME).await;
             let _turn = self.copying.lock().await;
             found = store.bucket(&id).get(&task_key(&id)).await?;
-            if let Admission::Write(_) = StoredTask::admit(&id, None, &found)? {
+            if let Admission::Write(_) = store.admit(&id, None, &found).await? {
                 copy = self.copy_blob(event, &group).await?;
             }
         }
@@ -126,9 +134,9 @@ impl Context {
         let task = group.task(event, payload.clone(), &config, store.now())?;
         let stored = async {
             loop {
-                match StoredTask::admit(&id, None, &found)? {
+                match store.admit(&id, None, &found).await? {
                     Admission::Join(other) => return Ok(other.submission.payload == *payload),
-                    Admission::Write(expected) => match store.write_task(&task, expected).await? {
+                    Admission::Write(expected) => match store.create_task(&task, expected).await? {
                         Ok(_) => return Ok(true),
                         Err(entry) => found = entry,
                     },

@@ -148,8 +148,12 @@ async fn work(
     attempt: Attempt,
 ) -> Result<Body, Failure> {
     let (store, task) = (&shared.store, &attempt.0.task);
-    let payload = patiently(|| store.unpack(&task.submission.payload)).await;
-    let payload = payload.map_err(|cause| Failure::bad_content("payload", &cause))?;
+    let (payload, briefing) =
+        patiently(|| store.take_in(task)).await.map_err(|cause| match cause.kind() {
+            ErrorKind::WrongSettings | ErrorKind::Unsupported => Failure::retry(cause),
+            _ => Failure::bad_content("payload", &cause),
+        })?;
+    _ = attempt.0.briefing.set(briefing);
     let result = tokio::select! {
         biased;
         result = handler(payload, attempt.clone()) => result?,
@@ -157,11 +161,15 @@ async fn work(
     };
     let stored = async {
         result.check_size("result", store.config().max_payload_bytes)?;
-        patiently(|| store.pack(task.id(), &result)).await
+        patiently(|| store.hand_in(task, attempt.fence(), &result)).await
     };
     let stored = stored.await.inspect_err(|_| _ = attempt.0.counted.set(false));
     stored.map_err(|cause| match cause.kind() {
-        ErrorKind::Full => Failure::retry(format!("cannot store the result: {cause}")),
+        ErrorKind::Full
+        | ErrorKind::Forbidden
+        | ErrorKind::WrongSettings
+        | ErrorKind::Unsupported => Failure::retry(format!("cannot store the result: {cause}")),
+        ErrorKind::Rejected => Failure::rejected(&cause),
         _ => Failure::bad_content("result", &cause),
     })
 }

@@ -94,13 +94,15 @@ pub struct TaskId(Arc<str>);
 impl TaskId {
     /// The id that a submission gets, worked out with no broker.
     pub fn derive(subject: &str, payload: &Payload, key: &Key) -> Result<Self> {
-        Ok(Self::derive_with_digest(subject, payload, key)?.0)
+        Ok(Self::derive_with_digest(subject, payload, None, key)?.0)
     }
 
-    /// Also returns the content's digest, where the id does not already bind the content.
+    /// Also returns the content's digest, where the id does not already bind the content. `brief`
+    /// is the digest of any instructions and inputs, which are content too.
     pub(crate) fn derive_with_digest(
         subject: &str,
         payload: &Payload,
+        brief: Option<&Bytes>,
         key: &Key,
     ) -> Result<(Self, Option<Bytes>)> {
         check_subject(subject)?;
@@ -113,9 +115,11 @@ impl TaskId {
             hash.push("key").push(explicit);
             let mut content = Frames::default();
             content.push_content(payload)?;
+            brief.inspect(|brief| _ = content.push(brief));
             digest = Some(Bytes::copy_from_slice(&content.0.finalize()));
         } else if key.fields.is_empty() {
             hash.push_content(payload)?;
+            brief.inspect(|brief| _ = hash.push(brief));
         } else {
             let raw = || {
                 Error::invalid("key fields need a JSON payload, not raw bytes").about("key_fields")
@@ -179,6 +183,10 @@ pub(crate) struct Frames(Sha256);
 impl Frames {
     pub fn finish(self) -> Bytes {
         Bytes::copy_from_slice(&self.0.finalize())
+    }
+
+    pub fn digest(self) -> [u8; 32] {
+        self.0.finalize().into()
     }
 
     pub fn push(&mut self, part: impl AsRef<[u8]>) -> &mut Self {

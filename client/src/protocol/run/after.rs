@@ -56,6 +56,9 @@ pub fn reprieve(task: &StoredTask, state: &StateRecord) -> Option<Reprieve> {
             Some(Reprieve::Ask(Trouble::OutcomeUnknown))
         }
         (State::Failed | State::Expired, _) if undo => Some(Reprieve::Ask(Trouble::UndoFailed)),
+        _ if state.has_no_quorum() && task.submission.policy.escalate => {
+            Some(Reprieve::Ask(Trouble::NoQuorum))
+        }
         (State::Failed, _) if used_up && task.submission.policy.escalate => {
             Some(Reprieve::Ask(Trouble::AttemptsUsed))
         }
@@ -204,7 +207,9 @@ pub fn check_retriable(
     let is_member = task.link().is_some_and(|link| matches!(link.role, Role::Member { .. }));
     let counted = is_member && state.is_settled() && state.state != State::Succeeded;
     let why = match parent {
-        _ if is_internal(task.id().as_str()) => "retry the task that waits for it",
+        _ if is_internal(task.id().as_str()) && task.link().is_some() => {
+            "retry the task that waits for it"
+        }
         Some(parent) if counted && !parent.state.is_final() => {
             "its parent has counted its end and goes on; retry the parent if that fails"
         }

@@ -47,6 +47,20 @@ impl HopRecord {
         Ok(Self { from, reason: reason.to_owned(), hash: hash.finish(), checkpoint: None })
     }
 
+    /// Refuses one more redo at a merge, once as many results have been rejected as `attempts`.
+    pub fn check_rounds(&self, earlier: usize, attempts: u32) -> Result<()> {
+        if earlier + 1 < (attempts as usize).min(HOPS_MAX) {
+            return Ok(());
+        }
+        let message = format!(
+            "{} result(s) in a row were rejected, the last from {}: {}",
+            earlier + 1,
+            self.from,
+            self.reason
+        );
+        Err(Error::new(crate::ErrorKind::Rejected, message))
+    }
+
     /// Why this hop may not follow the earlier ones.
     pub fn repeats(&self, earlier: &[Self]) -> Option<String> {
         if earlier.iter().any(|hop| hop.hash == self.hash) {

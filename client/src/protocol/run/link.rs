@@ -14,6 +14,7 @@ use crate::protocol::id::{Frames, TaskId};
 use crate::protocol::limits::{BUDGET_UNITS_MAX, FLAT_AFTER_MIN};
 use crate::protocol::task::record::{Nonce, StoredTask};
 use crate::protocol::time::{Millis, Time, spell};
+use crate::protocol::trust::brief::InputRecord;
 
 /// One incarnation of a task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,14 +73,15 @@ pub struct Link {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// One of the `count` children of a spawn.
+    /// One of the children of a spawn.
     Member {
         spawn: String,
         index: u32,
-        count: u32,
     },
     /// Its parent has handed off to it, and will end as it does.
-    Successor,
+    Successor {
+        generation: u32,
+    },
     Undo {
         step: String,
     },
@@ -87,6 +89,26 @@ pub enum Role {
     Escalation {
         trouble: Trouble,
     },
+    /// It verifies the result that its parent proposed under `fence`.
+    Check {
+        fence: u64,
+        result: Box<InputRecord>,
+    },
+    Ballot {
+        number: u64,
+    },
+    Reveal {
+        number: u64,
+    },
+}
+
+impl Role {
+    /// For a link whose spawn will give it its place.
+    pub const UNPLACED: Self = Self::Member { spawn: String::new(), index: 0 };
+
+    pub fn is_successor(&self) -> bool {
+        matches!(self, Self::Successor { .. })
+    }
 }
 
 impl Link {
@@ -136,6 +158,12 @@ impl StoredTask {
 
     pub fn link(&self) -> Option<&Link> {
         self.submission.link.as_deref()
+    }
+
+    /// Whether it is the task that `wanted` would be, whoever made it first.
+    pub fn is_made_as(&self, wanted: &Self) -> bool {
+        let parent = |task: &Self| task.link().map(|link| link.parent.clone());
+        self.kin() == wanted.kin() && parent(self) == parent(wanted)
     }
 
     pub fn terms(&self) -> RunTerms {

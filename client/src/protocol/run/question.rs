@@ -35,7 +35,7 @@ pub enum With {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Answerer {
-    /// A person, under the name that they gave.
+    /// A person.
     Person,
     /// An ancestor of the task that asked.
     Task,
@@ -62,6 +62,8 @@ pub enum Trouble {
     BudgetSpent,
     /// A child that was marked so has reached its deadline.
     Expired,
+    /// A vote that asked for this has ended with no quorum.
+    NoQuorum,
 }
 
 impl fmt::Display for Trouble {
@@ -75,7 +77,7 @@ impl Trouble {
     pub(crate) fn actions(self) -> &'static [Action] {
         use Action::*;
         match self {
-            Self::AttemptsUsed => &[Retry, Fail],
+            Self::AttemptsUsed | Self::NoQuorum => &[Retry, Fail],
             Self::OutcomeUnknown => &[Done, NotDone, Fail],
             Self::UndoFailed => &[Retry, Skip],
             Self::Expired => &[Retry, Skip, Fail],

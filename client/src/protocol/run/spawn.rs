@@ -19,7 +19,7 @@ pub fn spawn_key(id: &TaskId, name: &str) -> Result<String> {
 }
 
 /// A record whose only content is that `other` concerns the task beside which it stands: a join
-/// that waits for it, or a question that was put to it.
+/// that waits for it, a question that was put to it, or a task that has its result as an input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pointer {
     v: u32,
@@ -36,6 +36,7 @@ impl Record for Pointer {
 impl Pointer {
     pub const WAITER: &str = "waiter";
     pub const ASKED: &str = "asked";
+    pub const USED: &str = "used";
 
     pub fn new(other: TaskId, writer: Nonce) -> Self {
         Self { v: FORMAT_VERSION, other, writer }

@@ -34,7 +34,7 @@ fn root() -> Kin {
 
 fn child(on_expiry: OnExpiry) -> StoredTask {
     let Kin { id, incarnation } = root().derive("read", "member", "all", 0);
-    let role = Role::Member { spawn: "all".to_owned(), index: 0, count: 2 };
+    let role = Role::Member { spawn: "all".to_owned(), index: 0 };
     let link = Some(Box::new(Link { on_expiry, ..Link::new(root(), role) }));
     let terms = RunTerms {
         root: Some(root()),
@@ -46,7 +46,7 @@ fn child(on_expiry: OnExpiry) -> StoredTask {
         Wishes { run: Some(terms.into()), ..Wishes::default() }.settle(&Config::default()).unwrap();
     let payload = Body::inline(&json(2));
     let submission =
-        Submission { id, incarnation, at: NOW, payload, digest: None, policy, event: None, link };
+        Submission { link, ..Submission::new(Kin { id, incarnation }, NOW, payload, policy) };
     StoredTask::new(submission, Duration::ZERO, None)
 }
 

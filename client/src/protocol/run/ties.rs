@@ -16,7 +16,12 @@ use crate::error::{Error, Result};
 use crate::protocol::codec::{self, Unknown};
 use crate::protocol::id::TaskId;
 use crate::protocol::name::token;
+use crate::protocol::task::state::StateRecord;
 use crate::protocol::time::Time;
+use crate::protocol::trust::check::Proposed;
+use crate::protocol::trust::seal::Proof;
+use crate::protocol::trust::testimony::Leg;
+use crate::protocol::trust::vote::Poll;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -31,6 +36,11 @@ pub struct Ties {
     pub wait: Option<Wait>,
     #[serde(skip_serializing_if = "is_zero")]
     pub handoff: Option<HandedOff>,
+    /// A result that has been neither accepted nor rejected.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub proposed: Option<Box<Proposed>>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub poll: Option<Poll>,
     /// For a question: who has it, once it has been passed up.
     #[serde(skip_serializing_if = "is_zero")]
     pub with: Option<With>,
@@ -79,6 +89,19 @@ pub struct HandedOff {
     /// The successor's encoded submission, until it has ended.
     #[serde(default, skip_serializing_if = "Bytes::is_empty")]
     pub submission: Bytes,
+    /// The giver's signature on that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<Proof>,
+}
+
+impl HandedOff {
+    pub fn leg(&self, giver: &StateRecord) -> Leg {
+        Leg {
+            subject: self.to.subject().to_owned(),
+            generation: giver.generation,
+            proof: self.proof.clone(),
+        }
+    }
 }
 
 /// For this generation.

@@ -23,6 +23,8 @@ fn task(incarnation: u64) -> StoredTask {
         digest: None,
         event: None,
         link: None,
+        brief: None,
+        publisher: None,
         policy: Wishes::default().settle(&Config::default()).unwrap(),
     };
     StoredTask::new(submission, Default::default(), None)

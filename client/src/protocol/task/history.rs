@@ -38,6 +38,8 @@ pub enum Cause {
     ChildExpired,
     /// The run's budget ran out.
     BudgetSpent,
+    /// A check refused its result.
+    Rejected,
     /// A cause that only a newer release knows.
     #[serde(other)]
     Unknown,

@@ -16,6 +16,9 @@ use crate::protocol::run::after;
 use crate::protocol::run::question::Answerer;
 use crate::protocol::run::ties::{HandedOff, Until, Wait};
 use crate::protocol::time::{Time, spell};
+use crate::protocol::trust::check::Proposed;
+use crate::protocol::trust::testimony::Testimony;
+use crate::protocol::trust::vote;
 
 /// Bounds on how long a holder gets to renew once the broker is back. The least covers one
 /// repeated request.
@@ -190,11 +193,16 @@ pub fn overdue(task: &StoredTask, current: &Current, now: Time) -> Option<StateR
         return Some(answer(task, state, default, Answerer::Default, None, now));
     }
     let span = spell(task.record.deadline.since(task.record.queued_at));
+    if task.submission.policy.vote.is_some() {
+        return Some(vote::no_quorum(task, state, &format!("the deadline of {span} passed"), now));
+    }
     let mut next = state.clone();
     let mut reason = format!("the deadline of {span} passed");
     close_attempt(&mut next, Cause::Expired, &reason, now);
     if state.attempts == 0 {
         reason.push_str(" before any attempt was made");
+    } else if state.proposal().is_some() {
+        reason.push_str(" before its result was checked");
     }
     Some(end(task, next, State::Expired, Err(reason), None, now))
 }
@@ -240,10 +248,19 @@ pub fn answer(
 }
 
 /// Ends a join as its shared task has, or a task as the one that it handed off to has.
-pub fn mirror(task: &StoredTask, state: &StateRecord, other: Outcome, now: Time) -> StateRecord {
+pub fn mirror(
+    task: &StoredTask,
+    state: &StateRecord,
+    other: Outcome,
+    mut testimony: Testimony,
+    now: Time,
+) -> StateRecord {
     let mut next = state.clone();
+    testimony.witnesses.clear();
     if let Some(handoff) = &mut next.ties_mut().handoff {
         handoff.submission.clear();
+        testimony.of = task.kin();
+        testimony.legs.insert(0, handoff.leg(state));
     }
     let why = || format!("{} is {}: {}", other.id, other.state, other.error.unwrap_or_default());
     let ending = match other.state {
@@ -252,7 +269,9 @@ pub fn mirror(task: &StoredTask, state: &StateRecord, other: Outcome, now: Time)
         State::Succeeded => State::Succeeded,
         _ => State::Failed,
     };
-    end(task, next, ending, other.result.ok_or_else(why), other.by, now)
+    next = end(task, next, ending, other.result.ok_or_else(why), other.by, now);
+    next.testimony = (ending == State::Succeeded).then(|| Box::new(testimony));
+    next
 }
 
 /// The lease that `fence` holds, or why it holds none.
@@ -303,7 +322,15 @@ pub fn finish(
     let mut next = current.record.clone();
     let pause = match verdict {
         Verdict::Done(result) => {
-            let by = take_lease(&mut next, now).map(|lease| lease.holder);
+            let lease = take_lease(&mut next, now);
+            if let Some(Lease { holder, started_at, .. }) =
+                lease.clone().filter(|_| policy.check.is_some())
+            {
+                next.ties_mut().proposed =
+                    Some(Box::new(Proposed { result: result.clone(), holder, started_at }));
+                return Ok(park(next, now));
+            }
+            let by = lease.map(|lease| lease.holder);
             return Ok(end(task, next, State::Succeeded, Ok(result.clone()), by, now));
         }
         Verdict::Failed(cause, reason) => {
@@ -367,7 +394,7 @@ pub fn is_news(task: &StoredTask, before: &StateRecord, after: &StateRecord) -> 
             first_renewal || before.fence != after.fence || before.progress != after.progress
         }
         (Some(_), None) => true,
-        (None, None) => before.state != after.state,
+        (None, None) => before.state != after.state || before.ties().poll != after.ties().poll,
     }
 }
 
@@ -393,7 +420,7 @@ fn close_attempt(state: &mut StateRecord, cause: Cause, reason: &str, now: Time)
     });
 }
 
-fn end(
+pub fn end(
     task: &StoredTask,
     mut next: StateRecord,
     state: State,
@@ -414,6 +441,7 @@ fn end(
     next.at = now;
     next.not_before = None;
     next.ack = None;
+    next.testimony = None;
     next.outcome = Some(codec::encode(&outcome));
     after::note(task, &mut next, now);
     next

@@ -11,7 +11,11 @@ use crate::protocol::limits::{
     DEADLINE_DEFAULT,
 };
 use crate::protocol::run::link::RunTerms;
+use crate::protocol::subject::{check_subject, check_unreserved};
 use crate::protocol::time::{Millis, spell};
+use crate::protocol::trust::brief::Brief;
+use crate::protocol::trust::check::Check;
+use crate::protocol::trust::vote::VoteTerms;
 
 /// What the submitter asked for.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +29,10 @@ pub struct Wishes {
     pub concurrency: Option<(String, u32)>,
     pub escalate: bool,
     pub run: Option<Box<RunTerms>>,
+    pub check: Option<Check>,
+    pub vote: Option<VoteTerms>,
+    /// No part of the policy, but stored beside it.
+    pub brief: Brief,
 }
 
 /// The wishes, checked and with the defaults filled in.
@@ -43,6 +51,10 @@ pub struct Policy {
     pub escalate: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<Box<RunTerms>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vote: Option<Box<VoteTerms>>,
 }
 
 impl Wishes {
@@ -55,12 +67,26 @@ impl Wishes {
             backoff: Some((policy.backoff_ms.0.get(), policy.backoff_ms.1.get())),
             concurrency: policy.concurrency.clone(),
             escalate: policy.escalate,
+            check: policy.check.clone(),
             ..Self::default()
         }
     }
 
+    /// A copy for settling, which is cheap however large the inputs are.
+    pub fn without_brief(&self) -> Self {
+        let Self { concurrency, run, check, vote, .. } = self;
+        let (concurrency, run, check) = (concurrency.clone(), run.clone(), check.clone());
+        Self { concurrency, run, check, vote: vote.clone(), brief: Brief::default(), ..*self }
+    }
+
     pub fn settle(&self, config: &Config) -> Result<Policy> {
         self.run.as_deref().map(RunTerms::check).transpose()?;
+        self.vote.as_ref().map(VoteTerms::check).transpose()?;
+        if let Some(Check::Verifier(subject)) = &self.check {
+            check_subject(subject)
+                .and(check_unreserved(subject))
+                .map_err(|cause| cause.about("verifier"))?;
+        }
         let longest = config.longest_deadline();
         let default = self.delay.saturating_add(DEADLINE_DEFAULT).min(longest);
         let deadline = self.deadline.unwrap_or(default);
@@ -88,6 +114,8 @@ impl Wishes {
             ("attempts", format!("attempts must be 1 to {ATTEMPTS_MAX}, not {attempts}"))
         } else if self.attempt_timeout.is_some_and(|timeout| timeout.is_zero()) {
             ("attempt_timeout", "the attempt timeout must be longer than zero".to_owned())
+        } else if self.vote.is_some() && self.check.is_some() {
+            ("vote", "a vote is for what cannot be checked; ask for one or the other".to_owned())
         } else if first > most {
             let [first, most] = [first, most].map(spell);
             ("backoff", format!("the first backoff {first} is over the longest, {most}"))
@@ -100,6 +128,8 @@ impl Wishes {
                 concurrency: self.concurrency.clone(),
                 escalate: self.escalate,
                 run: self.run.clone(),
+                check: self.check.clone(),
+                vote: self.vote.clone().map(Box::new),
             });
         };
         Err(Error::invalid(why).about(field))

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 use super::policy::Policy;
 use super::state::{Current, State};
@@ -16,10 +17,12 @@ use crate::protocol::id::TaskId;
 use crate::protocol::layout::task_key;
 use crate::protocol::payload::Body;
 use crate::protocol::run::after::{self, Reprieve};
-use crate::protocol::run::link::Link;
+use crate::protocol::run::link::{Kin, Link, Role};
 use crate::protocol::run::{FEATURE, is_zero};
 use crate::protocol::time::Time;
 use crate::protocol::topic::event::Origin;
+use crate::protocol::trust::seal::Proof;
+use crate::protocol::trust::{self, Digest, said};
 
 /// 64 random bits that tell one write, or one incarnation of an id, from another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +58,9 @@ pub struct TaskRecord {
     pub woken: bool,
     /// An encoded [`Submission`]. No rewrite changes these bytes.
     submission: Bytes,
+    /// The submitter's seal, once another write has taken its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<Proof>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -82,11 +88,43 @@ pub struct Submission {
     /// Present on a task that another one made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link: Option<Box<Link>>,
+    /// An encoded [`Brief`](trust::brief::Brief).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub brief: Option<Box<Body>>,
+    /// With `event`: its publisher's seal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub publisher: Option<Proof>,
 }
 
 impl Submission {
+    pub fn new(Kin { id, incarnation }: Kin, at: Time, payload: Body, policy: Policy) -> Self {
+        let (digest, event, link, brief, publisher) = Default::default();
+        Self { id, incarnation, at, payload, digest, policy, event, link, brief, publisher }
+    }
+
+    fn features(&self) -> Vec<String> {
+        let trusts =
+            self.brief.is_some() || self.policy.check.is_some() || self.policy.vote.is_some();
+        let features =
+            [(self.is_in_a_run(), FEATURE), (trusts || self.is_warranted(), trust::FEATURE)];
+        features
+            .into_iter()
+            .filter(|(needed, _)| *needed)
+            .map(|(_, name)| name.to_owned())
+            .collect()
+    }
+
+    /// Whether it is a check, a ballot or a reveal, which a worker first compares with its parent.
+    pub fn is_warranted(&self) -> bool {
+        let role = self.link.as_ref().map(|link| &link.role);
+        matches!(role, Some(Role::Check { .. } | Role::Ballot { .. } | Role::Reveal { .. }))
+    }
+
     pub fn is_in_a_run(&self) -> bool {
-        self.link.is_some() || self.policy.run.is_some() || self.policy.escalate
+        self.link.is_some()
+            || self.policy.run.is_some()
+            || self.policy.escalate
+            || self.policy.vote.is_some()
     }
 }
 
@@ -112,7 +150,7 @@ impl StoredTask {
         let now = submission.at;
         let record = TaskRecord {
             v: FORMAT_VERSION,
-            requires: Vec::from_iter(submission.is_in_a_run().then(|| FEATURE.to_owned())),
+            requires: submission.features(),
             writer: submission.incarnation,
             generation: 1,
             queued_at: now,
@@ -122,6 +160,7 @@ impl StoredTask {
             dispatches: 0,
             woken: false,
             submission: codec::encode(&submission),
+            author: None,
             unknown: Unknown::new(),
         };
         Self { revision: 0, record, submission }
@@ -145,9 +184,25 @@ impl StoredTask {
         &self.submission.id
     }
 
-    /// A damaged record gives way, so that it cannot block its id until the retention ends.
-    pub fn admit(id: &TaskId, digest: Option<&Bytes>, found: &Entry) -> Result<Admission> {
-        match Self::decode(id, found) {
+    /// The SHA-256 of its encoded submission.
+    pub fn submission_digest(&self) -> Digest {
+        Sha256::digest(&self.record.submission).into()
+    }
+
+    /// What its submitter vouches for.
+    pub fn said(&self) -> Digest {
+        said::submission(&self.submission.payload, &self.submission_digest())
+    }
+
+    /// `found` is what the entry at `revision` was read as. A damaged or forged record gives way, so
+    /// that it cannot block its id until the retention ends.
+    pub fn admit(
+        id: &TaskId,
+        digest: Option<&Bytes>,
+        revision: u64,
+        found: Result<Option<Self>>,
+    ) -> Result<Admission> {
+        match found {
             Ok(Some(task)) if task.submission.digest.as_ref() == digest => {
                 Ok(Admission::Join(Box::new(task)))
             }
@@ -158,8 +213,10 @@ impl StoredTask {
                      use a new key for new content"
                 ),
             )),
-            Err(cause) if cause.kind() != ErrorKind::Corrupt => Err(cause),
-            Ok(None) | Err(_) => Ok(Admission::Write(found.revision)),
+            Err(cause) if !matches!(cause.kind(), ErrorKind::Corrupt | ErrorKind::Untrusted) => {
+                Err(cause)
+            }
+            Ok(None) | Err(_) => Ok(Admission::Write(revision)),
         }
     }
 

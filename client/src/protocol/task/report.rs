@@ -80,7 +80,13 @@ fn is_repeat(state: &StateRecord, fence: u64, report: &Report) -> bool {
     let latest = state.fence == fence && fence > 0;
     match report {
         Report::Heartbeat { .. } => false,
-        Report::End(Verdict::Done(_)) => latest && state.state == State::Succeeded,
+        Report::End(Verdict::Done(_)) => {
+            // A check may have rejected it since, but it was handed in.
+            let rejected =
+                failed.is_some_and(|failed| Cause::parse(&failed.cause) == Cause::Rejected);
+            rejected
+                || latest && (state.state == State::Succeeded || state.ties().proposed.is_some())
+        }
         Report::End(Verdict::Failed(cause, _)) => {
             failed.is_some_and(|failed| Cause::parse(&failed.cause) == *cause)
         }

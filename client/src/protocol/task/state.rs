@@ -18,6 +18,7 @@ use crate::protocol::run::ties::Ties;
 use crate::protocol::run::{FEATURE, is_zero};
 use crate::protocol::subject::is_internal;
 use crate::protocol::time::{Millis, Time};
+use crate::protocol::trust::testimony::Testimony;
 
 /// Where a task stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -114,6 +115,9 @@ pub struct StateRecord {
     pub outcome: Option<Bytes>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ties: Option<Box<Ties>>,
+    /// For the outcome or the proposed result, unless this write's own seal says it all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub testimony: Option<Box<Testimony>>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -194,6 +198,7 @@ impl StateRecord {
             history: History::default(),
             outcome: None,
             ties: None,
+            testimony: None,
             unknown: Unknown::new(),
         }
     }

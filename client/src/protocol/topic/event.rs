@@ -13,6 +13,7 @@ use crate::protocol::layout::EVENT_PREFIX;
 use crate::protocol::payload::{Body, Payload};
 use crate::protocol::task::record::Nonce;
 use crate::protocol::time::Time;
+use crate::protocol::trust::seal::Proof;
 
 /// Names an event: its topic, a dot, and 160 bits of hash. Cloning is cheap.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -128,6 +129,8 @@ impl Publication {
 pub struct StoredEvent {
     pub revision: u64,
     pub said: Publication,
+    /// Its publisher's seal.
+    pub proof: Option<Proof>,
 }
 
 impl StoredEvent {
@@ -139,16 +142,20 @@ impl StoredEvent {
             if said.id != *id {
                 return Err(codec::corrupt("it was written for another event"));
             }
-            Ok(Self { revision: entry.revision, said })
+            Ok(Self { revision: entry.revision, said, proof: None })
         };
         let decoded = entry.value.as_ref().map(decode).transpose();
         decoded.map_err(|cause| codec::unreadable(&id.key(), &cause))
     }
 
     /// Whether a publisher that finds this entry in its event's place has a duplicate. If not, it
-    /// writes over the entry, so that a damaged record cannot block its id.
-    pub fn is_repeated(id: &EventId, digest: Option<&Bytes>, found: &Entry) -> Result<bool> {
-        match Self::decode(id, found) {
+    /// writes over the entry, so that a damaged or forged record cannot block its id.
+    pub fn is_repeated(
+        id: &EventId,
+        digest: Option<&Bytes>,
+        found: Result<Option<Self>>,
+    ) -> Result<bool> {
+        match found {
             Ok(Some(event)) if event.said.digest.as_ref() == digest => Ok(true),
             Ok(Some(_)) => Err(Error::new(
                 ErrorKind::Conflict,
@@ -157,7 +164,9 @@ impl StoredEvent {
                      use a new key for new content"
                 ),
             )),
-            Err(cause) if cause.kind() != ErrorKind::Corrupt => Err(cause),
+            Err(cause) if !matches!(cause.kind(), ErrorKind::Corrupt | ErrorKind::Untrusted) => {
+                Err(cause)
+            }
             Ok(None) | Err(_) => Ok(false),
         }
     }

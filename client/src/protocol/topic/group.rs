@@ -12,6 +12,7 @@ use crate::protocol::id::TaskId;
 use crate::protocol::layout::GROUP_PREFIX;
 use crate::protocol::name::token;
 use crate::protocol::payload::Body;
+use crate::protocol::run::link::Kin;
 use crate::protocol::subject::{GROUP_TOKEN, Pattern, is_plain};
 use crate::protocol::task::policy::Wishes;
 use crate::protocol::task::record::{Nonce, StoredTask, Submission};
@@ -193,15 +194,11 @@ impl GroupRecord {
     ) -> Result<StoredTask> {
         let said = &event.said;
         let wishes = Wishes { deadline: Some(config.longest_deadline()), ..self.wishes() };
+        let kin = Kin { id: self.task_id(event), incarnation: said.incarnation };
         let submission = Submission {
-            link: None,
-            id: self.task_id(event),
-            incarnation: said.incarnation,
-            at: now,
-            payload,
-            digest: None,
-            policy: wishes.settle(config)?,
             event: Some(Origin { id: said.id.clone(), group: self.name.clone() }),
+            publisher: event.proof.clone(),
+            ..Submission::new(kin, now, payload, wishes.settle(config)?)
         };
         let mut task = StoredTask::new(submission, Duration::ZERO, Some(said.incarnation));
         let retained_until = said.at.min(now) + config.retention_ms.get();

@@ -24,7 +24,7 @@ fn event() -> StoredEvent {
     let id = EventId::derive("order.paid", &payload, &Key::new()).unwrap();
     let payload = Body::inline(&payload);
     let said = Publication { id, incarnation: Nonce(7), at: START, payload, digest: None };
-    StoredEvent { revision: 10, said }
+    StoredEvent { proof: None, revision: 10, said }
 }
 
 fn request() -> Request {

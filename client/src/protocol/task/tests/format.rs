@@ -74,7 +74,9 @@ fn a_newer_releases_record_is_left_alone_but_a_damaged_one_gives_way() {
     let mut world = World::new(&Wishes::default());
     let record = codec::encode(&world.task.record);
     let admit = |bytes: Vec<u8>| {
-        StoredTask::admit(world.task.id(), None, &Entry { revision: 3, value: Some(bytes.into()) })
+        let found =
+            StoredTask::decode(world.task.id(), &Entry { revision: 3, value: Some(bytes.into()) });
+        StoredTask::admit(world.task.id(), None, 3, found)
     };
     let requires = || Value::Array(vec!["time-travel".into()]);
     let reshaped = with_field(&with_field(&record, "deadline", "soon".into()), "v", 2.into());

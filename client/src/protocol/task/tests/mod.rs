@@ -34,6 +34,8 @@ fn new_task(wishes: &Wishes, incarnation: u64, at: Time) -> StoredTask {
         digest: None,
         event: None,
         link: None,
+        brief: None,
+        publisher: None,
         policy: wishes.settle(&Config::default()).unwrap(),
     };
     StoredTask::new(submission, wishes.delay, None)

@@ -1,0 +1,33 @@
+//! Who said what, whether they may, and what a result must pass before it counts.
+
+pub(crate) mod brief;
+pub(crate) mod charter;
+pub(crate) mod check;
+pub(crate) mod judge;
+pub(crate) mod key;
+pub(crate) mod lock;
+pub(crate) mod note;
+pub(crate) mod rights;
+pub(crate) mod rule;
+pub(crate) mod said;
+pub(crate) mod schema;
+pub(crate) mod seal;
+pub(crate) mod seats;
+pub(crate) mod testimony;
+pub(crate) mod vote;
+
+use crate::error::{Error, ErrorKind};
+
+/// What `config` lists in `requires` once signatures are required, and a task once it has
+/// instructions, inputs, a check or voters.
+pub const FEATURE: &str = "trust";
+
+pub type Digest = [u8; 32];
+
+pub fn untrusted(why: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Untrusted, why)
+}
+
+pub fn forbidden(why: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Forbidden, why)
+}

@@ -1,0 +1,383 @@
+//! A vote is a task on `_run.vote` that makes a ballot task for each voter. A ballot's result is a
+//! commitment. Once the poll is closed, each of those voters gets a task that reveals its answer.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
+
+use data_encoding::HEXLOWER;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::charter::Charter;
+use super::lock::Locked;
+use super::seal::Proof;
+use super::testimony::{Testimony, Witness};
+use crate::error::{Error, Result};
+use crate::protocol::id::{Frames, TaskId};
+use crate::protocol::json;
+use crate::protocol::payload::{Body, Encoding};
+use crate::protocol::run::is_zero;
+use crate::protocol::run::link::Kin;
+use crate::protocol::task::lifecycle::end;
+use crate::protocol::task::record::StoredTask;
+use crate::protocol::task::state::{State, StateRecord};
+use crate::protocol::time::{Millis, Time};
+
+pub const VOTE_SUBJECT: &str = "_run.vote";
+pub const VOTERS_MAX: u32 = 64;
+/// How long a vote that has its quorum waits for the other reveals, so that they are on record.
+const REVEAL_GRACE: Duration = Duration::from_secs(2);
+const COMMIT_DEFAULT_MAX: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VoteTerms {
+    /// What the voters serve.
+    pub subject: String,
+    pub voters: u32,
+    pub threshold: u32,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub families: bool,
+    /// From then on, a poll that has enough commitments closes without the others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit_ms: Option<Millis>,
+}
+
+/// How far a vote has come, in its state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Poll {
+    pub ballots: u32,
+    /// When it closed, and the ballots that had their commitments by then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closed: Option<(Time, BTreeMap<u32, String>)>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub no_quorum: bool,
+}
+
+impl VoteTerms {
+    pub fn check(&self) -> Result<()> {
+        let Self { voters, threshold, .. } = *self;
+        let why = if !(1..=VOTERS_MAX).contains(&voters) {
+            format!("a vote has 1 to {VOTERS_MAX} voters, not {voters}")
+        } else if !(voters / 2 + 1..=voters).contains(&threshold) {
+            format!(
+                "with {voters} voters the threshold must be {} to {voters}, not {threshold}, so that only one answer can reach it",
+                voters / 2 + 1
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(why).about("vote"))
+    }
+
+    /// The vote on what would otherwise be the task `asked`.
+    pub fn id(&self, asked: &TaskId) -> TaskId {
+        let mut hash = Frames::default();
+        hash.push("fencepost.vote.1").push(asked.as_str()).push([u8::from(self.families)]);
+        hash.push(self.voters.to_be_bytes()).push(self.threshold.to_be_bytes());
+        TaskId::of_hash(VOTE_SUBJECT, &hash.finish())
+    }
+
+    /// What an agent counts as. Those that declare no family are all of one.
+    pub fn voice(&self, charter: &Charter, agent: &str) -> String {
+        let family = || charter.agents.get(agent).and_then(|agent| agent.family.clone());
+        if self.families { family().unwrap_or_default() } else { agent.to_owned() }
+    }
+
+    fn commit_by(&self, vote: &StoredTask) -> Time {
+        let half = vote.record.deadline.since(vote.record.queued_at) / 2;
+        vote.record.queued_at + self.commit_ms.map_or(half.min(COMMIT_DEFAULT_MAX), Millis::get)
+    }
+}
+
+/// Each generation of a vote has ballots of its own.
+pub fn number(vote: &StoredTask, index: u32) -> u64 {
+    u64::from(vote.record.generation) << 32 | u64::from(index)
+}
+
+pub fn generation(number: u64) -> u32 {
+    (number >> 32) as u32
+}
+
+pub fn ballot(vote: &Kin, subject: &str, number: u64) -> Kin {
+    vote.derive(subject, "ballot", "", number)
+}
+
+pub fn reveal(vote: &Kin, subject: &str, number: u64) -> Kin {
+    vote.derive(subject, "reveal", "", number)
+}
+
+/// The ballots and reveals that a vote may have made in this generation.
+pub fn tasks(vote: &StoredTask, state: &StateRecord) -> Vec<Kin> {
+    let Some((terms, poll)) = vote.submission.policy.vote.as_ref().zip(state.ties().poll.as_ref())
+    else {
+        return Vec::new();
+    };
+    let ballots = (0..poll.ballots.min(2 * VOTERS_MAX))
+        .map(|index| ballot(&vote.kin(), &terms.subject, number(vote, index)));
+    let revealed = poll.closed.iter().flat_map(|(_, commitments)| commitments.keys());
+    ballots
+        .chain(revealed.map(|index| reveal(&vote.kin(), &terms.subject, number(vote, *index))))
+        .collect()
+}
+
+/// It names the voter, so that a copy of it is of no use to another.
+pub fn commitment(ballot: &TaskId, agent: &str, opening: &Body) -> String {
+    let mut hash = Frames::default();
+    hash.push("fencepost.commitment.1").push(ballot.as_str()).push(agent).push(&opening.data);
+    HEXLOWER.encode(&hash.finish())
+}
+
+/// A reveal's result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opening {
+    pub answer: Box<RawValue>,
+    pub salt: String,
+}
+
+impl Opening {
+    pub fn new(answer: &Body, salt: &str) -> Result<Self> {
+        let inline = answer.encoding == Encoding::Json && answer.blob.is_none();
+        let answer = serde_json::from_slice(&answer.data).ok().filter(|_| inline);
+        Ok(Self {
+            answer: answer.ok_or_else(|| Error::invalid("it is not a voter's answer"))?,
+            salt: salt.to_owned(),
+        })
+    }
+
+    /// `None` unless it is spelled in the one way that makes equal answers equal text.
+    pub fn parse(result: &Body) -> Option<Self> {
+        let opening: Self = serde_json::from_slice(&result.data).ok()?;
+        let canonical = json::canonical(opening.answer.get()).ok()? == opening.answer.get();
+        (canonical && opening.salt.len() == 64 && opening.body() == *result).then_some(opening)
+    }
+
+    pub fn body(&self) -> Body {
+        json_body(serde_json::to_string(self).unwrap_or_default())
+    }
+}
+
+fn json_body(text: String) -> Body {
+    Body { encoding: Encoding::Json, data: text.into(), blob: None }
+}
+
+/// A result that a registered agent signed itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Signed {
+    pub task: Kin,
+    pub agent: String,
+    pub result: Body,
+    pub proof: Proof,
+}
+
+impl Signed {
+    /// The state must have been judged.
+    pub fn of(charter: &Charter, task: &StoredTask, state: &StateRecord) -> Option<Self> {
+        let testimony = state.testimony.as_deref().filter(|testimony| testimony.legs.is_empty())?;
+        let (proof, result) = (testimony.proof.clone()?, state.outcome().ok()??.result?);
+        let agent = charter.owner(&proof.key())?.0.to_owned();
+        Some(Self { task: task.kin(), agent, result, proof })
+    }
+}
+
+/// One ballot and its reveal, as they stand.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cast {
+    pub has_ended: bool,
+    pub commit: Option<Signed>,
+    pub reveal_has_ended: bool,
+    pub reveal: Option<Signed>,
+}
+
+impl Cast {
+    pub fn commitment(&self) -> Option<(&Signed, String)> {
+        let commit = self.commit.as_ref()?;
+        Some((
+            commit,
+            Locked::parse(&commit.result)
+                .map(|locked| locked.commitment)
+                .filter(|text| text.len() == 64)?,
+        ))
+    }
+}
+
+/// How a voter was caught.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Fault {
+    /// It signed two different answers.
+    Equivocated,
+    /// It signed a commitment, and then an answer that is not the one committed to.
+    BrokeCommitment,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Count {
+    /// The ballots that count, by their answers.
+    pub answers: BTreeMap<String, Vec<(u32, Witness)>>,
+    /// Every answer that matches its commitment, counted or not.
+    pub revealed: BTreeMap<u32, String>,
+    /// By agent. None of their ballots counts.
+    pub faults: BTreeMap<String, (Fault, [Signed; 2])>,
+}
+
+pub fn count(
+    charter: &Charter,
+    vote: &StoredTask,
+    terms: &VoteTerms,
+    poll: &Poll,
+    casts: &[Cast],
+) -> Count {
+    let (mut count, mut valid) = (Count::default(), Vec::<(u32, &Signed, Opening)>::new());
+    for (index, closed_on) in poll.closed.iter().flat_map(|(_, commitments)| commitments) {
+        let Some(cast) = casts.get(*index as usize) else { continue };
+        let both = cast.commitment().zip(cast.reveal.as_ref());
+        let Some(((commit, promised), reveal)) =
+            both.filter(|((commit, _), reveal)| commit.agent == reveal.agent)
+        else {
+            continue;
+        };
+        if commitment(&commit.task.id, &commit.agent, &reveal.result) != promised {
+            count.faults.insert(
+                commit.agent.clone(),
+                (Fault::BrokeCommitment, [commit.clone(), reveal.clone()]),
+            );
+        } else if let Some(opening) =
+            Opening::parse(&reveal.result).filter(|_| promised == *closed_on)
+        {
+            let differs = |(_, other, said): &&(u32, &Signed, Opening)| {
+                other.agent == reveal.agent && said.answer.get() != opening.answer.get()
+            };
+            if let Some((_, other, _)) = valid.iter().find(differs) {
+                count.faults.insert(
+                    reveal.agent.clone(),
+                    (Fault::Equivocated, [(*other).clone(), reveal.clone()]),
+                );
+            }
+            valid.push((*index, reveal, opening));
+        }
+    }
+    let mut voices = HashSet::new();
+    for (index, reveal, Opening { answer, salt }) in valid {
+        count.revealed.insert(index, answer.get().to_owned());
+        if !count.faults.contains_key(&reveal.agent)
+            && voices.insert(terms.voice(charter, &reveal.agent))
+        {
+            let witness =
+                Witness { number: number(vote, index), salt, proof: reveal.proof.clone() };
+            count.answers.entry(answer.get().to_owned()).or_default().push((index, witness));
+        }
+    }
+    count
+}
+
+/// What to do about a vote that is open.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Move {
+    Write(Box<StateRecord>),
+    Wait(Time),
+}
+
+/// Whether no more commitments need be waited for, so that answers may be revealed.
+pub fn may_close(
+    charter: &Charter,
+    vote: &StoredTask,
+    terms: &VoteTerms,
+    casts: &[Cast],
+    now: Time,
+) -> bool {
+    let all_in = casts.len() >= terms.voters as usize && casts.iter().all(|cast| cast.has_ended);
+    voices(charter, terms, casts).len() >= terms.threshold as usize
+        && (all_in || now >= terms.commit_by(vote))
+}
+
+fn voices(charter: &Charter, terms: &VoteTerms, casts: &[Cast]) -> BTreeSet<String> {
+    casts
+        .iter()
+        .filter_map(Cast::commitment)
+        .map(|(commit, _)| terms.voice(charter, &commit.agent))
+        .collect()
+}
+
+/// `casts` has one entry for each of the poll's ballots.
+pub fn decide(
+    charter: &Charter,
+    vote: &StoredTask,
+    terms: &VoteTerms,
+    state: &StateRecord,
+    casts: &[Cast],
+    now: Time,
+) -> Move {
+    let poll = state.ties().poll.clone().unwrap_or_default();
+    let write = |poll| {
+        let mut next = state.clone();
+        (next.at, next.ties_mut().poll) = (now, Some(poll));
+        Move::Write(Box::new(next))
+    };
+    let give_up = |why: String| Move::Write(Box::new(no_quorum(vote, state, &why, now)));
+    let (deadline, threshold) = (vote.record.deadline, terms.threshold as usize);
+    let Some((closed_at, committed)) = &poll.closed else {
+        let commitments =
+            (0..).zip(casts).filter_map(|(index, cast)| Some((index, cast.commitment()?.1)));
+        let (commitments, heard): (BTreeMap<_, _>, _) =
+            (commitments.collect(), voices(charter, terms, casts).len());
+        // A voice that has taken several ballots must not keep another from voting.
+        let ballots = terms
+            .voters
+            .saturating_add((commitments.len() - heard) as u32)
+            .min(2 * terms.voters.min(VOTERS_MAX));
+        return if poll.ballots < ballots {
+            write(Poll { ballots, ..poll })
+        } else if may_close(charter, vote, terms, casts, now) {
+            write(Poll { closed: Some((now, commitments)), ..poll })
+        } else if heard + casts.iter().filter(|cast| !cast.has_ended).count() < threshold {
+            give_up(format!("too many voters failed for {threshold} to agree"))
+        } else {
+            Move::Wait(Some(terms.commit_by(vote)).filter(|time| now < *time).unwrap_or(deadline))
+        };
+    };
+    let open = committed
+        .keys()
+        .filter(|index| casts.get(**index as usize).is_some_and(|cast| !cast.reveal_has_ended))
+        .count();
+    let count = count(charter, vote, terms, &poll, casts);
+    let (answer, agreeing) =
+        count.answers.iter().max_by_key(|(_, agreeing)| agreeing.len()).unzip();
+    let (most, grace_end) = (
+        agreeing.map_or(0, Vec::len),
+        *closed_at + REVEAL_GRACE.min(deadline.since(*closed_at) / 2),
+    );
+    match answer.zip(agreeing).filter(|_| most >= threshold) {
+        Some(_) if open > 0 && now < grace_end => Move::Wait(grace_end),
+        Some((answer, agreeing)) => {
+            let mut next = state.clone();
+            next.ties_mut().disowned = true;
+            next = end(vote, next, State::Succeeded, Ok(json_body(answer.clone())), None, now);
+            let witnesses = agreeing.iter().map(|(_, witness)| witness.clone()).collect();
+            next.testimony =
+                Some(Box::new(Testimony { witnesses, ..Testimony::new(vote.kin(), None) }));
+            Move::Write(Box::new(next))
+        }
+        None if most + open < threshold && open == 0 => {
+            give_up(format!("at most {most} voters agree, and {threshold} must"))
+        }
+        None if most + open < threshold && now < grace_end => Move::Wait(grace_end),
+        None if most + open < threshold => {
+            give_up(format!("at most {} voters can agree, and {threshold} must", most + open))
+        }
+        None => Move::Wait(deadline),
+    }
+}
+
+pub fn no_quorum(vote: &StoredTask, state: &StateRecord, why: &str, now: Time) -> StateRecord {
+    let mut next = state.clone();
+    next.ties_mut().poll.get_or_insert_default().no_quorum = true;
+    end(vote, next, State::Failed, Err(format!("no quorum: {why}")), None, now)
+}
+
+impl StateRecord {
+    pub fn has_no_quorum(&self) -> bool {
+        self.state == State::Failed && self.ties().poll.as_ref().is_some_and(|poll| poll.no_quorum)
+    }
+}

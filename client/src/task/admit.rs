@@ -1,0 +1,279 @@
+//! Stores a submission, or joins the task that is there.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::timeout;
+
+use super::submit::Submitted;
+use super::watch::Watch;
+use crate::client::Client;
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec::Entry;
+use crate::protocol::id::{Key, TaskId};
+use crate::protocol::layout::{concurrency_key, task_key};
+use crate::protocol::lease::Terms;
+use crate::protocol::payload::{Body, Payload};
+use crate::protocol::run::link::Kin;
+use crate::protocol::task::policy::{Policy, Wishes};
+use crate::protocol::task::record::{Admission, Nonce, StoredTask, Submission};
+use crate::protocol::task::state::Current;
+use crate::protocol::trust::check::Check;
+use crate::protocol::trust::said;
+use crate::run::handoff;
+use crate::run::tend::{By, tend};
+use crate::store::{Notices, Seen, Store, nonce};
+
+impl Store {
+    /// Checks a task's options against the namespace and its broker.
+    pub fn settle(&self, wishes: &Wishes) -> Result<Policy> {
+        let policy = wishes.settle(&self.config())?;
+        if let Some((key, limit)) = &policy.concurrency {
+            concurrency_key(key).map_err(|cause| cause.about("concurrency_key"))?;
+            let room = Terms::new(*limit).check(self.lease_room());
+            room.map_err(|cause| cause.about("concurrency_limit"))?;
+        }
+        Ok(policy)
+    }
+
+    /// Checks the content's size. Returns its id, and its digest where the id doesn't bind it.
+    pub fn identify(
+        &self,
+        subject: &str,
+        payload: &Payload,
+        key: &Key,
+        wishes: &Wishes,
+    ) -> Result<(TaskId, Option<Bytes>)> {
+        let limit = self.config().max_payload_bytes;
+        payload.check_size("payload", limit).map_err(|cause| cause.about("payload"))?;
+        let brief = wishes.brief.digest(limit)?;
+        let (id, digest) = TaskId::derive_with_digest(subject, payload, brief.as_ref(), key)?;
+        Ok((wishes.vote.as_ref().map_or(id.clone(), |vote| vote.id(&id)), digest))
+    }
+
+    /// Removes the blobs of a submission that was not stored.
+    pub async fn discard_blobs(&self, submission: &Submission) {
+        for body in submission.brief.as_deref().into_iter().chain([&submission.payload]) {
+            self.discard_blob(body).await;
+        }
+    }
+}
+
+/// A submission that can no longer be refused for its own sake.
+pub(super) struct Checked {
+    client: Client,
+    pub id: TaskId,
+    digest: Option<Bytes>,
+    payload: Payload,
+    policy: Policy,
+    /// Boxed, since a sidecar holds thousands of these while they wait.
+    asked: Box<(String, Key, Wishes)>,
+}
+
+impl Checked {
+    pub fn new(
+        client: Client,
+        subject: String,
+        payload: Payload,
+        key: Key,
+        wishes: Wishes,
+    ) -> Result<Self> {
+        let (id, digest) = client.store.identify(&subject, &payload, &key, &wishes)?;
+        let policy = client.store.settle(&client.store.ruled(&subject, wishes.without_brief()))?;
+        Ok(Self { client, id, digest, payload, policy, asked: Box::new((subject, key, wishes)) })
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.client.store
+    }
+
+    pub async fn submit(self) -> Result<Submitted> {
+        let (seen, duplicate) = self.admit(nonce(), None).await?;
+        if self.policy.vote.is_some() {
+            tend(self.store(), seen.clone(), By::Other).await?;
+        }
+        Ok(Submitted::new(self.client, seen, duplicate))
+    }
+
+    pub async fn submit_and_wait(self, limit: Duration) -> Result<Submitted> {
+        let (mut seen, duplicate, notices) = self.listen_and_admit().await?;
+        if self.policy.vote.is_some() {
+            tend(self.store(), seen.clone(), By::Other).await?;
+        }
+        // Its caller must see a proposed result, since nothing goes on until it has decided.
+        let is_over = if self.policy.check == Some(Check::Caller) {
+            Watch::needs_its_caller
+        } else {
+            Watch::has_ended
+        };
+        if let Ok(ended) = timeout(limit, self.follow(&mut seen, notices, is_over)).await {
+            ended?;
+            handoff::note_fetched(self.store(), &seen).await;
+        }
+        Ok(Submitted::new(self.client, seen, duplicate))
+    }
+
+    pub async fn run(&self) -> Result<Seen> {
+        let (mut seen, _, notices) = self.listen_and_admit().await?;
+        self.follow(&mut seen, notices, Watch::has_ended).await?;
+        handoff::note_fetched(self.store(), &seen).await;
+        if seen.current.record.has_no_quorum() {
+            _ = tend(self.store(), seen.clone(), By::Other).await;
+        }
+        Ok(seen)
+    }
+
+    /// Listening before the write means that a new task's end cannot be missed, with no read.
+    async fn listen_and_admit(&self) -> Result<(Seen, bool, Option<Notices>)> {
+        let incarnation = nonce();
+        let (listener, notices) = self.store().expect_notices(incarnation).await?;
+        let (seen, duplicate) = self.admit(incarnation, Some(listener)).await?;
+        Ok((seen, duplicate, (!duplicate).then_some(notices)))
+    }
+
+    /// Keeps `seen` current until the wait is over.
+    async fn follow(
+        &self,
+        seen: &mut Seen,
+        notices: Option<Notices>,
+        is_over: fn(&Watch) -> bool,
+    ) -> Result<()> {
+        let store = self.store().clone();
+        let mut watch = match notices {
+            _ if seen.current.record.state.is_final() => return Ok(()),
+            Some(notices) => Watch::resume(store, notices, seen.clone()),
+            None => Box::pin(Watch::start(store, &self.id, Some(seen.task.clone()))).await?,
+        };
+        while !is_over(&watch) {
+            *seen = watch.seen.clone();
+            watch.advance().await?;
+        }
+        *seen = watch.seen;
+        Ok(())
+    }
+
+    /// Stores the task or joins the one that is there. Also says whether it was there.
+    async fn admit(&self, incarnation: Nonce, listener: Option<Nonce>) -> Result<(Seen, bool)> {
+        let (store, (subject, _, wishes)) = (&**self.store(), &*self.asked);
+        store.check_submission(subject, &self.payload, wishes.check.as_ref()).await?;
+        // Assume that the task is new, unless being wrong would waste an upload.
+        let mut found = Entry::default();
+        if store.needs_blob(&self.payload) || !wishes.brief.is_empty() {
+            found = Box::pin(store.bucket(&self.id).get(&task_key(&self.id))).await?;
+        }
+        let mut mine: Option<StoredTask> = None;
+        loop {
+            if found.value.is_some()
+                && let Some(joined) = Box::pin(self.join(&found, mine.as_ref())).await?
+            {
+                return Ok(joined);
+            }
+            let task = match mine.take() {
+                Some(task) => task,
+                None => self.build(incarnation, listener).await?,
+            };
+            let written = store.create_task(&task, found.revision).await;
+            if written.as_ref().is_err_and(Error::is_refusal) {
+                Box::pin(store.discard_blobs(&task.submission)).await;
+            }
+            match written? {
+                Ok(task) => {
+                    return Ok((
+                        Seen { current: Current::untouched(&task), task: task.into() },
+                        false,
+                    ));
+                }
+                Err(entry) => (found, mine) = (entry, Some(task)),
+            }
+        }
+    }
+
+    async fn build(&self, incarnation: Nonce, listener: Option<Nonce>) -> Result<StoredTask> {
+        let (store, wishes) = (self.store(), &self.asked.2);
+        let (kin, payload) =
+            (Kin { id: self.id.clone(), incarnation }, store.pack(&self.id, &self.payload).await?);
+        let submission = Submission {
+            digest: self.digest.clone(),
+            brief: store.pack_brief(&self.id, &wishes.brief, store.inline_limit()).await?,
+            ..Submission::new(kin, store.now(), payload, self.policy.clone())
+        };
+        Ok(StoredTask::new(submission, wishes.delay, listener))
+    }
+
+    /// `None` if what was found is to be written over.
+    async fn join(&self, found: &Entry, mine: Option<&StoredTask>) -> Result<Option<(Seen, bool)>> {
+        let (store, id) = (self.store(), &self.id);
+        let Admission::Join(task) = store.admit(id, self.digest.as_ref(), found).await? else {
+            return Ok(None);
+        };
+        // This very submission may have won unseen, and been retried since.
+        let own = mine.is_some_and(|mine| mine.submission == task.submission);
+        if !own && store.requires_signatures() && !self.is_same(&task).await? {
+            store
+                .set_aside(
+                    id,
+                    &task_key(id),
+                    found,
+                    "its content or its check is not what its id stands for",
+                )
+                .await;
+            return Ok(None);
+        }
+        let seen = match store.see(id, Some(task.into())).await {
+            // An old copy of the record was put back, under the state of a later generation.
+            Err(why) if why.kind() == ErrorKind::Corrupt && store.requires_signatures() => {
+                store.set_aside(id, &task_key(id), found, &why.to_string()).await;
+                return Ok(None);
+            }
+            seen => seen?,
+        };
+        if let Some(mine) = mine.filter(|_| !own) {
+            store.discard_blobs(&mine.submission).await;
+        }
+        match (&self.asked.2.check, &seen.task.submission.policy.check) {
+            (Some(wanted @ Check::Verifier(verifier)), had) if had.as_ref() != Some(wanted) => {
+                let message = format!(
+                    "conflict: {id} was submitted before, and not to be verified by {verifier}; use a new scope"
+                );
+                Err(Error::new(ErrorKind::Conflict, message))
+            }
+            _ => Ok(Some((seen, !own))),
+        }
+    }
+
+    /// Whether the task's content gives this id, and it has its subject's verifier. An agent that may
+    /// submit can sign anything under any id.
+    async fn is_same(&self, task: &StoredTask) -> Result<bool> {
+        let (store, (subject, key, _), theirs) = (self.store(), &*self.asked, &task.submission);
+        let charter = store.charter();
+        let verifier = charter
+            .rules
+            .find(subject, |rule| &rule.verifier)
+            .filter(|rule| rule.since + store.request_timeout() <= theirs.at);
+        if theirs.policy.vote.is_none()
+            && verifier.is_some_and(|rule| {
+                theirs.policy.check != Some(Check::Verifier(rule.value.clone()))
+            })
+        {
+            return Ok(false);
+        }
+        let same_bytes =
+            said::content(&theirs.payload) == said::content(&Body::inline(&self.payload));
+        let identified = async {
+            let payload = if same_bytes {
+                self.payload.clone()
+            } else {
+                store.unpack(&theirs.payload).await?
+            };
+            let (brief, vote) =
+                (store.unpack_brief(task).await?, theirs.policy.vote.as_deref().cloned());
+            store.identify(subject, &payload, key, &Wishes { brief, vote, ..Wishes::default() })
+        };
+        match identified.await {
+            Err(cause) if cause.is_passing() => Err(cause),
+            identity => Ok(task.ruled_by() == subject
+                && identity.is_ok_and(|(id, digest)| id == self.id && digest == self.digest)),
+        }
+    }
+}

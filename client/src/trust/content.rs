@@ -1,0 +1,148 @@
+//! What a subject's policy asks of payloads and results on their way in and out.
+
+use super::input::Briefing;
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::layout::state_key;
+use crate::protocol::payload::{Body, Payload};
+use crate::protocol::run::link::Role;
+use crate::protocol::task::policy::Wishes;
+use crate::protocol::task::record::StoredTask;
+use crate::protocol::time::Time;
+use crate::protocol::trust::check::Check;
+use crate::protocol::trust::rights::NOW;
+use crate::protocol::trust::rule::{Rule, Setting};
+use crate::protocol::trust::said;
+use crate::protocol::trust::testimony::Testimony;
+use crate::store::Store;
+
+type Pick = fn(&Rule) -> &Option<Setting<String>>;
+
+/// Whether the task's stored result is what a handler returned for the subject.
+fn has_plain_result(task: &StoredTask) -> bool {
+    let role = task.link().map(|link| &link.role);
+    task.submission.event.is_none()
+        && !matches!(role, Some(Role::Ballot { .. } | Role::Reveal { .. }))
+}
+
+impl Store {
+    /// Adds the subject's verifier, unless the task has a check or voters of its own.
+    pub fn ruled(&self, subject: &str, mut wishes: Wishes) -> Wishes {
+        if wishes.check.is_none() && wishes.vote.is_none() {
+            let charter = self.charter();
+            wishes.check = charter
+                .rules
+                .find(subject, |rule| &rule.verifier)
+                .map(|rule| Check::Verifier(rule.value.clone()));
+        }
+        wishes
+    }
+
+    /// What is wrong with the content, by the schema that was set before `since`.
+    async fn fault(
+        &self,
+        subject: &str,
+        pick: Pick,
+        since: Time,
+        content: &Payload,
+    ) -> Result<Option<String>> {
+        let charter = self.charter();
+        match charter.rules.find(subject, pick).filter(|rule| rule.since <= since) {
+            Some(rule) => Ok(Box::pin(self.schema(&rule.value)).await?.check(content).err()),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn check_payload(&self, subject: &str, payload: &Payload) -> Result<()> {
+        let fault = self.fault(subject, |rule| &rule.payload_schema, NOW, payload).await?;
+        let refuse = |fault| {
+            Error::invalid(format!("the payload does not match the schema of {subject}: {fault}"))
+        };
+        fault.map_or(Ok(()), |fault| Err(refuse(fault).about("payload")))
+    }
+
+    async fn check_result(&self, subject: &str, since: Time, result: &Payload) -> Result<()> {
+        let fault = self.fault(subject, |rule| &rule.result_schema, since, result).await?;
+        let refuse = |fault| format!("the result does not match the schema of {subject}: {fault}");
+        fault.map_or(Ok(()), |fault| Err(Error::new(ErrorKind::Rejected, refuse(fault))))
+    }
+
+    /// Refuses what this client may not submit, before any of it is stored.
+    pub async fn check_submission(
+        &self,
+        subject: &str,
+        payload: &Payload,
+        check: Option<&Check>,
+    ) -> Result<()> {
+        self.permit(|charter, me| {
+            charter.may_submit(me, subject, NOW)?;
+            check.map_or(Ok(()), |check| charter.may_choose(me, subject, check))
+        })
+        .await?;
+        self.check_payload(subject, payload).await
+    }
+
+    /// Refuses a worker that could take none of its pattern's tasks.
+    pub async fn permit_worker(&self, pattern: &str) -> Result<()> {
+        let is_one_subject = !pattern.contains(['*', '>']);
+        self.permit(
+            |charter, me| if is_one_subject { charter.may_serve(me, pattern, NOW) } else { Ok(()) },
+        )
+        .await
+    }
+
+    /// All that a handler is given.
+    pub async fn take_in(&self, task: &StoredTask) -> Result<(Payload, Briefing)> {
+        let payload = self.unpack(&task.submission.payload).await?;
+        self.check_payload(task.ruled_by(), &payload).await?;
+        let is_briefed = task.submission.brief.is_some() || task.submission.is_warranted();
+        Ok((
+            payload,
+            if is_briefed { Box::pin(self.briefing(task)).await? } else { Briefing::default() },
+        ))
+    }
+
+    /// What to store for the result of the attempt under `fence`. One that its schema refuses is
+    /// recorded, and is `Rejected`.
+    pub async fn hand_in(&self, task: &StoredTask, fence: u64, result: &Payload) -> Result<Body> {
+        self.permit(|charter, me| charter.may_serve(me, task.ruled_by(), NOW)).await?;
+        let role = task.link().map(|link| &link.role);
+        let is_ballot = matches!(role, Some(Role::Ballot { .. }));
+        if (is_ballot || has_plain_result(task))
+            && let Err(cause) = self.check_result(task.ruled_by(), NOW, result).await
+        {
+            // A voter's answer stays secret, even one that is refused.
+            if cause.kind() == ErrorKind::Rejected && !is_ballot {
+                Box::pin(self.note_refused(task, fence, result, &cause)).await?;
+            }
+            return Err(cause);
+        }
+        match is_ballot {
+            true => Ok(Body::inline(&super::poll::commit(self, task, result)?)),
+            false => self.pack(task.id(), result).await,
+        }
+    }
+
+    async fn note_refused(
+        &self,
+        task: &StoredTask,
+        fence: u64,
+        result: &Payload,
+        why: &Error,
+    ) -> Result<()> {
+        let body = self.pack(task.id(), result).await?;
+        let proof = self
+            .sign(&state_key(task.id()), said::refused(task.submission.incarnation, &body), &[])
+            .await?;
+        self.note_rejected(task, fence, body, Testimony::new(task.kin(), proof), &why.to_string())
+            .await
+    }
+
+    /// A stored result, which its reader checks too: its worker may have skipped that.
+    pub async fn take_result(&self, task: &StoredTask, body: &Body) -> Result<Payload> {
+        let result = self.unpack(body).await?;
+        if has_plain_result(task) {
+            self.check_result(task.ruled_by(), task.submission.at, &result).await?;
+        }
+        Ok(result)
+    }
+}

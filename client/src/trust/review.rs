@@ -1,0 +1,356 @@
+//! Deciding on a proposed result: as its caller, or on its verifier's word.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::codec;
+use crate::protocol::payload::{Body, FromPayload, Payload};
+use crate::protocol::run::after;
+use crate::protocol::run::link::{Kin, Link};
+use crate::protocol::task::history::Cause;
+use crate::protocol::task::lifecycle;
+use crate::protocol::task::policy::Wishes;
+use crate::protocol::task::record::{StoredTask, Submission};
+use crate::protocol::task::state::StateRecord;
+use crate::protocol::trust::check::{self, Check, Proposed, Review};
+use crate::protocol::trust::note::RejectedRecord;
+use crate::protocol::trust::said::{self, NOTHING};
+use crate::protocol::trust::testimony::{Acceptance, Testimony, acceptance_place};
+use crate::protocol::trust::untrusted;
+use crate::run::tend::{By, FAILURE_PAUSE, Next, tend};
+use crate::store::{Seen, Store};
+use crate::task::status::content;
+use crate::task::watch::Watch;
+use crate::{Submit, Task, TaskHandle};
+
+/// A result that doesn't count yet.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Proposal {
+    /// That of the attempt which gave it. It names the proposal.
+    pub fence: u64,
+    /// The result.
+    pub result: Payload,
+}
+
+impl Serialize for Proposal {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("fence", &self.fence)?;
+        content(&mut map, "result", Some(&self.result))?;
+        map.end()
+    }
+}
+
+impl Watch {
+    /// Whether it has ended, or has a result for its caller to check.
+    pub fn needs_its_caller(&self) -> bool {
+        let Seen { task, current } = &self.seen;
+        self.has_ended()
+            || current.record.proposal().is_some()
+                && task.submission.policy.check == Some(Check::Caller)
+    }
+}
+
+impl Submit {
+    /// A result counts only once the submitter has [accepted](TaskHandle::accept) it. Most code
+    /// uses [`result_checked`](Self::result_checked) instead.
+    pub fn caller_checks(mut self) -> Self {
+        self.wishes.check = Some(Check::Caller);
+        self
+    }
+
+    /// Submits the task, and waits for a result that passes `check`. One that fails it, or doesn't
+    /// decode, is recorded, and the next attempt is [told why](crate::Attempt::rejection).
+    ///
+    /// If the caller dies, the result waits for it to call again. If the same task was submitted
+    /// before without this check, its result is final, and one that fails is
+    /// [`Rejected`](ErrorKind::Rejected).
+    pub async fn result_checked<R, E, F>(self, check: impl Fn(R) -> F) -> Result<R>
+    where
+        R: FromPayload,
+        E: fmt::Display,
+        F: Future<Output = Result<(), E>>,
+    {
+        // A verifier decides what counts, and the function only what this caller takes.
+        let ruled = self.client.store.ruled(self.subject(), self.wishes.without_brief());
+        let has_own = ruled.check.is_some() || ruled.vote.is_some();
+        let task = if has_own { self } else { self.caller_checks() }.await?;
+        let run = async |result: &Payload| {
+            let decoded = R::from_payload(result.clone()).map_err(|cause| cause.to_string())?;
+            check(decoded).await.map_err(|why| why.to_string())
+        };
+        let mut passed = None;
+        while let Some(Proposal { fence, result }) =
+            task.wait_for_proposal(Duration::MAX).await?.proposal
+        {
+            let decided = match run(&result).await {
+                Ok(()) => {
+                    passed = Some(result);
+                    task.accept(fence).await
+                }
+                Err(reason) => task.reject(fence, &reason).await,
+            };
+            match decided.map_err(|cause| (cause.kind(), cause)) {
+                // Another agent submitted it first, and decides.
+                Err((ErrorKind::Forbidden, _)) => break,
+                Err((kind, cause)) if kind != ErrorKind::WrongState => return Err(cause),
+                _ => {}
+            }
+        }
+        let result: Payload = task.result().await?;
+        if passed.as_ref() != Some(&result)
+            && let Err(reason) = run(&result).await
+        {
+            let message = format!(
+                "the result of {} does not pass the check, but is final: {reason}; ask again in a new scope",
+                task.id()
+            );
+            return Err(Error::new(ErrorKind::Rejected, message));
+        }
+        R::from_payload(result)
+    }
+}
+
+impl TaskHandle {
+    /// Like [`wait_timeout`](Self::wait_timeout), but also returns as soon as the task has a
+    /// [`proposal`](Task::proposal) for its caller to check.
+    pub async fn wait_for_proposal(&self, limit: Duration) -> Result<Task> {
+        self.wait_until(limit, Watch::needs_its_caller).await
+    }
+
+    /// Lets the result that was proposed under `fence` count. Safe to repeat. If the task is
+    /// signed, only its submitter's agent may.
+    pub async fn accept(&self, fence: u64) -> Result<Task> {
+        self.decide(fence, None).await
+    }
+
+    /// Fails the attempt that proposed a result under `fence`, and tells the next one why.
+    pub async fn reject(&self, fence: u64, reason: &str) -> Result<Task> {
+        self.decide(
+            fence,
+            Some(if reason.trim().is_empty() { "its caller rejected it" } else { reason }),
+        )
+        .await
+    }
+
+    async fn decide(&self, fence: u64, rejection: Option<&str>) -> Result<Task> {
+        let store = &self.client.store;
+        let mut seen = store.see(self.id(), None).await?;
+        let (task, state, accepts) = (seen.task.clone(), &seen.current.record, rejection.is_none());
+        if let Some(Check::Verifier(verifier)) = &task.submission.policy.check {
+            let message = format!("the result of {} is for {verifier} to verify", task.id());
+            return Err(Error::new(ErrorKind::WrongState, message));
+        }
+        if let Some(proposed) = check::pending(&task, state, fence, accepts)? {
+            let submitter = store.judge(|judge| {
+                judge.agent(task.record.author.as_ref()).map(|agent| agent.map(str::to_owned))
+            })?;
+            store
+                .permit(|_, me| {
+                    match submitter.as_deref().filter(|submitter| me != Some(submitter)) {
+                        Some(submitter) => Err(untrusted(format!(
+                            "only the agent {submitter}, which submitted {}, can check its result",
+                            task.id()
+                        ))),
+                        None => Ok(()),
+                    }
+                })
+                .await?;
+            let mut proof = None;
+            match rejection {
+                Some(reason) => {
+                    store
+                        .note_rejected(
+                            &task,
+                            fence,
+                            proposed.result.clone(),
+                            Testimony::of_state(&task, state),
+                            reason,
+                        )
+                        .await?
+                }
+                None => {
+                    proof = store
+                        .sign(
+                            &acceptance_place(task.id()),
+                            said::acceptance(state.incarnation, &proposed.result),
+                            &[],
+                        )
+                        .await?
+                }
+            }
+            let change = |task: &_, state: &_| {
+                Ok(check::pending(task, state, fence, accepts)?.map(|proposed| match rejection {
+                    Some(reason) => check::reject(task, state, proposed, reason, store.now()),
+                    None => check::accept(
+                        task,
+                        state,
+                        proposed,
+                        Acceptance::Caller(proof.clone()),
+                        store.now(),
+                    ),
+                }))
+            };
+            let hint = state.ack.clone();
+            store.change(&mut seen, change).await?;
+            // Its parked delivery can be acked now.
+            if let Some(hint) = hint.filter(|_| seen.current.record.state.is_final()) {
+                store.bucket(task.id()).wake(&hint).await;
+            }
+        }
+        if seen.current.record.needs_tending() {
+            tend(store, seen.clone(), By::Other).await?;
+        }
+        self.load(&seen).await
+    }
+}
+
+impl Store {
+    pub async fn note_rejected(
+        &self,
+        task: &StoredTask,
+        fence: u64,
+        result: Body,
+        testimony: Testimony,
+        reason: &str,
+    ) -> Result<()> {
+        let (key, record) = (
+            RejectedRecord::key(task.id(), fence),
+            RejectedRecord::new(fence, result, testimony, reason, self.now()),
+        );
+        let (value, _) = self.seal(&key, NOTHING, codec::encode(&record)).await?;
+        self.bucket(task.id()).swap(&key, 0, None, &value).await.map(drop)
+    }
+
+    /// The results of this incarnation that were rejected, oldest first.
+    pub async fn rejections(&self, Seen { task, current }: &Seen) -> Result<Vec<RejectedRecord>> {
+        let (state, mut records) = (&current.record, Vec::new());
+        for failed in
+            state.history.0.iter().filter(|failed| check::was_rejected(state, failed.fence))
+        {
+            let key = RejectedRecord::key(task.id(), failed.fence);
+            let value = self.bucket(task.id()).get(&key).await?.value;
+            let value = value.filter(|value| self.judge(|judge| judge.seal(&key, value).is_ok()));
+            records.extend(value.and_then(|value| codec::decode::<RejectedRecord>(&value).ok()));
+        }
+        Ok(records)
+    }
+
+    /// The verifier's tasks for each result that the task has proposed.
+    pub async fn reviews(&self, seen: &Seen) -> Result<Vec<Kin>> {
+        let (task, state) = (&seen.task, &seen.current.record);
+        let Some(Check::Verifier(verifier)) = &task.submission.policy.check else {
+            return Ok(Vec::new());
+        };
+        let review = |record: RejectedRecord| {
+            check::kin(&task.kin(), verifier, record.fence, &record.result)
+        };
+        let mut reviews: Vec<_> = self.rejections(seen).await?.into_iter().map(review).collect();
+        reviews.extend(check::review_of(task, state).map(|(kin, _)| kin));
+        if let Some(Testimony {
+            accepted: Some(Acceptance::Verifier { testimony, .. }), legs, ..
+        }) = state.testimony.as_deref()
+            && legs.is_empty()
+        {
+            reviews.push(testimony.of.clone());
+        }
+        Ok(reviews)
+    }
+
+    /// Makes a check, a ballot or a reveal, unless it is there. It shares its parent's content.
+    pub async fn ensure_below(&self, parent: &StoredTask, kin: Kin, link: Link) -> Result<Seen> {
+        if let Some(seen) = self.find_kin(&kin).await?.filter(|seen| seen.task.link().is_some()) {
+            return Ok(seen);
+        }
+        let (now, given) = (self.now(), &parent.submission);
+        let wishes = Wishes {
+            deadline: None,
+            check: None,
+            concurrency: None,
+            escalate: false,
+            run: Some(parent.terms_below(0)),
+            ..Wishes::like(&given.policy)
+        };
+        let mut policy = self.settle(&wishes)?;
+        policy.deadline_ms = parent.span_below(Some(Duration::MAX), now).into();
+        let submission = Submission {
+            link: Some(Box::new(link)),
+            brief: given.brief.clone(),
+            ..Submission::new(kin, now, given.payload.clone(), policy)
+        };
+        self.ensure(StoredTask::new(submission, Duration::ZERO, None)).await
+    }
+}
+
+/// Has a proposed result verified, and acts on the verifier's word.
+pub(crate) async fn follow(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Next> {
+    let (task, state) = (&seen.task, &seen.current.record);
+    let Some(((kin, role), proposed)) = check::review_of(task, state).zip(state.proposal()) else {
+        return Ok(Next::Until(after::backstop(state, store.now())));
+    };
+    let review = store.ensure_below(task, kin, Link::new(task.kin(), role)).await?;
+    if review.current.record.is_settled() {
+        let next = match conclude(store, seen, proposed, &review).await {
+            Err(cause) if !cause.is_passing() => {
+                let reason = format!("its result could not be verified: {cause}");
+                lifecycle::abort(task, state, Cause::GaveUp, &reason, store.now())
+            }
+            next => Some(next?),
+        };
+        return Ok(next.map_or(Next::Done, Next::write));
+    }
+    if by == (By::Delivery { sweep: true }) && review.current.record.state.is_final() {
+        tend(store, review, By::Other).await?;
+        return Ok(Next::Until(store.now() + FAILURE_PAUSE));
+    }
+    Ok(Next::Until(after::backstop(state, store.now())))
+}
+
+async fn conclude(
+    store: &Store,
+    Seen { task, current }: &Seen,
+    proposed: &Proposed,
+    review: &Seen,
+) -> Result<StateRecord> {
+    let (state, other) = (&current.record, &review.current.record);
+    let (said, error) =
+        other.outcome()?.map(|outcome| (outcome.result, outcome.error)).unwrap_or_default();
+    let said = said.ok_or_else(|| {
+        Error::invalid(format!(
+            "{} is {}: {}",
+            review.task.id(),
+            other.state,
+            error.unwrap_or_default()
+        ))
+    })?;
+    let Review { accept, reason } = Review::parse(&said)?;
+    if !accept {
+        let reason = reason
+            .filter(|reason| !reason.trim().is_empty())
+            .unwrap_or_else(|| "its verifier rejected it".to_owned());
+        store
+            .note_rejected(
+                task,
+                state.fence,
+                proposed.result.clone(),
+                Testimony::of_state(task, state),
+                &reason,
+            )
+            .await?;
+        return Ok(check::reject(task, state, proposed, &reason, store.now()));
+    }
+    let testimony = Box::new(Testimony::of_state(&review.task, other));
+    let next = check::accept(
+        task,
+        state,
+        proposed,
+        Acceptance::Verifier { fence: state.fence, review: said, testimony },
+        store.now(),
+    );
+    store.judge(|judge| judge.statement(task, &next)).map(|()| next)
+}
