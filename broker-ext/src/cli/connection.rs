@@ -23,6 +23,12 @@ pub struct Connection {
     /// The namespace [env: FENCEPOST_NAMESPACE] [default: default]
     #[arg(long, global = true, value_name = "NAME")]
     namespace: Option<String>,
+    /// Sign with the key in this file, as `agent new` writes it [env: FENCEPOST_IDENTITY]
+    #[arg(long, global = true, value_name = "FILE")]
+    identity: Option<PathBuf>,
+    /// Refuse the namespace unless this public key administers it [env: FENCEPOST_ADMINISTRATOR]
+    #[arg(long, global = true, value_name = "KEY[:SERIAL]")]
+    administrator: Option<String>,
     /// User name [env: NATS_USER]
     #[arg(long, global = true)]
     user: Option<String>,
@@ -64,8 +70,9 @@ impl Connection {
         let all = self.resolve()?;
         let login = all.user.map(|user| (user, all.password.unwrap_or_default()));
         // A certificate's file may hold its key too.
-        let identity = all.tlscert.map(|cert| (cert.clone(), all.tlskey.unwrap_or(cert)));
-        Ok(Client::builder()
+        let certificate = all.tlscert.map(|cert| (cert.clone(), all.tlskey.unwrap_or(cert)));
+        Ok(self
+            .with_trust(Client::builder())
             .namespace(self.namespace())
             .with(all.server, ClientBuilder::servers)
             .with(login, |builder, (user, password)| builder.user_and_password(user, password))
@@ -73,9 +80,24 @@ impl Connection {
             .with(all.nkey, ClientBuilder::nkey_file)
             .with(all.creds, ClientBuilder::credentials_file)
             .with(all.tlsca, ClientBuilder::tls_ca)
-            .with(identity, |builder, (cert, key)| builder.tls_client_certificate(cert, key))
+            .with(certificate, |builder, (cert, key)| builder.tls_client_certificate(cert, key))
             .with(all.tlsfirst.then_some(()), |builder, ()| builder.tls_first())
             .with(all.js_domain, ClientBuilder::jetstream_domain))
+    }
+
+    /// Adds the identity and the pinned administrator, which hold on any broker.
+    pub fn with_trust(&self, builder: ClientBuilder) -> ClientBuilder {
+        builder
+            .with(self.identity(), ClientBuilder::identity_file)
+            .with(self.administrator(), ClientBuilder::administrator)
+    }
+
+    pub fn identity(&self) -> Option<PathBuf> {
+        self.identity.clone().or_else(|| file("FENCEPOST_IDENTITY"))
+    }
+
+    fn administrator(&self) -> Option<String> {
+        self.administrator.clone().or_else(|| text("FENCEPOST_ADMINISTRATOR"))
     }
 
     /// Takes a server and a namespace that neither a flag nor a variable gives.
@@ -119,6 +141,7 @@ impl Connection {
         let texts = [
             ("NATS_URL", Some(server)),
             ("FENCEPOST_NAMESPACE", Some(self.namespace())),
+            ("FENCEPOST_ADMINISTRATOR", self.administrator()),
             ("NATS_USER", all.user),
             ("NATS_PASSWORD", all.password),
             ("NATS_TOKEN", all.token),
@@ -126,6 +149,7 @@ impl Connection {
             ("NATS_JS_DOMAIN", all.js_domain),
         ];
         let files = [
+            ("FENCEPOST_IDENTITY", self.identity()),
             ("NATS_NKEY", all.nkey),
             ("NATS_CREDS", all.creds),
             ("NATS_CA", all.tlsca),

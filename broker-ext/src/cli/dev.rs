@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use fencepost::local::{Broker, Options};
-use fencepost_client::{Client, NamespaceOptions};
+use fencepost_client::{Client, ClientBuilder, NamespaceOptions};
 use serde_json::json;
 
 use super::connection::DEFAULT_PORT;
 use super::signals::Signals;
-use super::{Global, output};
+use super::{Global, agent, output};
 use crate::sidecar::{Address, Flags, Settings, Sidecar};
 
 #[derive(clap::Args)]
@@ -36,7 +36,8 @@ pub async fn run(Args { data, port, sidecar }: Args, global: &Global) -> Result<
         _ => Address::DefaultOrFree,
     });
     let options = Options::new().data_dir(&data).port(port).sync_always(true);
-    let Some(started) = signals.interrupt(start(options, &namespace, settings)).await else {
+    let builder = global.connection.with_trust(Client::builder()).namespace(&namespace);
+    let Some(started) = signals.interrupt(start(options, builder, settings)).await else {
         return Ok(ExitCode::SUCCESS);
     };
     let (mut broker, mut sidecar) = started?;
@@ -54,10 +55,16 @@ pub async fn run(Args { data, port, sidecar }: Args, global: &Global) -> Result<
     Ok(ExitCode::SUCCESS)
 }
 
-async fn start(options: Options, namespace: &str, settings: Settings) -> Result<(Broker, Sidecar)> {
+async fn start(
+    options: Options,
+    builder: ClientBuilder,
+    settings: Settings,
+) -> Result<(Broker, Sidecar)> {
     let broker = options.start().await?;
-    let builder = Client::builder().servers(broker.url()).namespace(namespace);
-    builder.clone().init(NamespaceOptions::new()).await?;
+    let builder = builder.servers(broker.url());
+    if let Some(why) = agent::cannot_sign(&builder.clone().init(NamespaceOptions::new()).await?) {
+        output::note(format!("warning: the sidecar can only read, and keeps no deadlines: {why}"));
+    }
     Ok((broker, Sidecar::start(settings, builder).await?))
 }
 

@@ -3,13 +3,14 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use bytesize::ByteSize;
-use fencepost_client::NamespaceOptions;
+use fencepost_client::trust::PublicKey;
+use fencepost_client::{Client, ErrorKind, NamespaceOptions};
 use serde_json::json;
 
 use super::optional::With;
-use super::{Global, duration, output};
+use super::{Global, agent, duration, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +26,10 @@ pub struct Args {
     /// The largest payload or result [default: 64MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_payload: Option<usize>,
+    /// Count only what a registered agent has signed; --identity becomes the administrator. This
+    /// cannot be undone
+    #[arg(long)]
+    require_signatures: bool,
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
@@ -32,27 +37,87 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         .with(args.replicas, NamespaceOptions::replicas)
         .with(args.partitions, NamespaceOptions::partitions)
         .with(args.retention, NamespaceOptions::retention)
-        .with(args.max_payload, NamespaceOptions::max_payload_bytes);
-    let info = global.connection.builder()?.init(options).await?.namespace();
+        .with(args.max_payload, NamespaceOptions::max_payload_bytes)
+        .when(Some(args.require_signatures), NamespaceOptions::require_signatures);
+    let turns_on = args.require_signatures && !are_required(global).await?;
+    let client = global.connection.builder()?.init(options).await?;
+    let (info, trust) = (client.namespace(), client.trust());
     let retention = duration::exact(info.retention);
     if global.json {
-        output::print_json(&json!({
+        let mut settings = json!({
             "namespace": info.name,
             "replicas": info.replicas,
             "partitions": info.partitions,
             "retention": retention,
             "max_payload_bytes": info.max_payload_bytes,
-        }))?;
+        });
+        if let Some(key) = trust.administrator {
+            settings["signatures_required"] = true.into();
+            settings["administrator"] = json!(key);
+            settings["serial"] = trust.serial.into();
+        }
+        output::print_json(&settings)?;
     } else {
-        output::print(output::table::render([
+        let signatures = trust.administrator.into_iter().flat_map(|key| {
+            [["signatures".into(), "required".into()], ["administrator".into(), key.to_string()]]
+        });
+        let rows = [
             ["namespace".into(), info.name],
             ["replicas".into(), info.replicas.to_string()],
             ["partitions".into(), info.partitions.to_string()],
             ["retention".into(), retention],
             ["max payload".into(), ByteSize(info.max_payload_bytes as u64).to_string()],
-        ]))?;
+        ];
+        output::print(output::table::render(rows.into_iter().chain(signatures)))?;
+    }
+    if let Some(key) = trust.administrator.filter(|_| args.require_signatures) {
+        let name = trust.agent.unwrap_or_default();
+        output::note(format!(
+            "The administrator is the agent {name}. Only its key file can change agents and \
+             policies, so keep a copy. To pin it, give every client:"
+        ));
+        output::note(format!("  export FENCEPOST_ADMINISTRATOR={key}"));
+        if turns_on {
+            explain_the_change(&client, key).await?;
+        }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Whether signatures are required already. Refuses a caller that could not require them.
+async fn are_required(global: &Global) -> Result<bool> {
+    if global.connection.identity().is_none() {
+        bail!(
+            "--require-signatures needs an identity, which becomes the administrator. Run:\n  \
+             fencepost init\n  fencepost agent new admin --out admin.key\n  \
+             fencepost init --require-signatures --identity admin.key"
+        );
+    }
+    match global.connection.builder()?.connect().await {
+        Err(cause) if cause.kind() == ErrorKind::Unavailable => Err(cause.into()),
+        // Any other fault is for `init` to mend or to report.
+        found => Ok(found.is_ok_and(|client| client.trust().signatures_required)),
+    }
+}
+
+async fn explain_the_change(client: &Client, administrator: PublicKey) -> Result<()> {
+    let mut others = client.agents().await?;
+    others.retain(|agent| agent.active && agent.keys.iter().all(|its| its.key != administrator));
+    if !others.is_empty() {
+        output::note(
+            "It has now vouched for these agents, which anyone could register until now. Revoke \
+             any that you don't know:",
+        );
+        output::note_lines(&agent::table(&others));
+    }
+    if !client.policies().await?.is_empty() {
+        output::note("It has vouched for the policies too; `fencepost policy list` shows them.");
+    }
+    output::note(
+        "warning: unsigned tasks that are already there will be set aside, and unsigned results \
+         no longer count; `fencepost aside` lists them as readers meet them",
+    );
+    Ok(())
 }
 
 fn parse_size(text: &str) -> Result<usize, &'static str> {

@@ -1,5 +1,7 @@
 //! The command line: one module per command, over the client's public API.
 
+mod agent;
+mod aside;
 mod barrier;
 mod check;
 mod checkpoint;
@@ -18,6 +20,7 @@ mod mcp;
 mod output;
 mod parent;
 mod payloads;
+mod policy;
 mod rate;
 mod run;
 mod semaphore;
@@ -76,6 +79,14 @@ enum Command {
     Mcp(mcp::Args),
     /// Create the namespace, or apply the flags given to it; safe to repeat
     Init(init::Args),
+    /// Make, list, rotate or revoke the identities that agents sign with
+    #[command(subcommand)]
+    Agent(agent::Command),
+    /// Say who may submit to or serve a subject, and what its payloads and results must pass
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// List the unsigned, forged and unauthorised records that were not acted on
+    Aside,
     /// Print the id that a submission would get, with no broker
     Key(payloads::Args),
     /// Write a file that refuses an old owner, with no broker
@@ -158,6 +169,9 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Sidecar(args) => sidecar::run(args, &global).await,
             Command::Mcp(args) => mcp::run(args, &global).await,
             Command::Init(args) => init::run(args, &global).await,
+            Command::Agent(command) => agent::run(command, &global).await,
+            Command::Policy(command) => policy::run(command, &global).await,
+            Command::Aside => aside::run(&global).await,
             Command::Key(args) => key::run(args, &global).await,
             Command::Guard(command) => guard::run(command, &global).await,
             Command::Check(command) => check::run(command, &global).await,

@@ -63,7 +63,9 @@ impl Site {
         command.env_remove("FENCEPOST_NAMESPACE").env_remove("RUST_LOG").env("NATS_URL", &self.url);
         command.env_remove("FENCEPOST_LEASE").env_remove("FENCEPOST_FENCE");
         command.env_remove("FENCEPOST_TASK_ID");
-        for setting in ["CONFIG", "LISTEN", "SOCKET", "TOKEN_FILE", "HTTPS_CERT"] {
+        for setting in
+            ["CONFIG", "LISTEN", "SOCKET", "TOKEN_FILE", "HTTPS_CERT", "IDENTITY", "ADMINISTRATOR"]
+        {
             command.env_remove(format!("FENCEPOST_{setting}"));
         }
         command.args(args).current_dir(&self.dir).stdin(Stdio::null());

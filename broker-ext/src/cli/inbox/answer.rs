@@ -14,14 +14,15 @@ pub struct Args {
     /// One of its options, yes or no, a word, JSON text, @FILE, or -
     #[arg(allow_negative_numbers = true)]
     answer: String,
-    /// Who answers [default: your login name]
+    /// Who answers [default: the agent of --identity, or else your login name]
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
 }
 
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let by = args.by.or_else(login_name).context("cannot tell who you are; give --by NAME")?;
     let client = global.connection.connect().await?;
+    let by = args.by.or(client.trust().agent).or_else(login_name);
+    let by = by.context("cannot tell who you are; give --by NAME")?;
     let question = super::find(&client, &args.id).await?;
     let answer = choose(&args.answer, &question.options).await?;
     let answered = client.question(&question.id)?.answer(answer.clone(), &by).await?;

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use fencepost_client::{FailedAttempt, Payload, State, Task};
 
+use crate::cli::agent;
 use crate::cli::output::{self, shorten, table};
 
 const CONTENT_CHARACTERS: usize = 4000;
@@ -21,6 +22,7 @@ pub fn print(task: &Task, json: bool) -> Result<()> {
         ("parent", task.parent.as_ref().map(ToString::to_string)),
         ("run", task.run.as_ref().map(ToString::to_string)),
         ("handed to", task.handed_to.as_ref().map(ToString::to_string)),
+        ("sender", task.sender.as_ref().map(agent::signer)),
         ("state", Some(task.state.to_string())),
         ("attempts", Some(format!("{} of {}", task.attempts, task.max_attempts))),
         ("generation", (task.generation > 1).then(|| task.generation.to_string())),
@@ -34,6 +36,7 @@ pub fn print(task: &Task, json: bool) -> Result<()> {
         ("progress", task.progress.as_ref().map(content)),
         ("payload", task.payload.as_ref().map(content)),
         ("result", task.result.as_ref().map(content)),
+        ("signer", task.signer.as_ref().map(agent::signer)),
         ("error", task.error.as_ref().map(|error| error.trim_end().to_owned())),
     ];
     let rows = fields.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
