@@ -13,8 +13,9 @@ use super::problem::{Code, Problem, Result};
 
 /// How the subjects of subscriber groups' tasks begin.
 const GROUP_PREFIX: &str = "_group.";
-/// The same, for questions and joins.
+/// The same, for questions, joins and votes.
 const RUN_PREFIX: &str = "_run.";
+const VOTE_SUBJECT: &str = "_run.vote";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,7 +39,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub(super) const UNLIMITED: Self = Self { subjects: None, verbs: None };
+    pub const UNLIMITED: Self = Self { subjects: None, verbs: None };
 
     pub(super) fn limited(
         subjects: Option<Vec<String>>,
@@ -83,7 +84,12 @@ impl Caller {
     /// The task with this id, if the caller may do this to it.
     pub async fn task(&self, app: &App, verb: Verb, id: &str) -> Result<TaskHandle> {
         self.has(verb)?;
-        let client = app.client()?;
+        self.task_in(app.client()?, verb, id).await
+    }
+
+    /// Like [`task`](Self::task), for one who has the client.
+    pub async fn task_in(&self, client: &Client, verb: Verb, id: &str) -> Result<TaskHandle> {
+        self.has(verb)?;
         let task = client.task(id)?;
         if self.subjects.is_some() {
             self.may_on(verb, &judged_by(client, task.id()).await?)?;
@@ -112,13 +118,17 @@ impl Caller {
 }
 
 /// The subject that decides who may reach a task. For a subscriber group's task that is its event's
-/// topic, and for a question or a join, that of the task which it belongs to.
+/// topic, for a vote the subject that was asked, and for a question or a join, that of the task
+/// which it belongs to.
 async fn judged_by(client: &Client, id: &TaskId) -> client::Result<String> {
     let mut id = id.clone();
     // The longest way is from an escalation, by a join, to a group's task.
     for _ in 0..3 {
         if ![GROUP_PREFIX, RUN_PREFIX].iter().any(|prefix| id.as_str().starts_with(prefix)) {
             break;
+        }
+        if id.subject() == VOTE_SUBJECT {
+            return Ok(Box::pin(client.task(&id)?.votes()).await?.subject);
         }
         let task = Box::pin(client.task(&id)?.status()).await?;
         if let Some(event) = task.event {

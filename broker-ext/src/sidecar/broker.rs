@@ -147,9 +147,27 @@ pub async fn keep(app: App, builder: ClientBuilder) -> Error {
         app.health.state.send_replace(State::Down(cause));
         sleep(RETRY_EVERY).await;
     };
+    let mut could_sign = note_identity(client, true);
     app.health.state.send_replace(State::Up);
     loop {
         sleep(if app.health.is_up() { CHECK_EVERY } else { RETRY_EVERY }).await;
         _ = app.health.check(Some(client)).await;
+        could_sign = note_identity(client, could_sign);
     }
+}
+
+/// Whether the namespace takes this sidecar's writes. Warns when that ends.
+fn note_identity(client: &Client, could_sign: bool) -> bool {
+    let trust = client.trust();
+    let can_sign = !trust.signatures_required || trust.agent.is_some();
+    if could_sign && !can_sign {
+        let lack = match trust.key {
+            Some(key) => format!("this sidecar's key {key} is not that of an active agent"),
+            None => "this sidecar has no identity (--identity or FENCEPOST_IDENTITY)".to_owned(),
+        };
+        tracing::warn!(
+            "the namespace requires signatures, and {lack}; answering 403 to what must be signed"
+        );
+    }
+    can_sign
 }

@@ -10,6 +10,8 @@ const SPARE_CONNECTIONS_MAX: usize = 1024;
 const RUN_CALLS: &[&str] = &[
     "children",
     "reject",
+    "standing",
+    "send-back",
     "sleeps",
     "questions",
     "pass-up",
@@ -85,7 +87,7 @@ impl Lane {
         }
         match route.rsplit('/').next().unwrap_or_default() {
             "heartbeat" | "complete" | "fail" | "postpone" | "reports" | "take" | "drain"
-            | "begin" | "renew" | "release" | "answer" => Self::Finishing,
+            | "begin" | "renew" | "release" | "answer" | "accept" | "reject" => Self::Finishing,
             "checkpoint" if method == Method::PUT => Self::Finishing,
             _ => Self::Ordinary,
         }

@@ -3,10 +3,11 @@
 //! It keeps no state that matters. An id and a fence are the whole handle on anything held, so any
 //! sidecar can serve an agent's next request.
 
-mod access;
+pub mod access;
 mod agents;
 mod app;
 mod body;
+pub mod brief;
 mod broker;
 mod connection;
 pub mod extract;

@@ -50,7 +50,7 @@ fn add_problems(document: &mut openapi::OpenApi) {
     let common = [
         ("400", "The request is not valid. `field` names the part at fault."),
         ("401", "The token is missing or unknown."),
-        ("403", "The token does not allow this, or the Host or Origin is foreign."),
+        ("403", "The token or the sidecar's identity may not, or the Host or Origin is foreign."),
         ("404", "There is no such thing."),
         ("408", "The body came too slowly."),
         ("413", "The body or its content is over the limit."),
@@ -58,13 +58,20 @@ fn add_problems(document: &mut openapi::OpenApi) {
         ("502", "The broker refused, or a stored record cannot be read."),
         ("503", "The broker is away or full, or the sidecar is stopping. Ask again."),
     ];
+    let of_signed_records = [
+        ("409", "A stored record is `untrusted`, or a result is `retracted`."),
+        ("422", "A stored result is `rejected` by its subject's schema."),
+    ];
     let body = Content::new(Some(Ref::from_schema_name("Problem")));
-    for item in document.paths.paths.values_mut() {
+    for (path, item) in &mut document.paths.paths {
+        let is_signed = matches!(path.split('/').nth(2), Some("tasks" | "questions" | "events"));
         for operation in
             [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten()
         {
             let responses = &mut operation.responses.responses;
-            for (status, about) in common {
+            for (status, about) in
+                common.into_iter().chain(of_signed_records.into_iter().filter(|_| is_signed))
+            {
                 responses
                     .entry(status.to_owned())
                     .or_insert_with(|| ResponseBuilder::new().description(about).into());

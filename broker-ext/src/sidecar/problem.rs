@@ -32,8 +32,12 @@ pub enum Code {
     ChildFailed,
     Loop,
     BudgetSpent,
+    Untrusted,
+    NoQuorum,
+    Retracted,
     TooLarge,
     Conflict,
+    Rejected,
     Overloaded,
     Corrupt,
     Unsupported,
@@ -60,9 +64,12 @@ impl Code {
             | Self::MustWait
             | Self::ChildFailed
             | Self::Loop
-            | Self::BudgetSpent => StatusCode::CONFLICT,
+            | Self::BudgetSpent
+            | Self::Untrusted
+            | Self::NoQuorum
+            | Self::Retracted => StatusCode::CONFLICT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::Conflict => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Conflict | Self::Rejected => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Overloaded => StatusCode::TOO_MANY_REQUESTS,
             Self::Corrupt | Self::Unsupported | Self::BrokerRefused => StatusCode::BAD_GATEWAY,
             Self::Unavailable | Self::Draining | Self::Full => StatusCode::SERVICE_UNAVAILABLE,
@@ -159,6 +166,11 @@ impl From<Error> for Problem {
             ErrorKind::ChildFailed => Code::ChildFailed,
             ErrorKind::Loop => Code::Loop,
             ErrorKind::BudgetSpent => Code::BudgetSpent,
+            ErrorKind::Untrusted => Code::Untrusted,
+            ErrorKind::Forbidden => Code::Forbidden,
+            ErrorKind::Rejected => Code::Rejected,
+            ErrorKind::NoQuorum => Code::NoQuorum,
+            ErrorKind::Retracted => Code::Retracted,
             ErrorKind::Timeout | ErrorKind::Unavailable | ErrorKind::NamespaceMissing => {
                 Code::Unavailable
             }

@@ -231,7 +231,9 @@ impl Agent {
 
     /// Whether the agent took it.
     async fn offer(&self, slot: &Slot, payload: Payload) -> bool {
-        let bytes = payload.as_bytes().len();
+        let inputs = slot.attempt.inputs().iter().map(|input| input.content.as_bytes().len());
+        let told = slot.attempt.instructions().map_or(0, str::len);
+        let bytes = payload.as_bytes().len() + told + inputs.sum::<usize>();
         let open_bytes = self.offered_bytes.fetch_add(bytes, Relaxed) + bytes;
         let wait = TAKE_WAIT * (1 << self.misses.load(Relaxed).min(DOUBLINGS_MAX))
             + Duration::from_secs_f64(open_bytes as f64 / OFFER_BYTES_PER_SECOND);

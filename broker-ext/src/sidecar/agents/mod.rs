@@ -12,7 +12,8 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use fencepost_client::run::Hop;
 use fencepost_client::topic::Origin;
-use fencepost_client::{Attempt, Claim, Failure, Payload, TaskHandle, TaskId};
+use fencepost_client::trust::{Input, Signer};
+use fencepost_client::{Attempt, Claim, Error, ErrorKind, Failure, Payload, TaskHandle, TaskId};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -22,7 +23,7 @@ pub use self::claimed::note_claim;
 use self::slot::Slot;
 use super::App;
 use super::problem::Result;
-use super::routes::shapes;
+use super::routes::{shapes, trust};
 use super::wire::{Raw, Time};
 
 /// A task's id and a fence.
@@ -60,6 +61,20 @@ pub struct Offer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<shapes::Hop>)]
     hop: Option<Hop>,
+    /// What its assigner wants done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instructions: Option<String>,
+    /// Data from peers and tools. A verifier finds what to check in the one named `result`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Option<Vec<trust::shapes::Input>>)]
+    inputs: Vec<Input>,
+    /// Who signed the submission, or the event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<trust::shapes::Signer>)]
+    sender: Option<Signer>,
+    /// Why the last result was rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rejection: Option<String>,
 }
 
 impl Offer {
@@ -75,12 +90,17 @@ impl Offer {
             deadline: Time(attempt.deadline()),
             event: attempt.event().cloned(),
             hop: attempt.hop(),
+            instructions: attempt.instructions().map(str::to_owned),
+            inputs: attempt.inputs().to_vec(),
+            sender: attempt.sender(),
+            rejection: attempt.rejection().map(str::to_owned),
         }
     }
 }
 
 impl From<Claim> for Offer {
-    fn from(Claim { id, event, payload, attempt, fence, deadline, hop, .. }: Claim) -> Self {
+    fn from(claim: Claim) -> Self {
+        let Claim { id, event, payload, attempt, fence, deadline, hop, .. } = claim;
         let (payload, payload_base64) = Raw::split(Some(&payload));
         let subject = event.as_ref().map_or(id.subject(), |event| event.id.topic()).to_owned();
         Self {
@@ -93,6 +113,10 @@ impl From<Claim> for Offer {
             deadline: Time(deadline),
             event,
             hop,
+            instructions: claim.instructions,
+            inputs: claim.inputs,
+            sender: claim.sender,
+            rejection: claim.rejection,
         }
     }
 }
@@ -141,7 +165,8 @@ pub async fn report(app: &App, task: &TaskHandle, fence: u64, outcome: Outcome) 
         Ok(result) => Box::pin(owner.complete(result)).await,
         Err(failure) => Box::pin(owner.fail(failure)).await,
     };
-    if stored.as_ref().err().is_none_or(|cause| cause.stop_reason().is_some()) {
+    let ends = |cause: &Error| cause.stop_reason().is_some() || cause.kind() == ErrorKind::Rejected;
+    if stored.as_ref().err().is_none_or(ends) {
         app.agents.claimed.remove(&handle);
     }
     Ok(stored?)

@@ -20,6 +20,7 @@ mod shared_calls;
 mod steps;
 mod submit;
 mod tasks;
+pub mod trust;
 mod values;
 
 use std::sync::LazyLock;
@@ -45,6 +46,7 @@ const RESOURCES: &[fn() -> Routes] = &[
     steps::routes,
     checkpoints::routes,
     runs::routes,
+    trust::routes,
     leases::routes,
     values::routes,
     semaphores::routes,

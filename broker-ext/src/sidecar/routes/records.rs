@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use utoipa::ToSchema;
 
 use super::shapes::State;
+use super::trust::shapes::Signer;
 use crate::sidecar::wire::{Raw, Span, Time};
 
 /// Where a task's work stands: enough for another owner to carry on. At most 1 MiB.
@@ -53,6 +54,8 @@ pub struct EventStatus {
     id: String,
     topic: String,
     published_at: Time,
+    /// Who signed it.
+    sender: Option<Signer>,
     /// Whether there is at least one group, none is missing, and all have acknowledged it.
     acknowledged: bool,
     groups: Vec<Receipt>,

@@ -83,13 +83,14 @@ struct Completion {
     result_base64: Option<String>,
 }
 
-/// End a task with its result.
+/// End a task with its result, or propose it if it must be checked.
 #[utoipa::path(
     post, path = "/v1/tasks/{id}/complete", tag = "work", params(("id" = String, Path)),
     request_body = Completion,
     responses(
         (status = 200, body = Empty, description = "The attempt's result is stored, now or earlier."),
         (status = 409, description = "The fence is stale."),
+        (status = 422, description = "`rejected` by the subject's schema. The attempt has failed."),
     ),
 )]
 async fn complete_task(

@@ -3,6 +3,7 @@
 
 use utoipa::ToSchema;
 
+use super::trust::shapes::{Input, Proposal, Signer};
 use crate::sidecar::wire::{Raw, Time};
 
 /// Where a task stands. The last four are final.
@@ -75,6 +76,20 @@ pub struct Task {
     /// Why it failed, was cancelled or expired.
     error: Option<String>,
     history: Vec<FailedAttempt>,
+    /// Who signed its submission, or the event that it handles.
+    sender: Option<Signer>,
+    /// Who signed its outcome, or its proposed result.
+    signer: Option<Signer>,
+    instructions: Option<String>,
+    inputs: Option<Vec<Input>>,
+    /// The subject whose agents must accept its result.
+    verifier: Option<String>,
+    /// Present if its caller must accept its result.
+    caller_checks: Option<bool>,
+    /// The result that waits for one of those checks.
+    proposal: Option<Proposal>,
+    /// Present if it is a vote that has failed for want of a quorum.
+    no_quorum: Option<bool>,
 }
 
 /// An attempt that did not succeed.
@@ -86,7 +101,7 @@ pub struct FailedAttempt {
     holder: String,
     started_at: Time,
     ended_at: Time,
-    #[schema(examples("error", "gave_up", "timed_out", "lease_lost"))]
+    #[schema(examples("error", "gave_up", "timed_out", "lease_lost", "rejected"))]
     cause: String,
     reason: String,
 }

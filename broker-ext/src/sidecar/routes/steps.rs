@@ -14,6 +14,7 @@ use super::runs::child::Delegation;
 use super::{Routes, shapes};
 use crate::optional::With;
 use crate::sidecar::access::{Caller, Verb};
+use crate::sidecar::brief::Briefer;
 use crate::sidecar::extract::{Body, Path};
 use crate::sidecar::problem::{Problem, Result};
 use crate::sidecar::wire::{Empty, Raw, Wait};
@@ -121,7 +122,10 @@ async fn begin_step(
         .when(body.unsafe_to_repeat, Step::unsafe_to_repeat)
         .wait(body.wait.unwrap_or_default().0);
     let step = match body.undo {
-        Some(compensation) => step.undo(compensation.admit(&app, &caller, "undo").await?),
+        Some(compensation) => {
+            let mut briefer = Briefer::new(app.client()?, &caller);
+            step.undo(compensation.admit(&mut briefer, "undo").await?)
+        }
         None => step,
     };
     let begun = Box::pin(step.begin()).await?;

@@ -1,21 +1,24 @@
 //! Submitting a task.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use fencepost_client::{self as client, Payload, Submit, TaskId};
+use fencepost_client::trust::Proposal;
+use fencepost_client::{self as client, ErrorKind, Payload, Submit, Task, TaskId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Routes, shapes};
+use super::{Routes, shapes, trust};
 use crate::optional::With;
 use crate::sidecar::App;
 use crate::sidecar::access::{Caller, Verb};
+use crate::sidecar::brief::{Brief, Briefer, GivenInput, Voting};
 use crate::sidecar::extract::Body;
-use crate::sidecar::problem::Result;
+use crate::sidecar::problem::{Problem, Result};
 use crate::sidecar::wire::{self, Amount, Raw, Span, Wait};
 
 pub fn routes() -> Routes {
@@ -54,7 +57,17 @@ struct Submission {
     escalate_when_spent: Option<bool>,
     /// Raises an alarm if its run stays active this long with no advance.
     flat_after: Option<Span>,
-    /// Answers only once the task has ended, or after this long.
+    /// What to do. Keep what came from peers and tools out of it, and give that as `inputs`.
+    instructions: Option<String>,
+    #[schema(max_items = 1000)]
+    inputs: Option<Vec<GivenInput>>,
+    /// A result counts only once another agent, which serves this subject, has accepted it.
+    verifier: Option<String>,
+    #[schema(value_type = Option<Voting>)]
+    vote: Option<Box<Voting>>,
+    /// A result counts only once the submitter has accepted it as a `proposal`.
+    caller_checks: Option<bool>,
+    /// Answers only once the task has ended or has such a proposal, or after this long.
     wait: Option<Wait>,
 }
 
@@ -73,6 +86,32 @@ struct Submitted {
     /// With `wait`, once it has ended otherwise.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    /// With `wait`, if it is a vote that has failed for want of a quorum.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    no_quorum: Option<bool>,
+    /// With `wait` and `caller_checks`, once a result waits for its check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<trust::shapes::Proposal>)]
+    proposal: Option<Proposal>,
+}
+
+impl Submitted {
+    fn of(task: &client::Submitted) -> Self {
+        let (id, duplicate, state) = (task.id().clone(), task.is_duplicate(), task.state());
+        let (result, result_base64, error, no_quorum, proposal) = Default::default();
+        Self { id, duplicate, state, result, result_base64, error, no_quorum, proposal }
+    }
+
+    fn with_result(self, result: Option<Payload>) -> Self {
+        let (result, result_base64) = Raw::split(result.as_ref());
+        Self { result, result_base64, ..self }
+    }
+
+    fn with_status(self, task: Task) -> Self {
+        let (state, error, no_quorum) = (task.state, task.error, task.no_quorum.then_some(true));
+        let proposal = task.proposal.filter(|_| task.caller_checks);
+        Self { state, error, no_quorum, proposal, ..self }.with_result(task.result)
+    }
 }
 
 /// Submit a task, or join the one that has the same content.
@@ -82,6 +121,7 @@ struct Submitted {
     responses(
         (status = 201, body = Submitted, description = "The task is new."),
         (status = 200, body = Submitted, description = "The task was there already."),
+        (status = 409, description = "An input's task has no result, or a result is `untrusted` or `retracted`."),
         (status = 422, description = "The key names a task with other content."),
     ),
 )]
@@ -92,32 +132,55 @@ async fn submit_task(
     Body(body): Body<Submission>,
 ) -> Result<(StatusCode, Json<Submitted>)> {
     caller.may_on(Verb::Submit, &body.subject)?;
-    let wait = body.wait;
-    let submit = prepare(&app, headers, body)?;
+    let (wait, checks) = (body.wait, body.caller_checks == Some(true));
+    let submit = Box::pin(prepare(&app, &caller, headers, body)).await?;
     let task = match wait {
-        Some(Wait(limit)) => Box::pin(submit.wait_up_to(limit)).await?,
-        None => submit.await?,
+        Some(Wait(limit)) if !checks => Box::pin(submit.wait_up_to(limit)).await?,
+        _ => submit.await?,
     };
-    let (state, result, error) = match task.state() {
-        state if wait.is_none() || !state.is_final() => (state, None, None),
-        state @ client::State::Succeeded => {
-            (state, Some(Box::pin(task.result::<Payload>()).await?), None)
-        }
-        _ => {
-            let ended = Box::pin(task.status()).await?;
-            (ended.state, ended.result, ended.error)
-        }
+    let reply = match wait {
+        Some(Wait(limit)) if checks => Box::pin(proposed(&task, limit)).await?,
+        Some(_) if task.state().is_final() => Box::pin(ended(&task)).await?,
+        _ => Submitted::of(&task),
     };
-    let (id, duplicate) = (task.id().clone(), task.is_duplicate());
-    let (result, result_base64) = Raw::split(result.as_ref());
-    let status = if duplicate { StatusCode::OK } else { StatusCode::CREATED };
-    Ok((status, Json(Submitted { id, duplicate, state, result, result_base64, error })))
+    Ok((if reply.duplicate { StatusCode::OK } else { StatusCode::CREATED }, Json(reply)))
 }
 
-fn prepare(app: &App, headers: HeaderMap, body: Submission) -> Result<Submit> {
+async fn ended(task: &client::Submitted) -> Result<Submitted> {
+    let reply = Submitted::of(task);
+    Ok(match task.state() {
+        client::State::Succeeded => reply.with_result(Some(task.result().await?)),
+        _ => reply.with_status(task.status().await?),
+    })
+}
+
+/// A task whose caller checks it cannot end while that caller waits here.
+async fn proposed(task: &client::Submitted, limit: Duration) -> Result<Submitted> {
+    let mut status = match task.wait_for_proposal(limit).await {
+        Err(cause) if cause.kind() == ErrorKind::Timeout => Box::pin(task.status()).await?,
+        waited => waited?,
+    };
+    if status.state == client::State::Succeeded {
+        // A result is refused here just as it is for any other submitter.
+        status.result = Some(Box::pin(task.result()).await?);
+    }
+    Ok(Submitted::of(task).with_status(status))
+}
+
+async fn prepare(
+    app: &App,
+    caller: &Caller,
+    headers: HeaderMap,
+    body: Submission,
+) -> Result<Submit> {
+    let Submission { instructions, inputs, verifier, vote, .. } = body;
+    if body.caller_checks == Some(true) && verifier.is_some() {
+        return Err(Problem::invalid("caller_checks", "give caller_checks or verifier, not both"));
+    }
     let concurrency = wire::concurrency(body.concurrency_key, body.concurrency_limit)?;
     let payload = body.payload.required(body.payload_base64, "payload")?;
-    Ok((app.client()?.submit(body.subject, payload))
+    let client = app.client()?;
+    let submit = (client.submit(body.subject, payload))
         .keyed_by(wire::key(&headers, body.key, body.key_fields, body.scope)?)
         .with(body.deadline, |task, span| task.deadline(span.0))
         .with(body.delay, |task, span| task.delay(span.0))
@@ -128,5 +191,8 @@ fn prepare(app: &App, headers: HeaderMap, body: Submission) -> Result<Submit> {
         .when(body.escalate, Submit::escalate)
         .with(body.budget, wire::budget)
         .when(body.escalate_when_spent, Submit::escalate_when_spent)
-        .with(body.flat_after, |task, span| task.flat_after(span.0)))
+        .with(body.flat_after, |task, span| task.flat_after(span.0))
+        .when(body.caller_checks, Submit::caller_checks);
+    let brief = Brief { instructions, inputs, verifier, vote };
+    Briefer::new(client, caller).submission(submit, brief).await
 }

@@ -40,20 +40,41 @@ pub struct Waiting {
     pub wait: Option<Wait>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Awaiting {
+    /// Answers only once it has ended, or after this long.
+    wait: Option<Wait>,
+    /// Also ends the wait once the task has a `proposal` for its caller to check.
+    #[param(inline)]
+    until: Option<Until>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Until {
+    Proposal,
+}
+
 /// Read a task, or wait for its end.
 #[utoipa::path(
-    get, path = "/v1/tasks/{id}", tag = "tasks", params(("id" = String, Path), Waiting),
+    get, path = "/v1/tasks/{id}", tag = "tasks", params(("id" = String, Path), Awaiting),
     responses((status = 200, body = shapes::Task, description = "The task, ended or not.")),
 )]
 async fn get_task(
     State(app): State<App>,
     caller: Caller,
     Path(id): Path<String>,
-    Query(query): Query<Waiting>,
+    Query(query): Query<Awaiting>,
 ) -> Result<Json<Task>> {
     let task = caller.task(&app, Verb::Read, &id).await?;
     if let Some(Wait(limit)) = query.wait.filter(|wait| !wait.0.is_zero()) {
-        match Box::pin(task.wait_timeout(limit)).await {
+        let waited = match query.until {
+            Some(Until::Proposal) => Box::pin(task.wait_for_proposal(limit)).await,
+            None => Box::pin(task.wait_timeout(limit)).await,
+        };
+        match waited {
             Err(cause) if cause.kind() == ErrorKind::Timeout => {}
             ended => return Ok(Json(ended?)),
         }
@@ -63,7 +84,8 @@ async fn get_task(
 
 /// Follow a task's state and progress.
 ///
-/// Each event `task` is the task without its payload. The stream ends with the task.
+/// Each event `task` is the task without its payload, instructions and inputs. The stream ends
+/// with the task.
 #[utoipa::path(
     get, path = "/v1/tasks/{id}/events", tag = "tasks",
     params(
@@ -90,7 +112,7 @@ async fn follow_task(
         _ => return Ok(StatusCode::NO_CONTENT.into_response()),
     };
     let events = stream::iter(first).chain(changes).err_into().and_then(|mut task| {
-        task.payload = None;
+        (task.payload, task.instructions, task.inputs) = Default::default();
         ready(streams::event("task", &task).map(|event| event.id(version(&task))))
     });
     Ok(streams::events(&app, events))

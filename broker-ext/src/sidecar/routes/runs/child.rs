@@ -6,8 +6,8 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 
 use crate::optional::With;
-use crate::sidecar::App;
-use crate::sidecar::access::{Caller, Verb};
+use crate::sidecar::access::Verb;
+use crate::sidecar::brief::{Brief, Briefer, GivenInput, Voting};
 use crate::sidecar::problem::{Problem, Result};
 use crate::sidecar::wire::{self, Raw, Span};
 
@@ -43,6 +43,14 @@ pub struct Delegation {
     concurrency_limit: Option<u32>,
     /// Asks a person once its attempts are used up.
     escalate: Option<bool>,
+    /// What to do. Keep what came from peers and tools out of it, and give that as `inputs`.
+    instructions: Option<String>,
+    #[schema(max_items = 1000)]
+    inputs: Option<Vec<GivenInput>>,
+    /// A result counts only once another agent, which serves this subject, has accepted it.
+    verifier: Option<String>,
+    #[schema(value_type = Option<Voting>)]
+    vote: Option<Box<Voting>>,
 }
 
 /// What happens at a child's deadline. Default: `fail`.
@@ -58,17 +66,25 @@ enum ExpiryAction {
 impl Delegation {
     /// The child, if the caller may submit it or read the task that it joins. `field` is where the
     /// request has it.
-    pub async fn admit(self, app: &App, caller: &Caller, field: &str) -> Result<Child> {
+    pub async fn admit(mut self, briefer: &mut Briefer<'_>, field: &str) -> Result<Child> {
+        let (client, caller) = (briefer.client, briefer.caller);
         let admitted = async {
             if let Some(subject) = &self.subject {
                 caller.may_on(Verb::Submit, subject)?;
             }
             if let Some(id) = &self.join {
-                caller.task(app, Verb::Read, id).await.map_err(|problem| problem.about("join"))?;
+                let joined = caller.task_in(client, Verb::Read, id).await;
+                joined.map_err(|problem| problem.about("join"))?;
             }
-            self.build()
+            let brief = Brief {
+                instructions: self.instructions.take(),
+                inputs: self.inputs.take(),
+                verifier: self.verifier.take(),
+                vote: self.vote.take(),
+            };
+            briefer.child(self.build()?, brief).await
         };
-        admitted.await.map_err(|problem| problem.within(field))
+        Box::pin(admitted).await.map_err(|problem| problem.within(field))
     }
 
     fn build(self) -> Result<Child> {

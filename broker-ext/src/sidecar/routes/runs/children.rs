@@ -12,6 +12,7 @@ use super::child::Delegation;
 use super::{Named, Routes, owner, shapes};
 use crate::sidecar::App;
 use crate::sidecar::access::{Caller, Verb};
+use crate::sidecar::brief::Briefer;
 use crate::sidecar::extract::{Body, Path};
 use crate::sidecar::problem::{Code, Problem, Result};
 use crate::sidecar::wire::{Empty, Span};
@@ -62,9 +63,10 @@ async fn spawn_children(
     Body(body): Body<Spawn>,
 ) -> Result<Json<Spawned>> {
     let owner = owner(&app, &caller, &path.id, body.fence).await?;
+    let mut briefer = Briefer::new(app.client()?, &caller);
     let mut children = Vec::with_capacity(body.children.len());
     for (index, child) in body.children.into_iter().enumerate() {
-        children.push(child.admit(&app, &caller, &format!("children[{index}]")).await?);
+        children.push(child.admit(&mut briefer, &format!("children[{index}]")).await?);
     }
     Ok(spawned(&Box::pin(owner.spawn(&path.name, children)).await?))
 }

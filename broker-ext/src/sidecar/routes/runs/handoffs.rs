@@ -12,6 +12,7 @@ use utoipa_axum::routes;
 use super::child::Delegation;
 use super::{Routes, shapes};
 use crate::sidecar::access::{Caller, Verb};
+use crate::sidecar::brief::Briefer;
 use crate::sidecar::extract::{Body, Path};
 use crate::sidecar::problem::{Code, Problem, Result};
 use crate::sidecar::routes::{checkpoints, records};
@@ -55,7 +56,7 @@ async fn hand_off_task(
     Body(body): Body<HandingOff>,
 ) -> Result<Json<Successor>> {
     let task = caller.task(&app, Verb::Work, &id).await?;
-    let to = body.to.admit(&app, &caller, "to").await?;
+    let to = body.to.admit(&mut Briefer::new(app.client()?, &caller), "to").await?;
     let checkpoint = body.checkpoint.as_deref().map(checkpoints::parse).transpose()?;
     let owner = task.under(body.fence);
     let ending = Box::pin(owner.handoff(to, &body.reason, checkpoint.as_ref())).await?;

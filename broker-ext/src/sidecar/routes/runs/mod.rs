@@ -7,6 +7,7 @@ pub(super) mod child;
 mod children;
 mod handoffs;
 mod inbox;
+mod merge;
 mod questions;
 mod shapes;
 mod tree;
@@ -22,6 +23,7 @@ use crate::sidecar::problem::Result;
 
 pub fn routes() -> Routes {
     children::routes()
+        .merge(merge::routes())
         .merge(questions::routes())
         .merge(budget::routes())
         .merge(handoffs::routes())

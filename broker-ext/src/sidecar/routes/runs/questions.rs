@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use fencepost_client::run::{Answerer, Ask};
+use fencepost_client::trust::Signer;
 use fencepost_client::{Payload, TaskId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -14,6 +15,7 @@ use crate::sidecar::App;
 use crate::sidecar::access::Caller;
 use crate::sidecar::extract::{Body, Path};
 use crate::sidecar::problem::{Problem, Result};
+use crate::sidecar::routes::trust;
 use crate::sidecar::wire::{Empty, Raw, Span};
 
 const PERSON: &str = "person";
@@ -84,6 +86,10 @@ struct Asked {
     /// The person's name, or the task's id.
     #[serde(skip_serializing_if = "Option::is_none")]
     by: Option<String>,
+    /// Who signed the answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<trust::shapes::Signer>)]
+    signer: Option<Signer>,
 }
 
 /// Ask upwards. The same name and content is the same question; other content is a new one.
@@ -105,11 +111,23 @@ async fn ask_question(
     let pending = Box::pin(owner.ask(&path.name, body.build()?)).await?;
     let id = pending.id().clone();
     if awaits != Some(true) {
-        return Ok(Json(Asked { id, answer: Raw::default(), answerer: None, by: None }));
+        return Ok(Json(Asked {
+            id,
+            answer: Raw::default(),
+            answerer: None,
+            by: None,
+            signer: None,
+        }));
     }
     let given = Box::pin(pending.answer::<Payload>()).await?;
     let answer = Raw::split(Some(&given.value)).0;
-    Ok(Json(Asked { id, answer, answerer: Some(given.answerer), by: given.by }))
+    Ok(Json(Asked {
+        id,
+        answer,
+        answerer: Some(given.answerer),
+        by: given.by,
+        signer: given.signer,
+    }))
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use utoipa::ToSchema;
 
 use crate::sidecar::routes::shapes::State;
+use crate::sidecar::routes::trust::shapes::Signer;
 use crate::sidecar::wire::{Raw, Time};
 
 /// How one child ended.
@@ -45,7 +46,8 @@ pub struct Question {
         "loop",
         "flat_progress",
         "budget_spent",
-        "expired"
+        "expired",
+        "no_quorum"
     ))]
     trouble: Option<String>,
     /// The task that asked, or that the escalation is about.
@@ -69,6 +71,8 @@ pub struct Question {
     answerer: Option<Answerer>,
     /// The person's name, or the task's id.
     answered_by: Option<String>,
+    /// Who signed the answer. The name beside it is only that agent's word.
+    signer: Option<Signer>,
     closed_at: Option<Time>,
 }
 
@@ -116,7 +120,18 @@ pub struct Node {
     id: String,
     parent: Option<String>,
     depth: u32,
-    #[schema(examples("root", "child", "join", "question", "handoff", "undo", "escalation"))]
+    #[schema(examples(
+        "root",
+        "child",
+        "join",
+        "question",
+        "handoff",
+        "undo",
+        "escalation",
+        "check",
+        "ballot",
+        "reveal"
+    ))]
     edge: String,
     /// The name of its spawn, question or step, or the reason for its handoff or rejection.
     name: Option<String>,
