@@ -35,7 +35,12 @@ where
 /// The rate from submission to result with the Rust client, on a broker with no namespace yet.
 pub async fn rust_client(url: &str, tasks: usize) -> f64 {
     let client = Client::builder().servers(url).init(NamespaceOptions::new()).await.unwrap();
-    let worker = Client::connect(url).await.unwrap().worker("bench").concurrency(IN_FLIGHT);
+    between(client, Client::connect(url).await.unwrap(), tasks).await
+}
+
+/// The same, from one client to a worker of another.
+pub async fn between(client: Client, worker: Client, tasks: usize) -> f64 {
+    let worker = worker.worker("bench").concurrency(IN_FLIGHT);
     let worker = worker.start(async |_: Payload, _| Ok(())).await.unwrap();
     let rate = drive(tasks, move |n| {
         let task = client.submit("bench", Payload::from_json(&payload(n)).unwrap());

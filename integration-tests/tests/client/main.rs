@@ -24,4 +24,5 @@ mod steps;
 mod stopping;
 mod support;
 mod topics;
+mod trust;
 mod workers;

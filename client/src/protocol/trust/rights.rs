@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::protocol::id::TaskId;
 use crate::protocol::run::QUESTION_SUBJECT;
 use crate::protocol::run::link::Role;
-use crate::protocol::run::question::{Trouble, With};
+use crate::protocol::run::question::{Action, Trouble, With};
 use crate::protocol::subject::{is_groups, is_internal};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::time::Time;
@@ -125,9 +125,12 @@ impl Charter {
 fn escalation(task: &StoredTask, trouble: Trouble) -> Result<()> {
     let asking = task.link().and_then(|link| link.question.as_ref());
     let default = asking.and_then(|asking| asking.default.as_ref());
-    let usual = serde_json::to_vec(&trouble.actions().last()).unwrap_or_default();
+    let usual = [trouble.actions().last(), Some(&Action::Dismiss)]
+        .map(|action| serde_json::to_vec(&action).unwrap_or_default());
     let fits = task.id().subject() == QUESTION_SUBJECT
         && asking.is_some_and(|asking| asking.to == With::Person)
-        && default.is_some_and(|default| default.blob.is_none() && default.data == usual);
+        && default.is_some_and(|default| {
+            default.blob.is_none() && usual.iter().any(|usual| *usual == default.data)
+        });
     fits.then_some(()).ok_or_else(|| untrusted("it is not an escalation as Fencepost raises them"))
 }

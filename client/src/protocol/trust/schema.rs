@@ -16,60 +16,7 @@ pub fn key(name: &str) -> String {
 }
 
 #[cfg(feature = "schema")]
-pub struct Schema(boon::Schemas, boon::SchemaIndex);
-
-#[cfg(feature = "schema")]
-impl Schema {
-    const BASE: &str = "fencepost:///schema.json";
-    /// How many faults a rejection lists, and how long each may be.
-    const SHOWN: (usize, usize) = (5, 400);
-
-    pub fn compile(text: &Payload) -> Result<Self> {
-        let bad = |why: &str| {
-            Error::invalid(format!(
-                "bad schema: {}",
-                crate::protocol::task::history::shorten(why, 2048)
-            ))
-        };
-        let refuse = |cause| match cause {
-            boon::CompileError::LoadUrlError { url, .. }
-            | boon::CompileError::UnsupportedUrlScheme { url } => {
-                let place = crate::error::quote(url.trim_start_matches("fencepost:///"));
-                bad(&format!(
-                    "it refers to {place}, and a schema fetches no URL or file; copy that into its $defs"
-                ))
-            }
-            cause => bad(&format!("{cause:#}")),
-        };
-        let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-        compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-        compiler.enable_format_assertions();
-        let value = text.decode().map_err(|_| bad("it must be JSON"))?;
-        compiler.add_resource(Self::BASE, value).map_err(refuse)?;
-        let index = compiler.compile(Self::BASE, &mut schemas).map_err(refuse)?;
-        Ok(Self(schemas, index))
-    }
-
-    /// Says what is wrong with the content, and where.
-    pub fn check(&self, content: &Payload) -> Result<(), String> {
-        let value = content.decode().map_err(|_: Error| "it is raw bytes, not JSON".to_owned())?;
-        let Err(fault) = self.0.validate(&value, self.1) else { return Ok(()) };
-        let (mut faults, mut stack) = (Vec::new(), vec![&fault]);
-        while let Some(fault) = stack.pop().filter(|_| faults.len() < Self::SHOWN.0) {
-            stack.extend(fault.causes.iter().take(Self::SHOWN.0).rev());
-            if fault.causes.is_empty() {
-                let place = fault.instance_location.to_string();
-                let text = format!(
-                    "at {}: {}",
-                    if place.is_empty() { "the top" } else { &place },
-                    fault.kind
-                );
-                faults.push(crate::protocol::task::history::shorten(&text, Self::SHOWN.1));
-            }
-        }
-        Err(faults.join("; "))
-    }
-}
+pub use super::validator::Schema;
 
 /// A build without the feature refuses a subject that has a schema, so it never skips a check.
 #[cfg(not(feature = "schema"))]
