@@ -33,6 +33,9 @@ pub struct Charter {
     /// The first administrator, and each successor.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     administrators: Vec<Administrator>,
+    /// When the first was named.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    required_at: Time,
     pub agents: BTreeMap<String, AgentRecord>,
     pub rules: Rules,
     #[serde(flatten)]
@@ -97,8 +100,19 @@ impl Record for Charter {
 
 impl Default for Charter {
     fn default() -> Self {
-        let (requires, serial, administrators, agents, rules, unknown, owners) = Default::default();
-        Self { v: FORMAT_VERSION, requires, serial, administrators, agents, rules, unknown, owners }
+        let (requires, serial, administrators, required_at, agents, rules, unknown, owners) =
+            Default::default();
+        Self {
+            v: FORMAT_VERSION,
+            requires,
+            serial,
+            administrators,
+            required_at,
+            agents,
+            rules,
+            unknown,
+            owners,
+        }
     }
 }
 
@@ -181,6 +195,19 @@ impl Charter {
         }
     }
 
+    /// What a task that was submitted at that time was once judged by: no key is void from before its
+    /// revocation, and signatures are not required if they were not then.
+    pub fn as_it_was(&self, submitted: Time) -> Self {
+        let mut earlier = self.clone();
+        earlier
+            .agents
+            .values_mut()
+            .flat_map(|agent| &mut agent.keys)
+            .for_each(|key| key.revoked = false);
+        earlier.administrators.retain(|_| submitted >= self.required_at);
+        earlier
+    }
+
     /// The charter after `change`, which `writer` makes. `None` if nothing changes,
     /// unless the write `repairs` the stored record.
     pub fn amended(
@@ -210,6 +237,7 @@ impl Charter {
         }
         if self.administrators.is_empty() {
             self.administrators.push(Administrator { key, named_by: None });
+            self.required_at = now;
         }
         Ok(())
     }

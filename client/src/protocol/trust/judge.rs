@@ -189,15 +189,14 @@ impl<'a> Judge<'a> {
 
     /// What counts in place of a state that was refused, and whether the task is to run again.
     ///
-    /// An end that may have been good until the charter last changed fails the task, so that
-    /// revoking a key reruns nothing by itself. Anything else counts as if it were not there.
+    /// An end that was good until a key was revoked, or signatures were required, fails the task, so
+    /// that neither reruns anything by itself. Anything else counts as if it were not there.
     pub fn stand_in(&self, task: &StoredTask, entry: &Entry, why: &crate::Error) -> Current {
-        let claimed = Current::of(task, entry).ok().flatten().map(|current| current.record);
-        let was_good =
-            |state: &StateRecord| state.state.is_final() && state.at.0 < self.charter.serial;
+        let earlier = Judge { charter: &self.charter.as_it_was(task.submission.at), ..*self };
+        let claimed = earlier.state(task, entry).ok().flatten().map(|current| current.record);
         let mut current = Current { revision: entry.revision, ..Current::untouched(task) };
         current.damage = claimed
-            .filter(was_good)
+            .filter(|state| state.state.is_final())
             .map(|_| untrusted(format!("its outcome was set aside: {why}")));
         // Whatever the lost state knew of may still be there.
         current.record.ties_mut().has =

@@ -14,6 +14,8 @@ pub(crate) mod schema;
 pub(crate) mod seal;
 pub(crate) mod seats;
 pub(crate) mod testimony;
+#[cfg(test)]
+mod tests;
 #[cfg(feature = "schema")]
 mod validator;
 pub(crate) mod vote;

@@ -165,7 +165,8 @@ pub fn open(namespace: &str, place: &str, value: &Bytes) -> Result<Option<Proof>
 fn split(value: &Bytes) -> Option<(&[u8], Proof)> {
     let (steps, rest) = value.strip_suffix(MAGIC)?.split_last()?;
     let start = rest.len().checked_sub(FIXED_BYTES + 32 * usize::from(*steps))?;
-    let record = rest.get(..start.checked_sub(3)?)?;
+    let size = u16::try_from(value.len() - start).ok()?.to_be_bytes();
+    let record = rest[..start].strip_suffix(&[BIN16, size[0], size[1]])?;
     // An unsigned record may end in a user's bytes, which may look like a seal.
     codec::decode_part::<IgnoredAny>(record).ok()?;
     Some((record, value.slice(start..rest.len()).try_into().ok()?))

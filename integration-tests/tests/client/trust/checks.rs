@@ -70,17 +70,17 @@ async fn a_schema_refuses_a_payload_and_rejects_a_result_with_the_reason() {
     assert!(ended(&early).await.error.unwrap().contains("schema of double"));
     let task = double(client, 4).wait().await.unwrap();
     assert_eq!((result::<u64>(&task), task.history[0].cause), (8, Cause::Rejected));
-    assert!(starts.all()[1].rejection().unwrap().contains("multipleOf 2, but got 9"));
+    assert!(starts.all()[1].rejection().unwrap().contains("9 is not multipleOf 2"));
     worker.shutdown().await;
 
     let task = double(client, 6).await.unwrap();
     let claim = async || client.worker("double").claim(DEADLINE).await.unwrap().unwrap();
     let first = claim().await;
     for _ in 0..2 {
-        refused(task.under(first.fence).complete(13).await, ErrorKind::Rejected, "got 13");
+        refused(task.under(first.fence).complete(13).await, ErrorKind::Rejected, "13 is not");
     }
     let second = claim().await;
-    assert_eq!((second.attempt, second.rejection.unwrap().contains("got 13")), (2, true));
+    assert_eq!((second.attempt, second.rejection.unwrap().contains("13 is not")), (2, true));
 }
 
 #[tokio::test]
