@@ -111,9 +111,6 @@ fn golden_keys_ids_and_seals() {
     let records = values().into_iter().chain([trust.clone(), codec::encode(&brief)]);
     let lines = names.into_iter().chain(records.map(|bytes| HEXLOWER.encode(&bytes)));
     let text: String = lines.map(|line| line + "\n").collect();
-    if std::env::var_os("WRITE_GOLDEN").is_some() {
-        std::fs::write("src/protocol/trust/golden.txt", &text).unwrap();
-    }
     assert_eq!(text, include_str!("golden.txt"));
 
     assert!(values().into_iter().enumerate().all(|(which, value)| accepts(which, value)));
@@ -146,10 +143,10 @@ proptest! {
     #![proptest_config(seeded(300))]
 
     #[test]
-    fn no_changed_or_cut_value_is_accepted(which in 0..2_usize, place: prop::sample::Index, bit in 0..8, cuts: bool) {
+    fn no_changed_or_cut_value_is_accepted(which in 0..2_usize, place: prop::sample::Index, bit in 0..8_u8, cuts: bool) {
         let mut value = values()[which].to_vec();
         let place = place.index(value.len());
-        if cuts { value.truncate(place) } else { value[place] ^= 1 << bit }
+        if cuts { value.truncate(place) } else { value[place] ^= 1_u8 << bit }
         prop_assert!(!accepts(which, value.into()));
     }
 }
