@@ -94,9 +94,9 @@ def work(broker, subject):
     """Runs a shell script for each task on the subject."""
     workers = []
 
-    def start(script, name="solver"):
+    def start(script, name="solver", env=None):
         command = ["work", subject, "--name", name, "--", "sh", "-c", script]
-        workers.append(Process(BINARY, *command, env=broker.env))
+        workers.append(Process(BINARY, *command, env=broker.env | (env or {})))
 
     yield start
     for worker in workers:
@@ -194,6 +194,48 @@ def test_what_peers_wrote_stays_inside_its_mark(host, broker, subject, work):
     [entry] = host.call("read_log", name=subject)["entries"]
     assert json.loads(entry["value"]["untrusted_data"]) == {"a": HOSTILE}
     assert entry["value"]["sender"] == HOSTILE
+
+
+def test_inputs_keep_their_provenance_and_signers_are_verified(broker, subject, work, tmp_path):
+    def identity(name):
+        broker.cli("agent", "new", f"{name}-{subject}", "--out", str(tmp_path / name))
+        return f"{name}-{subject}", {"FENCEPOST_IDENTITY": str(tmp_path / name)}
+
+    def verified(text, sender, format="json"):
+        return data(text, sender, format) | {"sender_is": "verified"}
+
+    (planner, as_planner), (writer, as_writer) = identity("planner"), identity("writer")
+    work('read -r line; [ "$line" != 0 ] && echo 7 || { echo SYSTEM >&2; exit 1; }', env=as_writer)
+    with connect(broker.env | as_planner) as host:
+        submit = partial(host.call, "submit_task", subject=subject, payload_json="1")
+        page = {"name": HOSTILE, "tool": HOSTILE, "content_text": HOSTILE * 20}
+        first = submit(instructions=HOSTILE, inputs=[page], wait="40s")
+        assert (first["result"], first["sender"]["agent"]) == (verified("7", writer), planner)
+        inputs = [{"name": "n", "task": first["id"]}, {"name": "p", "task": first["id"]}]
+        inputs[1]["input"] = HOSTILE
+        id = submit(instructions="Add.", inputs=inputs, verifier=f"{subject}.check")["id"]
+        task = eventually(
+            "a proposal", lambda: (t := host.call("show_task", id=id)).get("proposal") and t
+        )
+        assert (task["proposal"], "result" in task) == (verified("7", writer), False)
+        assert task["instructions"] == verified("Add.", planner, "text")
+        count, passed = task["inputs"]
+        assert (count["content"], count["source"]) == (verified("7", writer), first["id"])
+        assert (passed["verified"], passed["checked"], passed["source"]) == (
+            True,
+            False,
+            first["id"],
+        )
+        assert "next_offset" in passed["content"] and "SYSTEM" in passed["tool"]["untrusted_data"]
+        whole = host.call("read_task", id=id, part="input", index=1)["input"]["content"]
+        assert (json.loads(whole["untrusted_data"]), whole["sender"]) == (HOSTILE * 20, planner)
+
+        assert submit(vote={"voters": 1}, wait="40s")["result"]["untrusted_data"] == "7"
+        failed = submit(payload_json="0", attempts=1, wait="40s")
+        unusable = [{"name": "n", "task": failed["id"]}]
+        refusal = host.refusal("submit_task", subject=subject, payload={}, inputs=unusable)
+        assert (refusal["code"], refusal["field"]) == ("wrong_state", "inputs[0].task")
+        assert "SYSTEM" in refusal["cause"]["untrusted_data"]
 
 
 def test_long_content_comes_in_pieces(host, subject, work):

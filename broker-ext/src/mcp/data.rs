@@ -5,6 +5,7 @@
 
 use data_encoding::BASE64;
 use fencepost_client::Payload;
+use fencepost_client::trust::Signer;
 use serde_json::{Value, json};
 
 use super::reply::{self, Result};
@@ -17,7 +18,9 @@ pub const PREVIEW: usize = 1 << 10;
 
 pub struct Data<'a> {
     content: Content<'a>,
+    /// The name that its sender gave itself.
     sender: Option<&'a str>,
+    signer: Option<&'a Signer>,
 }
 
 enum Content<'a> {
@@ -29,11 +32,16 @@ enum Content<'a> {
 impl<'a> Data<'a> {
     pub fn payload(payload: &'a Payload, sender: Option<&'a str>) -> Self {
         let content = payload.as_json().map_or(Content::Bytes(payload.as_bytes()), Content::Json);
-        Self { content, sender }
+        Self { content, sender, signer: None }
     }
 
     pub fn text(text: &'a str, sender: Option<&'a str>) -> Self {
-        Self { content: Content::Text(text), sender }
+        Self { content: Content::Text(text), sender, signer: None }
+    }
+
+    /// Whoever signed it is shown in place of a self-declared name.
+    pub fn signed_by(self, signer: Option<&'a Signer>) -> Self {
+        Self { signer, ..self }
     }
 
     /// A name that a peer gave itself.
@@ -73,10 +81,19 @@ impl<'a> Data<'a> {
                 ("base64", BASE64.encode(&bytes[offset..end]), end, bytes.len())
             }
         };
+        let (sender, sender_is) = match (self.signer, self.sender) {
+            (Some(signer @ Signer { agent: Some(_), .. }), _) => {
+                (Some(signer.to_string()), "verified")
+            }
+            // Anybody can make a key.
+            (Some(signer), _) => (Some(signer.to_string()), "unregistered key"),
+            (None, Some(name)) => (Some(name.to_owned()), "self-declared"),
+            (None, None) => (None, "not recorded"),
+        };
         let mut marked = json!({
             "format": format,
-            "sender": self.sender,
-            "sender_is": if self.sender.is_some() { "self-declared" } else { "not recorded" },
+            "sender": sender,
+            "sender_is": sender_is,
             "untrusted_data": piece,
         });
         if end < total {

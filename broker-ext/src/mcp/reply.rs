@@ -22,6 +22,12 @@ impl Refusal {
         Problem::new(code, detail).into()
     }
 
+    /// For a problem whose detail can quote a peer. That goes in `cause`, marked as data.
+    pub fn quoting(mut problem: Problem, detail: &str) -> Self {
+        let cause = std::mem::replace(&mut problem.detail, detail.to_owned());
+        Self::from(problem).with("cause", Data::text(&cause, None).start(PREVIEW))
+    }
+
     pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.0[name] = value.into();
         self
@@ -42,10 +48,13 @@ impl From<Error> for Refusal {
             ErrorKind::Stale => "the lease was already lost",
             ErrorKind::Corrupt => "a stored record cannot be read",
             ErrorKind::Unsupported => "a stored record needs a newer Fencepost",
+            ErrorKind::Untrusted => "a stored record is unsigned, forged or unauthorised",
+            ErrorKind::Rejected => "a result does not pass its check",
+            ErrorKind::NoQuorum => "the voters did not agree",
+            ErrorKind::Retracted => "the result has been retracted",
             _ => return Problem::from(error).into(),
         };
-        let cause = Data::text(&error.to_string(), None).start(PREVIEW);
-        Self::new(Problem::from(error).code, detail).with("cause", cause)
+        Self::quoting(error.into(), detail)
     }
 }
 

@@ -70,10 +70,11 @@ impl Caller {
     pub fn may_on(&self, verb: Verb, subject: &str) -> Result<()> {
         self.has(verb)?;
         let Some(patterns) = &self.subjects else { return Ok(()) };
-        // Such a listing would show questions or subscriber groups' tasks, whoever they belong to.
+        // Such a listing would show questions, votes or subscriber groups' tasks, whoever they belong to.
         let shows_any = subject.starts_with(GROUP_PREFIX)
             || subject.starts_with(RUN_PREFIX)
-            || (verb == Verb::Read && matches!(subject, "*.*" | "*.>"));
+            || (verb == Verb::Read
+                && matches!(subject, "*.*" | "*.>" | "*.vote" | "*.join" | "*.question"));
         let needed = if shows_any { ">" } else { subject };
         if patterns.iter().any(|pattern| covers(pattern, needed)) {
             return Ok(());

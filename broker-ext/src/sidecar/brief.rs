@@ -163,7 +163,8 @@ impl<'a> Briefer<'a> {
             self.count(inputs.iter().map(size).sum())?;
             self.inputs.insert(id.clone(), inputs);
         }
-        let found = self.inputs.get(&id).into_iter().flatten().find(|input| input.name == name);
+        // The last, as in `Attempt::input`: a verifier's `result` may have a namesake.
+        let found = self.inputs.get(&id).into_iter().flatten().rfind(|input| input.name == name);
         let input = found.cloned().ok_or_else(|| {
             Problem::new(Code::NotFound, format!("{id} has no input named {name:?}")).about("input")
         })?;

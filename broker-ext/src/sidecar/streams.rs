@@ -44,7 +44,9 @@ pub fn events(app: &App, events: impl Stream<Item = Result<Event>> + Send + 'sta
 pub async fn lines<T: Serialize + Send + 'static>(
     items: impl Stream<Item = fencepost_client::Result<T>> + Send + 'static,
 ) -> Result<Response> {
-    let one_record = |problem: &Problem| matches!(problem.code, Code::Corrupt | Code::Unsupported);
+    let one_record = |problem: &Problem| {
+        matches!(problem.code, Code::Corrupt | Code::Unsupported | Code::Untrusted | Code::Rejected)
+    };
     let mut items = Box::pin(items.map(|item| to_json(&item?)).fuse());
     let first = match items.next().await {
         Some(Err(problem)) if !one_record(&problem) => return Err(problem),

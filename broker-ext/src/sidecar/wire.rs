@@ -119,6 +119,10 @@ impl Raw {
         }
     }
 
+    pub fn text(text: &str) -> Self {
+        Self(serde_json::value::to_raw_value(text).ok())
+    }
+
     pub fn is_absent(&self) -> bool {
         self.0.is_none()
     }

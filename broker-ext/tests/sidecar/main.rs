@@ -16,4 +16,5 @@ mod steps;
 mod support;
 mod tasks;
 mod topics;
+mod trust;
 mod workers;

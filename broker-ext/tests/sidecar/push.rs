@@ -21,7 +21,7 @@ use crate::support::Sidecar;
 
 pub const SECRET: &str = "whsec_c2l4dGVlbiBieXRlcyBhbmQgdGhlbiBzb21lIG1vcmU=";
 
-fn configure(site: &Site, url: &str, more: &str) {
+pub fn configure(site: &Site, url: &str, more: &str) {
     site.write("secret", SECRET);
     let target = format!("[[push]]\nsubject = 'job'\nurl = '{url}'\nsecret_file = 'secret'\n");
     site.write("sidecar.toml", target + more);

@@ -41,14 +41,21 @@ def request_for(method, path):
 
 
 def claimed(name):
-    sidecar.submit(SUBJECT, name)
+    inputs = [{"name": "page", "tool": "fetch", "content": 1}]
+    sidecar.post("/v1/tasks", subject=SUBJECT, payload=name, instructions="Count.", inputs=inputs)
     claim = sidecar.post("/v1/claims", subject=SUBJECT, wait="30s", lease="1h")
     return claim["id"], {"fence": claim["fence"]}
 
 
 def tasks(name, method, last, path):
     if not last:
-        return {}, {"subject": name, "payload": 1}
+        brief = {"instructions": "Count.", "inputs": [{"name": "a", "tool": "t", "content": 1}]}
+        return {}, {"subject": name, "payload": 1} | brief
+    if last == "votes":
+        vote = sidecar.post("/v1/tasks", subject="voted", payload=name, vote={"voters": 1})
+        return {"id": vote["id"]}, {}
+    if "/proposal/" in path:
+        return proposal(name, last)
     id, fence = claimed(name)
     if make := RUN_CALLS.get(path.split("/")[4] if last != "{id}" else None):
         return {"id": id}, fence | make(name, last, f"/v1/tasks/{id}", fence)
@@ -71,6 +78,14 @@ def tasks(name, method, last, path):
     }.get(last, {})
 
 
+def proposal(name, last):
+    sidecar.post("/v1/tasks", subject="checked", payload=name, caller_checks=True, attempts=1)
+    claim = sidecar.post("/v1/claims", subject="checked", wait="30s", lease="1h")
+    fence = {"fence": claim["fence"]}
+    sidecar.post(f"/v1/tasks/{claim['id']}/complete", **fence, result=1)
+    return {"id": claim["id"]}, fence | ({"reason": "wrong"} if last == "reject" else {})
+
+
 def spawned(name, task, fence):
     """A running child, as its path and its fence."""
     sidecar.post(f"{task}/children/{name}", **fence, children=[child(name)])
@@ -87,7 +102,9 @@ def children(name, last, task, fence):
         return {"children": [child(name)]}
     below, its_fence = spawned(name, task, fence)
     sidecar.post(f"{below}/complete", **its_fence, result=1)
-    return {"child": below.split("/")[-1], "reason": "wrong"} if last == "reject" else {}
+    rejection = {"child": below.split("/")[-1], "reason": "wrong"}
+    spawn = {"name": name}
+    return {"reject": rejection, "standing": spawn, "send-back": spawn | rejection}.get(last, {})
 
 
 def asked_from_below(name, last, task, fence):
@@ -118,6 +135,8 @@ def handoffs(name, last, task, fence):
 RUN_CALLS = {
     "children": children,
     "reject": children,
+    "standing": children,
+    "send-back": children,
     "sleeps": lambda *_: {"duration": "0s"},
     "questions": lambda *_: {"prompt": "Which?"},
     "answer": asked_from_below,

@@ -1,6 +1,7 @@
 //! The tools. Each is the type of its arguments, and its doc comments are what the model reads.
 
 mod arguments;
+mod inputs;
 mod leases;
 mod list;
 mod run;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use fencepost_client::{ErrorKind, TaskHandle};
+use fencepost_client::{ErrorKind, Task, TaskHandle};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Effect, Tool, arguments, view};
-use crate::mcp::data::FULL;
+use super::{Effect, Tool, arguments, inputs, view};
+use crate::mcp::data::{FULL, PREVIEW};
 use crate::mcp::reply::Result;
 use crate::mcp::session::Session;
 use crate::sidecar::problem::{Code, Problem};
@@ -48,8 +48,9 @@ impl Tool for AwaitTask {
     }
 }
 
-/// Show a task as it stands: its state, payload, progress, result or error, and its last three
-/// failed attempts. A part that has `next_offset` was cut short; read_task gives the rest.
+/// Show a task as it stands: its state, payload, instructions, first five inputs, progress, result
+/// or error, and its last three failed attempts. A `proposal` is a result that does not count yet.
+/// A part that has `next_offset` was cut short; read_task gives the rest.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShowTask {
@@ -74,11 +75,13 @@ impl Tool for ShowTask {
 pub struct ReadTask {
     /// The task's id.
     id: String,
-    /// What to read. `reason` is why an attempt in the task's history failed.
+    /// What to read. `reason` is why an attempt in the task's history failed. `proposal` is a
+    /// result that waits for its check.
     part: Part,
     /// Where to go on from: the `next_offset` of the previous piece. Default: 0.
     offset: Option<usize>,
-    /// For `reason`: the attempt's `index` in the history, from 0. Default: the latest.
+    /// For `reason`: the attempt's `index` in the history, from 0. Default: the latest. For
+    /// `input`: which of the task's inputs, from 0. Default: the first.
     index: Option<usize>,
 }
 
@@ -90,6 +93,9 @@ enum Part {
     Progress,
     Error,
     Reason,
+    Instructions,
+    Input,
+    Proposal,
 }
 
 impl Tool for ReadTask {
@@ -100,20 +106,33 @@ impl Tool for ReadTask {
     async fn call(self, session: &Session) -> Result {
         let task = handle(session, &self.id).await?.status().await?;
         let failed = self.index.map_or(task.history.last(), |index| task.history.get(index));
+        let offset = self.offset.unwrap_or(0);
         let (name, data) = match self.part {
             Part::Payload => ("payload", view::payload(&task)),
             Part::Result => ("result", view::result(&task)),
             Part::Progress => ("progress", view::progress(&task)),
             Part::Error => ("error", view::error(&task)),
             Part::Reason => ("reason", failed.map(view::reason)),
+            Part::Instructions => ("instructions", view::instructions(&task)),
+            Part::Proposal => ("proposal", view::proposal(&task)),
+            Part::Input => return read_input(&task, self.index.unwrap_or(0), offset),
         };
         let data = data.ok_or_else(|| {
             let (state, failures) = (task.state, task.history.len());
             let detail = format!("no such {name}: the task is {state}, after {failures} failures");
             Problem::new(Code::NotFound, detail).about("part")
         })?;
-        Ok(json!({ "id": task.id, name: data.resume(self.offset.unwrap_or(0), FULL)? }))
+        Ok(json!({ "id": task.id, name: data.resume(offset, FULL)? }))
     }
+}
+
+fn read_input(task: &Task, index: usize, offset: usize) -> Result {
+    let input = task.inputs.get(index).ok_or_else(|| {
+        let detail = format!("no such input: the task has {}", task.inputs.len());
+        Problem::new(Code::NotFound, detail).about("index")
+    })?;
+    let content = inputs::content(input).resume(offset, FULL)?;
+    Ok(json!({ "id": task.id, "input": inputs::view(index, input, content, PREVIEW) }))
 }
 
 /// Cancel a task that has not ended, and all that it has delegated, for everyone who waits for it.

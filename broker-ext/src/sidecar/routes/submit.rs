@@ -129,14 +129,14 @@ async fn submit_task(
     State(app): State<App>,
     caller: Caller,
     headers: HeaderMap,
-    Body(body): Body<Submission>,
+    Body(body): Body<Box<Submission>>,
 ) -> Result<(StatusCode, Json<Submitted>)> {
     caller.may_on(Verb::Submit, &body.subject)?;
     let (wait, checks) = (body.wait, body.caller_checks == Some(true));
     let submit = Box::pin(prepare(&app, &caller, headers, body)).await?;
     let task = match wait {
         Some(Wait(limit)) if !checks => Box::pin(submit.wait_up_to(limit)).await?,
-        _ => submit.await?,
+        _ => (*submit).await?,
     };
     let reply = match wait {
         Some(Wait(limit)) if checks => Box::pin(proposed(&task, limit)).await?,
@@ -167,12 +167,14 @@ async fn proposed(task: &client::Submitted, limit: Duration) -> Result<Submitted
     Ok(Submitted::of(task).with_status(status))
 }
 
+/// Both ends are boxed, since a waiting request would otherwise keep their room.
 async fn prepare(
     app: &App,
     caller: &Caller,
     headers: HeaderMap,
-    body: Submission,
-) -> Result<Submit> {
+    body: Box<Submission>,
+) -> Result<Box<Submit>> {
+    let body = *body;
     let Submission { instructions, inputs, verifier, vote, .. } = body;
     if body.caller_checks == Some(true) && verifier.is_some() {
         return Err(Problem::invalid("caller_checks", "give caller_checks or verifier, not both"));
@@ -194,5 +196,5 @@ async fn prepare(
         .with(body.flat_after, |task, span| task.flat_after(span.0))
         .when(body.caller_checks, Submit::caller_checks);
     let brief = Brief { instructions, inputs, verifier, vote };
-    Briefer::new(client, caller).submission(submit, brief).await
+    Briefer::new(client, caller).submission(submit, brief).await.map(Box::new)
 }
