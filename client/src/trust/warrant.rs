@@ -136,6 +136,10 @@ fn review(store: &Store, task: &StoredTask, parent: &Seen, worker: &str) -> Opti
 async fn ballot(store: &Arc<Store>, vote: &Seen, number: u64) -> Result<Option<Warrant>> {
     let (task, state) = (&vote.task, &vote.current.record);
     let is_open = !state.state.is_final() && vote::generation(number) == task.record.generation;
+    if is_open && state.ties().poll.is_none() {
+        // Its state was set aside, and the poll with it.
+        return tend(store, vote.clone(), By::Other).await.map(|_| Some(Warrant::ForAnother));
+    }
     let Some(poll) = state.ties().poll.as_ref().filter(|poll| is_open && poll.closed.is_none())
     else {
         return Ok(unwanted(vote));
