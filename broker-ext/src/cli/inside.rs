@@ -61,8 +61,9 @@ pub fn ends_for_good(stderr: &str) -> bool {
 }
 
 pub fn refusal(cause: Error) -> anyhow::Error {
+    use ErrorKind::{BudgetSpent, ChildFailed, Loop, NoQuorum, Rejected, Retracted};
     match cause.kind() {
-        ErrorKind::ChildFailed | ErrorKind::Loop | ErrorKind::BudgetSpent => for_good(cause),
+        ChildFailed | Loop | BudgetSpent | Rejected | NoQuorum | Retracted => for_good(cause),
         _ => cause.into(),
     }
 }

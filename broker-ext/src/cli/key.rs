@@ -3,30 +3,44 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use fencepost_client::TaskId;
 use serde_json::json;
 
-use super::{Global, exit_code, output, payloads};
+use super::payloads::{self, ANY_LIMIT_BYTES, Checked};
+use super::{Global, brief, exit_code, output};
 
-/// With no namespace to ask, this is the most that any namespace allows.
-const LIMIT_BYTES: usize = 1 << 30;
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    payloads: payloads::Args,
+    #[command(flatten)]
+    brief: brief::Args,
+    #[command(flatten)]
+    voting: brief::Voting,
+}
 
-pub async fn run(args: payloads::Args, global: &Global) -> Result<ExitCode> {
-    let print = |id: &TaskId| {
+pub async fn run(
+    Args { payloads: args, brief, voting }: Args,
+    global: &Global,
+) -> Result<ExitCode> {
+    brief.check(&args.payload)?;
+    let source = args.open().await?;
+    let client = if brief.names_tasks() { Some(global.connection.connect().await?) } else { None };
+    let brief = brief.read(&voting, client.as_ref()).await?;
+    let print = |task: Checked| {
+        let id = brief.id(&args.subject, &task.payload, &args.key())?;
         if global.json { output::print_json(&json!({"id": id})) } else { output::print(id) }
     };
-    let source = args.open().await?;
     if !args.lines {
-        print(&args.read_one(source, LIMIT_BYTES).await?.id)?;
+        print(args.read_one(source, ANY_LIMIT_BYTES).await?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let mut lines = args.read_lines(source, LIMIT_BYTES);
+    let mut lines = args.read_lines(source, ANY_LIMIT_BYTES);
     let mut all_good = true;
     while !output::stdout_is_closed()
         && let Some((number, checked)) = lines.next().await?
     {
         match checked {
-            Ok(checked) => print(&checked.id)?,
+            Ok(checked) => print(checked)?,
             Err(cause) => {
                 payloads::report_line(number, cause);
                 all_good = false;

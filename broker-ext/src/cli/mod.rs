@@ -3,7 +3,9 @@
 mod agent;
 mod aside;
 mod barrier;
+mod brief;
 mod check;
+mod checker;
 mod checkpoint;
 mod connection;
 mod demo;
@@ -88,7 +90,7 @@ enum Command {
     /// List the unsigned, forged and unauthorised records that were not acted on
     Aside,
     /// Print the id that a submission would get, with no broker
-    Key(payloads::Args),
+    Key(key::Args),
     /// Write a file that refuses an old owner, with no broker
     #[command(subcommand)]
     Guard(guard::Command),
@@ -96,10 +98,10 @@ enum Command {
     #[command(subcommand)]
     Check(check::Command),
     /// Submit a task, or join the one that has the same content
-    Submit(submit::Args),
+    Submit(Box<submit::Args>),
     /// Run a command for each task on a subject
-    Work(work::Args),
-    /// Show, await, list, cancel or retry tasks
+    Work(work::Work),
+    /// Show, await, list, cancel or retry tasks; decide on their results, or show their votes
     #[command(subcommand)]
     Task(task::Command),
     /// Show a run's tree; inside `work`, spawn, join, sleep, ask, charge or hand off
@@ -175,7 +177,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Key(args) => key::run(args, &global).await,
             Command::Guard(command) => guard::run(command, &global).await,
             Command::Check(command) => check::run(command, &global).await,
-            Command::Submit(args) => submit::run(args, &global).await,
+            Command::Submit(args) => submit::run(*args, &global).await,
             Command::Work(args) => work::run(args, &global).await,
             Command::Task(command) => task::run(command, &global).await,
             Command::Run(command) => run::run(command, &global).await,

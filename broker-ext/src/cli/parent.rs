@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use fencepost_client::run::{Children, Joined, Need};
+use fencepost_client::run::{ChildEnd, Children, Joined, Need};
 use fencepost_client::step::Owner;
 use fencepost_client::{Client, ErrorKind, Failure};
 use tokio::time::sleep;
@@ -49,6 +49,18 @@ pub async fn end_attempt<T>(owner: &Owner, how: Failure) -> Result<T> {
         sleep(STOP_WAIT).await;
     }
     bail!("the task now waits, and this attempt is over")
+}
+
+/// Waits, without parking, until every child or its latest redo has succeeded.
+pub async fn block_on_standing(children: &Children) -> Result<Vec<ChildEnd>> {
+    let mut pause = TELLING;
+    loop {
+        match patiently(|| children.standing()).await {
+            Err(cause) if cause.kind() == ErrorKind::MustWait => sleep(pause).await,
+            ended => return ended.map_err(inside::refusal),
+        }
+        pause = LOOK_EVERY.min(pause * 2);
+    }
 }
 
 /// Waits, without parking, until a spawn's one child has ended for good. Questions are passed up.

@@ -39,6 +39,14 @@ pub fn word_or_json(text: &str) -> Result<Payload> {
     }
 }
 
+/// What a program printed: JSON if it parses, else the text as printed, else the bytes.
+pub fn of_output(bytes: Vec<u8>) -> fencepost_client::Result<Payload> {
+    match String::from_utf8(bytes) {
+        Ok(text) => Payload::from_json(&text).or_else(|_| text.into_payload()),
+        Err(not_text) => Ok(Payload::from_bytes(not_text.into_bytes())),
+    }
+}
+
 pub fn amount(text: &str) -> Result<u64, &'static str> {
     text.parse().map_err(|_| match text.starts_with('-') {
         true => "it cannot be negative",

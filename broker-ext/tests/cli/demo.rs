@@ -15,6 +15,7 @@ fn demo(site: &Site, flags: &[&str]) -> Command {
     let mut command = site.command(&[&["demo"], flags].concat());
     command.env("TMPDIR", site.path("tmp"));
     command.env("FENCEPOST_NAMESPACE", "not valid").env("NATS_CREDS", "gone.creds");
+    command.env("FENCEPOST_IDENTITY", "gone.key").env("FENCEPOST_ADMINISTRATOR", "not a key");
     command
 }
 

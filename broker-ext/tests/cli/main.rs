@@ -20,5 +20,6 @@ mod submit;
 mod support;
 mod task;
 mod topic;
+mod trust;
 mod usage;
 mod work;

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::protocol::id::TaskId;
 use crate::protocol::task::state::State;
+use crate::trust::Signer;
 
 /// Fewer tasks in a line are no convoy.
 const CONVOY_MIN: usize = 3;
@@ -93,6 +94,12 @@ pub struct Node {
     pub shared: Option<TaskId>,
     /// Where it stands.
     pub state: State,
+    /// Who signed its submission.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<Signer>,
+    /// Who signed its outcome, or its proposed result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<Signer>,
     /// The attempts charged to it.
     pub attempts: u32,
     /// What it waits for, in words.

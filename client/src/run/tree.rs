@@ -26,6 +26,7 @@ use crate::protocol::task::state::State;
 use crate::protocol::time::{Time, spell};
 use crate::protocol::trust::vote;
 use crate::store::{Seen, Store};
+use crate::trust::Signer;
 
 const NODES_MAX: usize = 200_000;
 /// How many of a flat run's active tasks go into the evidence.
@@ -120,10 +121,11 @@ async fn visit(
     charges.sort_by_key(|charge| charge.purpose as u8);
     let mut spent = BTreeMap::new();
     charges.iter().filter(|charge| charge.task == kin).for_each(|charge| charge.add_to(&mut spent));
-    Ok(Some((node(&seen, spent, store.now())?, below)))
+    Ok(Some((node(store, &seen, spent)?, below)))
 }
 
-fn node(seen: &Seen, spent: BTreeMap<String, u64>, now: Time) -> Result<Node> {
+fn node(store: &Store, seen: &Seen, spent: BTreeMap<String, u64>) -> Result<Node> {
+    let (now, charter) = (store.now(), store.charter());
     let (task, state, link) = (&seen.task, &seen.current.record, seen.task.link());
     let reason = link.and_then(|link| link.hop.as_ref()).map(|hop| hop.reason.clone());
     let (edge, name) = match link.map(|link| (link, &link.role)) {
@@ -160,6 +162,8 @@ fn node(seen: &Seen, spent: BTreeMap<String, u64>, now: Time) -> Result<Node> {
         name,
         shared: link.and_then(|link| link.shared.clone()),
         state: state.state,
+        sender: Signer::of_task(&charter, task),
+        signer: Signer::of_state(&charter, state),
         attempts: state.attempts,
         waits_for: waits_for(seen, now),
         error: state.outcome()?.and_then(|outcome| outcome.error),

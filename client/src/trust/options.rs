@@ -4,6 +4,10 @@ use std::time::Duration;
 
 use super::Input;
 use crate::Submit;
+use crate::error::Result;
+use crate::protocol::id::{Key, TaskId};
+use crate::protocol::payload::Payload;
+use crate::protocol::trust::brief::Brief;
 use crate::protocol::trust::check::Check;
 use crate::protocol::trust::vote::VoteTerms;
 use crate::run::Child;
@@ -49,6 +53,24 @@ impl Vote {
     pub fn commit_within(mut self, span: Duration) -> Self {
         self.0.commit_ms = Some(span.into());
         self
+    }
+}
+
+impl TaskId {
+    /// Like [`derive`](Self::derive), for a submission with instructions, inputs or a vote.
+    pub fn derive_with(
+        subject: &str,
+        payload: &Payload,
+        key: &Key,
+        instructions: Option<&str>,
+        inputs: &[Input],
+        vote: Option<&Vote>,
+    ) -> Result<Self> {
+        let inputs = inputs.iter().map(|input| (*input.record).clone()).collect();
+        let brief =
+            Brief { instructions: instructions.map(str::to_owned), inputs }.digest(usize::MAX)?;
+        let (id, _) = Self::derive_with_digest(subject, payload, brief.as_ref(), key)?;
+        vote.map_or(Ok(id.clone()), |Vote(terms)| terms.check().map(|()| terms.id(&id)))
     }
 }
 

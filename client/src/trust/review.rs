@@ -76,24 +76,39 @@ impl Submit {
         E: fmt::Display,
         F: Future<Output = Result<(), E>>,
     {
-        // A verifier decides what counts, and the function only what this caller takes.
+        self.to_be_checked().await?.result_checked(check).await
+    }
+
+    /// Prepares it for [`TaskHandle::result_checked`]: its [caller checks](Self::caller_checks),
+    /// unless a verifier or a vote decides what counts.
+    pub fn to_be_checked(self) -> Self {
         let ruled = self.client.store.ruled(self.subject(), self.wishes.without_brief());
-        let has_own = ruled.check.is_some() || ruled.vote.is_some();
-        let task = if has_own { self } else { self.caller_checks() }.await?;
+        if ruled.check.is_some() || ruled.vote.is_some() { self } else { self.caller_checks() }
+    }
+}
+
+impl TaskHandle {
+    /// The waiting half of [`Submit::result_checked`].
+    pub async fn result_checked<R, E, F>(&self, check: impl Fn(R) -> F) -> Result<R>
+    where
+        R: FromPayload,
+        E: fmt::Display,
+        F: Future<Output = Result<(), E>>,
+    {
         let run = async |result: &Payload| {
             let decoded = R::from_payload(result.clone()).map_err(|cause| cause.to_string())?;
             check(decoded).await.map_err(|why| why.to_string())
         };
         let mut passed = None;
         while let Some(Proposal { fence, result }) =
-            task.wait_for_proposal(Duration::MAX).await?.proposal
+            self.wait_for_proposal(Duration::MAX).await?.proposal
         {
             let decided = match run(&result).await {
                 Ok(()) => {
                     passed = Some(result);
-                    task.accept(fence).await
+                    self.accept(fence).await
                 }
-                Err(reason) => task.reject(fence, &reason).await,
+                Err(reason) => self.reject(fence, &reason).await,
             };
             match decided.map_err(|cause| (cause.kind(), cause)) {
                 // Another agent submitted it first, and decides.
@@ -102,21 +117,19 @@ impl Submit {
                 _ => {}
             }
         }
-        let result: Payload = task.result().await?;
+        let result: Payload = self.result().await?;
         if passed.as_ref() != Some(&result)
             && let Err(reason) = run(&result).await
         {
             let message = format!(
                 "the result of {} does not pass the check, but is final: {reason}; ask again in a new scope",
-                task.id()
+                self.id()
             );
             return Err(Error::new(ErrorKind::Rejected, message));
         }
         R::from_payload(result)
     }
-}
 
-impl TaskHandle {
     /// Like [`wait_timeout`](Self::wait_timeout), but also returns as soon as the task has a
     /// [`proposal`](Task::proposal) for its caller to check.
     pub async fn wait_for_proposal(&self, limit: Duration) -> Result<Task> {

@@ -6,7 +6,7 @@ use fencepost_client::run::{Answerer, Question};
 use fencepost_client::{Payload, State};
 
 use crate::cli::output::shorten;
-use crate::cli::{duration, value};
+use crate::cli::{agent, duration, value};
 
 pub const HEADER: [&str; 5] = ["ID", "KIND", "STATUS", "OPTIONS", "PROMPT"];
 const CELL_CHARACTERS: usize = 40;
@@ -29,6 +29,7 @@ pub fn full(question: &Question) -> String {
         ("id", Some(question.id.to_string())),
         ("kind", Some(kind(question))),
         ("status", Some(status(question))),
+        ("signer", question.signer.as_ref().map(agent::signer)),
         ("task", Some(question.task.to_string())),
         ("run", Some(question.run.to_string())),
         ("asked", Some(value::time(question.asked_at))),
@@ -54,6 +55,11 @@ fn kind(question: &Question) -> String {
 fn status(question: &Question) -> String {
     let left = question.deadline.duration_since(SystemTime::now()).unwrap_or_default();
     let by = value::one_line(question.answered_by.as_deref().unwrap_or_default());
+    // The name is only the signer's word, so it must not push the signer out of a short cell.
+    let by = match question.signer.as_ref().filter(|signer| signer.agent.as_ref() != Some(&by)) {
+        Some(signer) => format!("{} as {by}", agent::signer(signer)),
+        None => by,
+    };
     match (question.answer.as_ref().map(value::show), &question.with) {
         (Some(answer), _) if question.answerer == Some(Answerer::Default) => {
             format!("took the default {answer}")

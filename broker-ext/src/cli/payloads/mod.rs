@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 pub use self::lines::{PayloadLines, report_line};
 use super::optional::With;
 
+/// With no namespace to ask, this is the most that any namespace allows.
+pub const ANY_LIMIT_BYTES: usize = 1 << 30;
+
 #[derive(clap::Args)]
 #[group(id = "payloads")]
 pub struct Args {
@@ -18,7 +21,7 @@ pub struct Args {
     pub subject: String,
     /// JSON text, @FILE, or - for standard input
     #[arg(allow_negative_numbers = true)]
-    payload: String,
+    pub payload: String,
     /// Key the task by this text instead of by its content
     #[arg(long, conflicts_with_all = ["key_field", "lines"], allow_negative_numbers = true)]
     key: Option<String>,

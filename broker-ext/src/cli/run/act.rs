@@ -10,7 +10,7 @@ use fencepost_client::run::Child;
 use super::{ask, children};
 use crate::cli::optional::With;
 use crate::cli::parent::{end_attempt, parking};
-use crate::cli::{Global, duration, inbox, inside, step, value};
+use crate::cli::{Global, brief, duration, inbox, inside, step, value};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -93,6 +93,8 @@ pub enum Command {
         /// Expire the successor unless it has ended by then [default: this task's deadline]
         #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
         deadline: Option<Duration>,
+        #[command(flatten)]
+        brief: brief::Args,
     },
 }
 
@@ -121,9 +123,11 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
         }
         Command::Refund { name, amount } => parking(me, || me.refund(&name, amount)).await,
         Command::Advance { progress } => parking(me, || me.advance(progress)).await,
-        Command::Handoff { subject, payload, reason, deadline } => {
+        Command::Handoff { subject, payload, reason, deadline, brief } => {
+            brief.check(&payload)?;
+            let brief = brief.read(&Default::default(), Some(&client)).await?;
             let payload = step::read_json("payload", &payload, &client).await?;
-            let to = Child::new(subject, payload).with(deadline, Child::deadline);
+            let to = brief.child(Child::new(subject, payload)).with(deadline, Child::deadline);
             end_attempt(me, parking(me, || me.handoff(to.clone(), &reason, None)).await?).await
         }
     }

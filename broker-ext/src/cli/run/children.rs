@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::parent::parking;
-use crate::cli::{Global, output, payloads, submit};
+use crate::cli::{Global, brief, checker, output, payloads, submit};
 
 /// A spawn is made whole, so all of it is in memory.
 const SPAWN_BYTES_MAX: usize = 1 << 30;
@@ -23,6 +23,10 @@ pub struct Spawn {
     payloads: payloads::Args,
     #[command(flatten)]
     options: submit::Options,
+    #[command(flatten)]
+    brief: brief::Args,
+    #[command(flatten)]
+    voting: brief::Voting,
 }
 
 #[derive(clap::Args)]
@@ -30,11 +34,13 @@ pub struct Join {
     /// The name that they were spawned under
     name: String,
     /// How many must succeed: all, any or a number; or ended, to wait for all however they end
-    #[arg(long, value_parser = parse_need, default_value = "all")]
+    #[arg(long, value_parser = parse_need, default_value = "all", conflicts_with = "check")]
     need: Need,
     /// Take a question from below as a result too, instead of passing it up; implies --json
-    #[arg(long)]
+    #[arg(long, conflicts_with = "check")]
     questions: bool,
+    #[command(flatten)]
+    checker: checker::Args,
 }
 
 #[derive(Serialize)]
@@ -45,14 +51,21 @@ enum Reply {
 }
 
 pub async fn spawn(args: &Spawn, client: &Client, me: &Owner, global: &Global) -> Result<()> {
-    let payloads = read(&args.payloads, client.namespace().max_payload_bytes).await?;
-    let child = |payload| args.options.child(&args.payloads, payload);
+    args.brief.check(&args.payloads.payload)?;
+    let brief = args.brief.read(&args.voting, Some(client)).await?;
+    let payloads =
+        read(&args.payloads, client.namespace().max_payload_bytes, brief.bytes()).await?;
+    let child = |payload| brief.child(args.options.child(&args.payloads, payload));
     let wanted: Vec<Child> = payloads.into_iter().map(child).collect();
     let children = parking(me, || me.spawn(&args.name, wanted.iter().cloned())).await?;
     if global.json { print_ids(&children) } else { Ok(()) }
 }
 
-async fn read(args: &payloads::Args, limit_bytes: usize) -> Result<Vec<Payload>> {
+async fn read(
+    args: &payloads::Args,
+    limit_bytes: usize,
+    brief_bytes: usize,
+) -> Result<Vec<Payload>> {
     let source = args.open().await?;
     if !args.lines {
         return Ok(vec![args.read_one(source, limit_bytes).await?.payload]);
@@ -62,9 +75,9 @@ async fn read(args: &payloads::Args, limit_bytes: usize) -> Result<Vec<Payload>>
         && let Some((number, checked)) = lines.next().await?
     {
         let payload = checked.with_context(|| format!("spawned nothing: line {number}"))?.payload;
-        bytes += payload.as_bytes().len();
+        bytes += payload.as_bytes().len() + brief_bytes;
         if bytes > SPAWN_BYTES_MAX {
-            bail!("spawned nothing: the payloads are over 1 GiB together; split them");
+            bail!("spawned nothing: the children are over 1 GiB together; split them");
         }
         payloads.push(payload);
     }
@@ -72,6 +85,7 @@ async fn read(args: &payloads::Args, limit_bytes: usize) -> Result<Vec<Payload>>
 }
 
 pub async fn join(args: &Join, me: &Owner, global: &Global) -> Result<()> {
+    let checker = args.checker.prepare(global)?;
     let joined = parking(me, async || {
         let children = me.children(&args.name).await?;
         match args.questions {
@@ -79,7 +93,11 @@ pub async fn join(args: &Join, me: &Owner, global: &Global) -> Result<()> {
             false => children.join(args.need).await.map(Joined::Done),
         }
     });
-    match joined.await? {
+    let joined = match checker {
+        Some(checker) => Joined::Done(merge(&args.name, me, &checker).await?),
+        None => joined.await?,
+    };
+    match joined {
         Joined::Asked(question) => output::print_json(&Reply::Question(question)),
         Joined::Done(ends) if global.json || args.questions => {
             output::print_json(&Reply::Children(ends))
@@ -91,6 +109,17 @@ pub async fn join(args: &Join, me: &Owner, global: &Global) -> Result<()> {
             })?),
         }),
         _ => bail!("the join brought something that this command cannot print"),
+    }
+}
+
+/// Every child's result, once each has passed the check.
+async fn merge(name: &str, me: &Owner, checker: &checker::Checker) -> Result<Vec<ChildEnd>> {
+    let children = parking(me, || me.children(name)).await?;
+    loop {
+        let ends = parking(me, || children.standing()).await?;
+        if checker.sift(me, &children, &ends).await? {
+            return Ok(ends);
+        }
     }
 }
 

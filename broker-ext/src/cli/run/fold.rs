@@ -7,7 +7,7 @@ use fencepost_client::run::{Edge, Node, Run};
 use fencepost_client::{State, TaskId};
 
 use crate::cli::output::shorten;
-use crate::cli::{duration, task, value};
+use crate::cli::{agent, duration, task, value};
 
 /// A run with more rows is folded, or folded further.
 const ROWS_WANTED: usize = 60;
@@ -155,6 +155,9 @@ impl Row<'_> {
             Edge::Handoff => "handoff",
             Edge::Undo => "undo",
             Edge::Escalation => "escalation",
+            Edge::Check => "check",
+            Edge::Ballot => "ballot",
+            Edge::Reveal => "reveal",
             _ => "child",
         };
         let name = self.node.name.as_deref().filter(|_| self.folded.is_none());
@@ -162,10 +165,14 @@ impl Row<'_> {
         name.map_or(kind.to_owned(), |name| format!("{kind} {:?}", shorten(name, NAME_CHARACTERS)))
     }
 
-    /// What it waits for, and why it did not succeed.
+    /// Who sent and signed it, what it waits for, and why it did not succeed.
     pub fn remarks(&self) -> Vec<String> {
-        let Node { waits_for, error, shared, .. } = self.node;
+        let Node { waits_for, error, shared, sender, signer, edge, .. } = self.node;
+        // Whoever tends a task makes these for it.
+        let is_sent = matches!(edge, Edge::Root | Edge::Child | Edge::Handoff);
         let remarks = [
+            sender.as_ref().filter(|_| is_sent).map(|who| format!("from {}", agent::signer(who))),
+            signer.as_ref().map(|who| format!("signed by {}", agent::signer(who))),
             waits_for.as_ref().map(|what| format!("waits for {}", value::one_line(what))),
             shared.as_ref().filter(|_| waits_for.is_none()).map(|id| format!("shared task {id}")),
             error.as_deref().map(task::brief),

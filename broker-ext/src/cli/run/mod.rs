@@ -5,6 +5,7 @@ mod ask;
 mod children;
 mod fold;
 mod handoffs;
+mod local;
 mod mermaid;
 mod tree;
 
@@ -32,6 +33,8 @@ pub enum Command {
     Handoffs(Target),
     #[command(flatten)]
     Act(act::Command),
+    #[command(flatten)]
+    Local(local::Command),
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
@@ -48,6 +51,7 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
             }
         }
         Command::Handoffs(target) => handoffs::print(&target.open(global).await?, global).await?,
+        Command::Local(command) => local::run(command, global).await?,
         Command::Act(command) => act::run(command, global).await?,
     }
     Ok(ExitCode::SUCCESS)

@@ -73,7 +73,8 @@ impl Bulk<'_> {
                     (number, Err(cause)) => self.refuse(number, &cause),
                 }
             };
-            let bytes = checked.payload.as_bytes().len().min(IN_FLIGHT_BYTES);
+            let bytes =
+                (checked.payload.as_bytes().len() + self.target.brief.bytes()).min(IN_FLIGHT_BYTES);
             let _room = room.acquire_many(bytes as u32).await.ok()?;
             let end_offset = lines.input.consumed_bytes();
             in_flight.borrow_mut().push_back(InFlight { number, end_offset, _room });
@@ -113,6 +114,7 @@ impl Bulk<'_> {
             self.tally.add(if succeeded { Count::Succeeded } else { Count::Unsuccessful });
             match task {
                 Ok(task) => reply::print_finished(&task, duplicate, self.json)?,
+                Err(cause) if is_final(&cause) => output::note(cause),
                 Err(cause) if concerns_one_task(&cause) => {
                     output::note(format!("cannot wait for {id}: {cause}"));
                 }
@@ -134,7 +136,14 @@ fn kind(cause: &anyhow::Error) -> Option<ErrorKind> {
     cause.downcast_ref().map(Error::kind)
 }
 
+/// Whether a task's result did not pass `--check`, and it cannot be done again.
+fn is_final(cause: &anyhow::Error) -> bool {
+    matches!(kind(cause), Some(ErrorKind::Rejected | ErrorKind::Retracted))
+        || inside::ends_for_good(&cause.to_string())
+}
+
 fn concerns_one_task(cause: &anyhow::Error) -> bool {
     use ErrorKind::{Conflict, Corrupt, NotFound, TooLarge, Unsupported};
     matches!(kind(cause), Some(TooLarge | Conflict | NotFound | Corrupt | Unsupported))
+        || cause.downcast_ref().and_then(Error::field) == Some("payload")
 }

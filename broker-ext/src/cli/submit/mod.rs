@@ -14,7 +14,7 @@ use anyhow::Result;
 
 pub use self::options::{Options, parse_backoff};
 use self::target::Target;
-use super::{Global, output, payloads, task};
+use super::{Global, brief, checker, output, payloads, task};
 
 /// An input up to this size is checked before connecting. A larger one needs the namespace's limit.
 const SMALL_BYTES: usize = 1 << 20;
@@ -27,6 +27,15 @@ pub struct Args {
     options: Options,
     #[command(flatten)]
     terms: terms::Terms,
+    #[command(flatten)]
+    brief: brief::Args,
+    #[command(flatten)]
+    voting: brief::Voting,
+    #[command(flatten)]
+    checker: checker::Args,
+    /// Count a result only once you have accepted it with `task accept`
+    #[arg(long, conflicts_with_all = ["check", "verifier", "vote"])]
+    caller_checks: bool,
     /// Inside `work`: submit an unrelated task, not a child
     #[arg(long, conflicts_with = "on_expiry")]
     detach: bool,
@@ -35,7 +44,9 @@ pub struct Args {
     wait: bool,
 }
 
-pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+pub async fn run(mut args: Args, global: &Global) -> Result<ExitCode> {
+    args.wait |= args.checker.is_given();
+    args.brief.check(&args.payloads.payload)?;
     let mut source = args.payloads.open().await?;
     if args.payloads.lines {
         return bulk::run(&args, source, global).await;
@@ -58,7 +69,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         output::note(reply::describe(&placed));
     }
     let _loan = target.lend_slot().await;
-    let task = match target.is_child() {
+    let task = match target.is_child() || args.checker.is_given() {
         true => target.wait(&placed).await?,
         false => task::follow(&target.client.task(&placed.id)?, None, global.json).await?,
     };

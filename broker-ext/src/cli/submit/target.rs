@@ -8,8 +8,11 @@ use futures::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::Args;
+use crate::cli::brief::Brief;
+use crate::cli::checker::Checker;
 use crate::cli::inside::{self, patiently};
-use crate::cli::parent::{block_on, parking};
+use crate::cli::optional::With;
+use crate::cli::parent::{block_on, block_on_standing, parking};
 use crate::cli::payloads::Checked;
 use crate::cli::work::line::{self, Saying};
 use crate::cli::{Global, task, value};
@@ -19,6 +22,8 @@ const SPAWNS_IN_FLIGHT: usize = 4;
 
 pub struct Target<'a> {
     pub client: Client,
+    pub brief: Brief,
+    checker: Option<Checker>,
     args: &'a Args,
     parent: Option<Owner>,
 }
@@ -45,7 +50,11 @@ impl<'a> Target<'a> {
         if parent.is_none() && args.options.on_expiry.is_some() {
             bail!("--on-expiry is for a child, which only a submit inside `work` makes");
         }
-        Ok(Self { client, args, parent })
+        if parent.is_some() && args.caller_checks {
+            bail!("--caller-checks is not for a child; give --check COMMAND, or add --detach");
+        }
+        let brief = args.brief.read(&args.voting, Some(&client)).await?;
+        Ok(Self { client, brief, checker: args.checker.prepare(global)?, args, parent })
     }
 
     pub async fn place(&self, task: Checked) -> Result<Placed> {
@@ -68,13 +77,35 @@ impl<'a> Target<'a> {
     }
 
     /// Waits until the task has ended, or for a shared one, until its parent's wait for it has.
+    /// With a check, a child's place is taken by the redo that passed it.
     pub async fn wait(&self, placed: &Placed) -> Result<Task> {
         let task = self.client.task(&placed.id)?;
         let Some((parent, name)) = self.parent.as_ref().zip(placed.spawn.as_ref()) else {
+            if let Some(checker) = &self.checker {
+                checker.review(&task).await?;
+            }
             return Ok(task.wait().await?);
         };
-        block_on(&self.client, parent, &patiently(|| parent.children(name)).await?).await?;
-        Ok(patiently(|| task.status()).await?)
+        let children = patiently(|| parent.children(name)).await?;
+        block_on(&self.client, parent, &children).await?;
+        let mut last = patiently(|| task.status()).await?;
+        let Some(checker) = self.checker.as_ref().filter(|_| last.state == State::Succeeded) else {
+            return Ok(last);
+        };
+        let ends = loop {
+            let ends = block_on_standing(&children).await?;
+            if checker.sift(parent, &children, &ends).await? {
+                break ends;
+            }
+        };
+        let skipped =
+            || inside::for_good(format!("{} was rejected, and its redo expired", last.id));
+        let passed = &ends.first().ok_or_else(skipped)?.id;
+        if !self.args.payloads.is_keyed() && *passed != last.id {
+            let redo = self.client.task(passed)?;
+            last = patiently(|| redo.status()).await?;
+        }
+        Ok(last)
     }
 
     /// Frees the command's slot while the result is kept.
@@ -109,27 +140,27 @@ impl<'a> Target<'a> {
     }
 
     fn plain(&self, task: Checked) -> Submit {
-        let Args { payloads, options, terms, .. } = self.args;
+        let Args { payloads, options, terms, caller_checks, .. } = self.args;
         let task = self.client.submit(&payloads.subject, task.payload).keyed_by(payloads.key());
-        terms.apply(options.plain(task))
+        (self.brief.plain(terms.apply(options.plain(task))))
+            .when(Some(*caller_checks), Submit::caller_checks)
+            .when(Some(self.checker.is_some()), Submit::to_be_checked)
     }
 
     async fn spawn(&self, parent: &Owner, task: &Checked) -> Result<Placed, Error> {
         let Args { payloads, options, .. } = self.args;
+        let id_by = |key: Key| self.brief.id(&payloads.subject, &task.payload, &key);
+        let plain = id_by(payloads.key())?;
         // Other content under an explicit key must reach the namespace, to be refused there.
         let named = match payloads.has_explicit_key() {
-            true => TaskId::derive(
-                task.id.subject(),
-                &task.payload,
-                &Key::new().scope(task.id.as_str()),
-            )?,
-            false => task.id.clone(),
+            true => id_by(Key::new().scope(task.id.as_str()))?,
+            false => plain.clone(),
         };
         let name = format!("submit #{}", value::hash(&named));
-        let children: Children =
-            parent.spawn(&name, [options.child(payloads, task.payload.clone())]).await?;
+        let child = self.brief.child(options.child(payloads, task.payload.clone()));
+        let children: Children = parent.spawn(&name, [child]).await?;
         let own = children.ids().pop().filter(|_| !payloads.is_keyed());
-        let id = own.unwrap_or_else(|| task.id.clone());
+        let id = own.unwrap_or(plain);
         let state = self.client.task(&id)?.status().await?.state;
         Ok(Placed { id, duplicate: children.created() == 0, state, spawn: Some(name) })
     }

@@ -10,10 +10,11 @@ use futures::StreamExt;
 use super::view;
 use crate::cli::optional::With;
 use crate::cli::output::table::Pages;
-use crate::cli::{Global, duration, output};
+use crate::cli::{Global, agent, duration, output};
 
 const PAGE_ROWS: usize = 500;
 const HEADER: [&str; 5] = ["ID", "STATE", "ATTEMPTS", "AGE", "ERROR"];
+const SIGNED_HEADER: [&str; 7] = ["ID", "STATE", "ATTEMPTS", "AGE", "SENDER", "SIGNER", "ERROR"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,8 +33,21 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
 }
 
 pub async fn print_list(client: &Client, list: List, global: &Global) -> Result<ExitCode> {
+    match global.json || client.agents().await?.is_empty() {
+        true => print_rows(client, list, global, HEADER, row).await,
+        false => print_rows(client, list, global, SIGNED_HEADER, signed_row).await,
+    }
+}
+
+async fn print_rows<const N: usize>(
+    client: &Client,
+    list: List,
+    global: &Global,
+    header: [&str; N],
+    row: fn(&Task) -> [String; N],
+) -> Result<ExitCode> {
     let mut tasks = if global.json { list } else { list.without_content() }.stream();
-    let (mut pages, mut rows) = (Pages::new(), vec![HEADER.map(String::from)]);
+    let (mut pages, mut rows) = (Pages::new(), vec![header.map(String::from)]);
     let mut matched = false;
     while !output::stdout_is_closed()
         && let Some(task) = tasks.next().await
@@ -59,6 +73,13 @@ pub async fn print_list(client: &Client, list: List, global: &Global) -> Result<
         output::note(format!("no task matches in the namespace {}", client.namespace().name));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn signed_row(task: &Task) -> [String; 7] {
+    let [id, state, attempts, age, gist] = row(task);
+    let [sender, signer] =
+        [&task.sender, &task.signer].map(|who| who.as_ref().map_or("-".to_owned(), agent::signer));
+    [id, state, attempts, age, sender, signer, gist]
 }
 
 fn row(task: &Task) -> [String; 5] {

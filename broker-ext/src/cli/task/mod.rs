@@ -1,7 +1,9 @@
 //! `fencepost task`
 
+mod decide;
 mod list;
 mod view;
+mod votes;
 mod wait;
 
 use std::process::ExitCode;
@@ -27,6 +29,9 @@ pub enum Command {
         /// Give up after this long; the task goes on [default: the task's deadline]
         #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
         timeout: Option<Duration>,
+        /// Also stop, with exit 0, once it has a result for its caller to accept or reject
+        #[arg(long)]
+        proposal: bool,
     },
     /// List tasks; the failed ones are the dead-letter queue
     List(list::Args),
@@ -34,6 +39,18 @@ pub enum Command {
     Cancel(Target),
     /// Queue a failed, cancelled or expired task again
     Retry(Target),
+    /// Let the result count that a task submitted with --caller-checks has proposed
+    Accept(decide::Args),
+    /// Reject such a result; the task runs again if it has attempts left
+    Reject {
+        #[command(flatten)]
+        args: decide::Args,
+        /// Why; the next attempt is told this
+        #[arg(long, allow_hyphen_values = true)]
+        reason: String,
+    },
+    /// Print a vote's ballots, answers and caught voters; exit 1 if it had no quorum
+    Votes(Target),
 }
 
 #[derive(clap::Args)]
@@ -55,13 +72,19 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Cancel(target) => target.open(global).await?.cancel().await?,
         Command::Retry(target) => target.open(global).await?.retry().await?,
         Command::List(args) => return list::run(args, global).await,
-        Command::Wait { target, timeout } => {
+        Command::Accept(args) => decide::run(args, None, global).await?,
+        Command::Reject { args, reason } => decide::run(args, Some(&reason), global).await?,
+        Command::Votes(target) => return votes::print(&target.open(global).await?, global).await,
+        Command::Wait { target, timeout, proposal } => {
             let handle = target.open(global).await?;
             // Inside `work`, the task may need this command's slot.
             let _loan = line::say(Saying::Blocked).await;
-            let task = follow(&handle, timeout, global.json).await?;
+            let task = match proposal {
+                true => handle.wait_for_proposal(timeout.unwrap_or(Duration::MAX)).await?,
+                false => follow(&handle, timeout, global.json).await?,
+            };
             print(&task, global.json)?;
-            return verdict(&task);
+            return if task.proposal.is_some() { Ok(ExitCode::SUCCESS) } else { verdict(&task) };
         }
     };
     print(&task, global.json)?;

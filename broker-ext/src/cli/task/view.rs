@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
+use fencepost_client::trust::Input;
 use fencepost_client::{FailedAttempt, Payload, State, Task};
 
 use crate::cli::agent;
@@ -23,7 +24,8 @@ pub fn print(task: &Task, json: bool) -> Result<()> {
         ("run", task.run.as_ref().map(ToString::to_string)),
         ("handed to", task.handed_to.as_ref().map(ToString::to_string)),
         ("sender", task.sender.as_ref().map(agent::signer)),
-        ("state", Some(task.state.to_string())),
+        ("state", Some(state(task))),
+        ("checked by", checker(task).map(one_line)),
         ("attempts", Some(format!("{} of {}", task.attempts, task.max_attempts))),
         ("generation", (task.generation > 1).then(|| task.generation.to_string())),
         ("submitted", Some(time(task.submitted_at))),
@@ -35,18 +37,50 @@ pub fn print(task: &Task, json: bool) -> Result<()> {
         ("fence", task.fence.map(|fence| fence.to_string())),
         ("progress", task.progress.as_ref().map(content)),
         ("payload", task.payload.as_ref().map(content)),
+        ("instructions", task.instructions.as_ref().map(|text| shorten(text, CONTENT_CHARACTERS))),
+        ("proposal", task.proposal.as_ref().map(|proposal| content(&proposal.result))),
         ("result", task.result.as_ref().map(content)),
         ("signer", task.signer.as_ref().map(agent::signer)),
         ("error", task.error.as_ref().map(|error| error.trim_end().to_owned())),
     ];
     let rows = fields.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));
     output::print(table::render(rows))?;
+    if !task.inputs.is_empty() {
+        let header = ["INPUT", "SENDER", "STATUS", "SOURCE", "CONTENT"].map(String::from);
+        let rows = [header].into_iter().chain(task.inputs.iter().map(input_row));
+        output::print(format!("\n{}", table::render(rows)))?;
+    }
     if task.history.is_empty() {
         return Ok(());
     }
     let header = ["ATTEMPT", "HOLDER", "CAUSE", "REASON"].map(String::from);
     let rows = task.history.iter().map(|failed| history_row(failed, task.generation));
     output::print(format!("\n{}", table::render([header].into_iter().chain(rows))))
+}
+
+fn state(task: &Task) -> String {
+    format!("{}{}", task.state, if task.no_quorum { " (no quorum)" } else { "" })
+}
+
+/// Who must accept its result.
+fn checker(task: &Task) -> Option<&str> {
+    task.verifier.as_deref().or(task.caller_checks.then_some("its caller"))
+}
+
+fn input_row(input: &Input) -> [String; 5] {
+    let status = match (input.verified, input.checked) {
+        (true, true) => "verified, checked",
+        (true, false) => "verified",
+        (false, _) => "unverified",
+    };
+    let tool = input.tool.as_deref().map(|tool| format!("the tool {tool:?}"));
+    [
+        one_line(&input.name),
+        input.sender.as_ref().map_or("-".to_owned(), agent::signer),
+        status.to_owned(),
+        tool.or(input.source.as_ref().map(ToString::to_string)).unwrap_or_default(),
+        shorten(&content(&input.content), GIST_CHARACTERS),
+    ]
 }
 
 /// Its result or error in one short line. Empty if it has neither.
@@ -67,10 +101,14 @@ pub fn activity(task: &Task) -> String {
         if let Some(progress) = &task.progress {
             text += &format!(": {}", shorten(&content(progress), GIST_CHARACTERS));
         }
+    } else if let Some(checker) = checker(task).filter(|_| task.proposal.is_some()) {
+        text += &format!(" for {checker} to check the result of attempt {attempt} of {most}");
     } else if let Some(failed) = task.history.last().filter(|_| attempt > 0) {
         text += &format!(" after attempt {attempt} of {most}: {}", brief(&failed.reason));
     } else if let Some(start) = task.not_before {
         text += &format!(" until {}", time(start));
+    } else if task.subject() == "_run.vote" {
+        text += " for its voters";
     } else if task.state == State::Queued {
         text += &format!(" for a worker on {}", task.subject());
     }

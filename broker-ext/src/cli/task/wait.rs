@@ -49,6 +49,9 @@ pub fn verdict(task: &Task) -> Result<ExitCode> {
     if task.state == State::Succeeded {
         return Ok(ExitCode::SUCCESS);
     }
+    if task.no_quorum {
+        bail!("no quorum; see the ballots with: fencepost task votes {}", task.id);
+    }
     let last = task.history.last().filter(|failed| failed.generation == task.generation);
     if last.is_some_and(|failed| failed.cause == fencepost_client::Cause::OutcomeUnknown) {
         bail!("a step's outcome is unknown; see which with: fencepost step list {}", task.id);

@@ -9,7 +9,7 @@ use fencepost_client::topic::{EventHandle, EventId, EventStatus, Receipt};
 
 use super::one_line;
 use crate::cli::output::{self, table};
-use crate::cli::{Global, duration, task};
+use crate::cli::{Global, agent, duration, task};
 
 #[derive(clap::Args)]
 pub struct Show {
@@ -67,7 +67,8 @@ pub async fn show(args: Show, global: &Global) -> Result<ExitCode> {
         output::print_json(&status)?;
     } else {
         let published = humantime::format_rfc3339_seconds(status.published_at);
-        output::print(format!("{}  published {published}", status.id))?;
+        let by = status.sender.as_ref().map(|sender| format!(" by {}", agent::signer(sender)));
+        output::print(format!("{}  published {published}{}", status.id, by.unwrap_or_default()))?;
         print_groups(&status)?;
     }
     args.wait.verdict(&status)

@@ -42,6 +42,7 @@ pub async fn run(args: &Publish, client: &Client, source: Source, json: bool) ->
                     print(&event, json)?;
                     continue;
                 }
+                Ok(Err(cause)) if cause.field() == Some("payload") => cause.into(),
                 Ok(Err(cause)) if !matches!(cause.kind(), Conflict | TooLarge | Unsupported) => {
                     bail!("stopped at line {number}: {cause}; running this again is harmless")
                 }

@@ -24,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::cli::inside;
 
 pub const SOCKET: &str = "FENCEPOST_WORKER_SOCKET";
-const LINE_BYTES_MAX: u64 = 8 << 10;
+const LINE_BYTES_MAX: u64 = 32 << 10;
 const PATIENCE: Duration = Duration::from_secs(30);
 const SHORTAGE_PAUSE: Duration = Duration::from_millis(100);
 
@@ -36,6 +36,8 @@ pub enum Saying {
     InStep,
     /// Stop the command, and park its task on this wait.
     Park(Wait),
+    /// A report of progress, as JSON text.
+    Progress(String),
     /// The attempt is over: stop the command.
     Over,
 }
@@ -61,7 +63,7 @@ pub struct Listener {
     pub path: PathBuf,
     attempts: Arc<Attempts>,
     _accepting: AbortOnDropHandle<()>,
-    _folder: TempDir,
+    pub folder: TempDir,
 }
 
 /// What is said in one attempt, until this is dropped.
@@ -87,7 +89,7 @@ impl Listener {
             .tempdir_in(parent)?;
         let (path, attempts) = (folder.path().join("socket"), Arc::new(Attempts::new()));
         let accepting = tokio::spawn(accept(UnixListener::bind(&path)?, attempts.clone()));
-        Ok(Self { path, attempts, _accepting: AbortOnDropHandle::new(accepting), _folder: folder })
+        Ok(Self { path, attempts, _accepting: AbortOnDropHandle::new(accepting), folder })
     }
 
     pub fn line(&self, id: &TaskId, fence: u64) -> Line {

@@ -1,5 +1,6 @@
 //! `fencepost work`
 
+pub mod briefing;
 mod limits;
 pub mod line;
 mod runner;
@@ -30,6 +31,15 @@ const FILES_PER_COMMAND: u64 = 5;
 const FILES_BESIDES: u64 = 64;
 
 #[derive(clap::Args)]
+pub struct Work {
+    /// Serve as a verifier: exit status 0 accepts the result, and 1 rejects it with stderr as the reason
+    #[arg(long)]
+    verify: bool,
+    #[command(flatten)]
+    args: Args,
+}
+
+#[derive(clap::Args)]
 pub struct Args {
     /// The subject to serve; * stands for one word and a final > for the rest
     subject: String,
@@ -45,6 +55,11 @@ pub struct Args {
     /// How long running commands may go on after SIGTERM or Ctrl-C
     #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "30s")]
     drain_timeout: Duration,
+    /// Fail an attempt whose command goes this long without `fencepost run progress`
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    progress_timeout: Option<Duration>,
+    #[arg(skip)]
+    verifies: bool,
     #[command(flatten)]
     limits: limits::Args,
     /// The command: it reads the payload on stdin, and prints the result
@@ -55,8 +70,9 @@ pub struct Args {
 /// Makes the worker for a subject.
 type Prepare<'a> = &'a dyn Fn(&Client, &str) -> WorkerBuilder;
 
-pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    serve(args, global, &|client, subject| client.worker(subject)).await
+pub async fn run(Work { verify, args }: Work, global: &Global) -> Result<ExitCode> {
+    serve(Args { verifies: verify, ..args }, global, &|client, subject| client.worker(subject))
+        .await
 }
 
 pub async fn serve(args: Args, global: &Global, prepare: Prepare<'_>) -> Result<ExitCode> {
@@ -128,10 +144,11 @@ async fn start(
     let command = global.connection.command(&args.command)?;
     let command = command.env(inside::TASK_HOME, global.connection.home()?);
     let client = global.connection.connect().await?;
-    let runner = Arc::new(Runner::new(client.clone(), command, hurry, blocked)?);
+    let runner = Arc::new(Runner::new(client.clone(), command, args.verifies, hurry, blocked)?);
     let worker = prepare(&client, &args.subject)
         .concurrency(args.concurrency)
         .with(args.lease, WorkerBuilder::lease)
+        .with(args.progress_timeout, WorkerBuilder::progress_timeout)
         .with(args.name.as_ref(), WorkerBuilder::name)
         .with(Some(&args.limits), limits::apply)
         .drain_timeout(args.drain_timeout)

@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use fencepost::process::{Command, Ending, Output, is_shortage};
 use fencepost_client::run::Wait;
+use fencepost_client::trust::Review;
 use fencepost_client::{Attempt, Client, Failure, IntoPayload, Payload, StopReason};
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
+use super::briefing;
 use super::line::{self, Listener};
 use super::slots::Blocked;
-use crate::cli::{duration, inside, output, task};
+use crate::cli::{duration, inside, output, task, value};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
@@ -27,6 +29,8 @@ pub const STOP_GRACE: Duration = GRACE.saturating_add(Duration::from_secs(3));
 pub struct Runner {
     client: Client,
     command: Command,
+    /// Whether its exit status is a verifier's verdict.
+    verifies: bool,
     /// Cuts the grace short.
     hurry: CancellationToken,
     listener: Listener,
@@ -37,12 +41,13 @@ impl Runner {
     pub fn new(
         client: Client,
         command: Command,
+        verifies: bool,
         hurry: CancellationToken,
         blocked: Blocked,
     ) -> Result<Self> {
         let listener = Listener::open()?;
         let command = command.grace(GRACE).env(line::SOCKET, &listener.path);
-        Ok(Self { client, command, hurry, listener, blocked })
+        Ok(Self { client, command, verifies, hurry, listener, blocked })
     }
 
     pub async fn run(
@@ -79,10 +84,14 @@ impl Runner {
             let stderr = captured.map(|output| output.stderr_tail).unwrap_or_default();
             return Err(failure("the command was stopped", &stderr));
         }
+        if let Some(review) = captured.as_ref().ok().filter(|_| self.verifies).and_then(review) {
+            log(if review.accept { "accepted" } else { "rejected" });
+            return Ok(review.into_payload()?);
+        }
         let (why, stderr) = match captured {
             Ok(Output { ending: Ending::Exited(status), stdout, .. }) if status.success() => {
                 log("done");
-                return Ok(result(stdout)?);
+                return Ok(value::of_output(stdout)?);
             }
             Ok(Output { ending: Ending::Exited(status), stderr_tail, .. }) => {
                 (describe(status), stderr_tail)
@@ -104,7 +113,7 @@ impl Runner {
                 tokio::time::sleep(SHORTAGE_PAUSE).await;
                 return Err(Failure::postpone(Duration::ZERO));
             }
-            Err(cause) => (cause.to_string(), String::new()),
+            Err(cause) => (format!("{cause:#}"), String::new()),
         };
         log(&format!("failed: {why}"));
         Err(failure(&why, &stderr))
@@ -114,7 +123,7 @@ impl Runner {
     async fn parked(&self, attempt: &Attempt) -> Option<Wait> {
         let line = self.listener.line(attempt.id(), attempt.fence());
         tokio::select! {
-            wait = self.blocked.follow(line) => wait,
+            wait = self.blocked.follow(line, attempt) => wait,
             StopReason::Parked = attempt.cancelled() => None,
         }
     }
@@ -143,6 +152,7 @@ impl Runner {
                 .env("FENCEPOST_HOP_REASON", hop.reason.replace('\0', "\\u0000")),
             None => HOP_VARIABLES.into_iter().fold(command, Command::env_remove),
         };
+        let (command, _files) = briefing::give(command, attempt, self.listener.folder.path())?;
         let out_of_patience = async {
             tokio::join!(attempt.cancelled(), self.hurry.cancelled());
             tokio::time::sleep(HURRIED_GRACE).await;
@@ -155,19 +165,21 @@ impl Runner {
     }
 }
 
+/// Any other ending is the verifier's own failure, and says nothing about the result.
+fn review(output: &Output) -> Option<Review> {
+    let Ending::Exited(status) = output.ending else { return None };
+    match status.code()? {
+        0 => Some(Review::accept()),
+        1 => Some(Review::reject(output.stderr_tail.trim())),
+        _ => None,
+    }
+}
+
 fn failure(why: &str, stderr: &str) -> Failure {
     match stderr.trim() {
         "" => Failure::retry(why),
         stderr if inside::ends_for_good(stderr) => Failure::give_up(format!("{why}: {stderr}")),
         stderr => Failure::retry(format!("{why}: {stderr}")),
-    }
-}
-
-/// JSON if it parses, else the text as printed, else the bytes.
-fn result(stdout: Vec<u8>) -> fencepost_client::Result<Payload> {
-    match String::from_utf8(stdout) {
-        Ok(text) => Payload::from_json(&text).or_else(|_| text.into_payload()),
-        Err(not_text) => Ok(Payload::from_bytes(not_text.into_bytes())),
     }
 }
 

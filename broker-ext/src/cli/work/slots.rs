@@ -1,7 +1,7 @@
 //! Lends out a blocked command's slot, and learns when a command must stop for its task to wait.
 
-use fencepost_client::Worker;
 use fencepost_client::run::Wait;
+use fencepost_client::{Attempt, Payload, Worker};
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::watch;
 
@@ -27,7 +27,7 @@ impl Blocked {
     }
 
     /// Follows what one command says, until it must stop. Returns the wait, if it is to be parked.
-    pub async fn follow(&self, mut line: Line) -> Option<Wait> {
+    pub async fn follow(&self, mut line: Line, attempt: &Attempt) -> Option<Wait> {
         let (mut waits, mut steps) = (FuturesUnordered::new(), FuturesUnordered::new());
         let (mut loan, mut park) = (None, None);
         while park.is_none() || !steps.is_empty() {
@@ -36,6 +36,9 @@ impl Blocked {
                     Saying::Blocked => waits.push(ended),
                     Saying::InStep => steps.push(ended),
                     Saying::Park(wait) => park = park.or(Some(wait)),
+                    Saying::Progress(report) => {
+                        _ = Payload::from_json(&report).and_then(|report| attempt.progress(report));
+                    }
                     Saying::Over => return None,
                 },
                 Some(_) = waits.next() => {}

@@ -138,6 +138,10 @@ pub struct Node {
     /// For a join: the shared task.
     shared: Option<String>,
     state: State,
+    /// Who signed its submission.
+    sender: Option<Signer>,
+    /// Who signed its outcome, or its proposed result.
+    signer: Option<Signer>,
     attempts: u32,
     /// In words.
     waits_for: Option<String>,
