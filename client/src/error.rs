@@ -64,7 +64,7 @@ pub enum ErrorKind {
     Rejected,
     /// A vote ended without enough voters agreeing.
     NoQuorum,
-    /// The result has been retracted, or rests on one that has.
+    /// The result has been retracted.
     Retracted,
     /// The wait ended first. The task itself goes on.
     Timeout,

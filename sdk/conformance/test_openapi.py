@@ -4,7 +4,7 @@ import os
 import sys
 
 from harness.process import ROOT, run
-from harness.servers import Broker
+from harness.servers import Broker, Sidecar
 
 FOLDER = ROOT / "sdk/conformance"
 SEED = os.environ.get("FUZZ_SEED", "1")
@@ -13,7 +13,10 @@ EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "10"))
 
 def test_the_sidecar_keeps_to_its_document(own, tmp_path):
     # Its requests claim, cancel and remove whatever they find, so it has its own broker.
-    sidecar = own(Broker(tmp_path / "data")).sidecar
+    broker, key = own(Broker(tmp_path / "data")), str(tmp_path / "key")
+    # An export needs an identity.
+    broker.cli("agent", "new", "fuzzed", "--out", key)
+    sidecar = own(Sidecar(broker, "--identity", key))
     schemathesis = [sys.executable, "-m", "schemathesis.cli"]
     settings = ["--config-file", FOLDER / "fuzzing/schemathesis.toml", "--no-color"]
     bounds = ["--seed", SEED, "--max-examples", str(EXAMPLES)]

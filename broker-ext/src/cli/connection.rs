@@ -96,7 +96,7 @@ impl Connection {
         self.identity.clone().or_else(|| file("FENCEPOST_IDENTITY"))
     }
 
-    fn administrator(&self) -> Option<String> {
+    pub fn administrator(&self) -> Option<String> {
         self.administrator.clone().or_else(|| text("FENCEPOST_ADMINISTRATOR"))
     }
 

@@ -24,6 +24,7 @@ mod parent;
 mod payloads;
 mod policy;
 mod rate;
+mod record;
 mod run;
 mod semaphore;
 mod shared_call;
@@ -89,6 +90,12 @@ enum Command {
     Policy(policy::Command),
     /// List the unsigned, forged and unauthorised records that were not acted on
     Aside,
+    /// List who said what in a run; export that as a signed file, or verify one
+    Log(record::LogArgs),
+    /// Show where a task's result came from, and everything that relied on it
+    Trace(task::Target),
+    /// Take a result back, flag all that relied on it, and tell their owners
+    Retract(record::RetractArgs),
     /// Print the id that a submission would get, with no broker
     Key(key::Args),
     /// Write a file that refuses an old owner, with no broker
@@ -174,6 +181,9 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Agent(command) => agent::run(command, &global).await,
             Command::Policy(command) => policy::run(command, &global).await,
             Command::Aside => aside::run(&global).await,
+            Command::Log(args) => record::log(args, &global).await,
+            Command::Trace(target) => record::trace(target, &global).await,
+            Command::Retract(args) => record::retract(args, &global).await,
             Command::Key(args) => key::run(args, &global).await,
             Command::Guard(command) => guard::run(command, &global).await,
             Command::Check(command) => check::run(command, &global).await,

@@ -12,6 +12,7 @@ mod inbox;
 mod lease;
 mod limits;
 mod lines;
+mod record;
 mod runs;
 mod shared_log;
 mod steps;

@@ -72,3 +72,14 @@ pub const INPUTS_MAX: usize = 1000;
 /// A broker's `max_payload` may allow less.
 pub const SCHEMA_BYTES_MAX: usize = 512 * KIB;
 pub const SCHEMA_REFERENCES_MAX: usize = 2000;
+
+/// For a retraction's reason.
+pub const RETRACTION_BYTES_MAX: usize = 512;
+/// A broker's `max_payload` may allow fewer.
+pub const FLAGS_MAX: usize = 8;
+/// In each direction.
+pub const TRACE_TASKS_MAX: usize = 200_000;
+/// Larger content appears in a run's log by its size and digest.
+pub const LOGGED_BYTES_MAX: usize = 4 * KIB;
+/// A run's entries and their proofs together.
+pub const LOG_BYTES_MAX: usize = 128 * MIB;

@@ -206,6 +206,9 @@ pub(super) async fn follow(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Ne
         );
         return Ok(failed.map_or(Next::Done, Next::write));
     };
+    if successor.current.record.flags.is_empty() {
+        store.flag_made(seen, || vec![successor.task.id().clone()]).await?;
+    }
     let other = &successor.current.record;
     if let Some(outcome) = other.outcome()?.filter(|_| other.is_settled()) {
         return Ok(Next::write(lifecycle::mirror(

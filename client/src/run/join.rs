@@ -31,6 +31,8 @@ pub struct Children {
     parent: Kin,
     spawn: Arc<SpawnRecord>,
     created: u32,
+    /// Whether the caller replaces each child that was sent back, and so never uses its result.
+    replaces: bool,
 }
 
 /// How one child ended.
@@ -62,7 +64,11 @@ pub enum Joined {
 
 impl Children {
     pub(super) fn new(owner: Owner, parent: Kin, spawn: SpawnRecord, created: u32) -> Self {
-        Self { owner, parent, spawn: Arc::new(spawn), created }
+        Self { owner, parent, spawn: Arc::new(spawn), created, replaces: false }
+    }
+
+    pub(super) fn replacing(&self) -> Self {
+        Self { replaces: true, ..self.clone() }
     }
 
     /// How many of them this call made. The others were there: an earlier call made them, or they
@@ -211,6 +217,11 @@ impl Children {
     async fn load(&self, index: u32) -> Result<ChildEnd> {
         let (store, id) = (&self.owner.0.store, self.spawn.member(&self.parent, index).id);
         let seen = store.see(&id, None).await?;
+        if let Err(retracted) = store.check_unretracted(&seen)
+            && !(self.replaces && store.sent_back(self.owner.task().await?, &id).await?)
+        {
+            return Err(retracted);
+        }
         handoff::note_fetched(store, &seen).await;
         let (result, error) = seen
             .current

@@ -14,11 +14,19 @@ use crate::protocol::run::link::{Link, Role};
 use crate::protocol::run::tally::Need;
 use crate::protocol::subject::is_internal;
 use crate::protocol::task::policy::Wishes;
+use crate::protocol::task::record::StoredTask;
 use crate::step::Owner;
-use crate::store::Seen;
+use crate::store::{Seen, Store};
 
 fn redo_name(child: &TaskId) -> String {
     format!("redo #{}", child.hash())
+}
+
+impl Store {
+    /// Whether the parent has rejected this child's result.
+    pub(crate) async fn sent_back(&self, parent: &StoredTask, child: &TaskId) -> Result<bool> {
+        Ok(self.read_spawn(parent, &redo_name(child)).await?.is_some())
+    }
 }
 
 /// What stops a chain of rejections.
@@ -135,7 +143,7 @@ impl Children {
     }
 
     async fn latest(&self) -> Result<Vec<ChildEnd>> {
-        let (store, first) = (&self.owner.0.store, self.ends(Need::All, false).await?);
+        let (store, first) = (&self.owner.0.store, self.replacing().ends(Need::All, false).await?);
         let me = Seen { task: self.owner.task().await?.clone(), current: self.owner.held().await? };
         let spawned: HashSet<_> =
             store.spawns(&me).await?.into_iter().map(|spawn| spawn.name).collect();
@@ -149,7 +157,7 @@ impl Children {
                     }
                     redo => redo?,
                 };
-                let Some(again) = redo.ends(Need::All, false).await?.pop() else {
+                let Some(again) = redo.replacing().ends(Need::All, false).await?.pop() else {
                     continue 'places;
                 };
                 end = ChildEnd { index: end.index, ..again };

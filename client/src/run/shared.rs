@@ -47,13 +47,9 @@ pub(super) async fn follow(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
                 content => store.pack(task.id(), &content?).await?,
             };
         }
-        return Ok(Next::write(lifecycle::mirror(
-            task,
-            state,
-            outcome,
-            Testimony::of_state(&shared.task, other),
-            store.now(),
-        )));
+        let testimony = Testimony::of_state(&shared.task, other);
+        let next = lifecycle::mirror(task, state, outcome, testimony, store.now());
+        return Ok(Next::write(store.with_flags_of(&shared, task, next)));
     }
     if state.ties().delivered && other.ties().has.waiters {
         return Ok(Next::Until(

@@ -31,9 +31,10 @@ use crate::protocol::task::policy::{Policy, Wishes};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::State;
 use crate::protocol::time::Time;
+use crate::protocol::trust::brief::sources;
 use crate::protocol::trust::vote::VOTE_SUBJECT;
 use crate::step::Owner;
-use crate::store::{Haste, Store};
+use crate::store::{Haste, Seen, Store};
 
 const WRITES_IN_FLIGHT: usize = 256;
 
@@ -231,6 +232,11 @@ impl Owner {
                     stream::iter(0..spawn.count).map(|index| recount(store, task, &spawn, index));
                 recounts.buffer_unordered(READS_IN_FLIGHT).boxed().try_collect::<()>().await?;
             }
+            // A retraction that has just flagged this task may have come too soon to find them.
+            if let Some(current) = store.read_state(task).await? {
+                let ids = || (0..spawn.count).map(|index| spawn.member(&kin, index).id).collect();
+                store.flag_made(&Seen { task: task.clone(), current }, ids).await?;
+            }
             let note = |tally: &mut Tally, _| {
                 std::mem::replace(&mut tally.created, generation) < generation
             };
@@ -325,6 +331,9 @@ async fn make(
         is_new = !submit.await?.is_duplicate();
     }
     let mut seen = Box::pin(store.make(&draft)).await?;
+    if !draft.brief.inputs.is_empty() {
+        Box::pin(store.flag_by_inputs(&draft.kin, sources(&draft.brief.inputs))).await?;
+    }
     is_new |= draft.link.shared.is_none() && seen.task.submission.at == draft.at;
     if renew {
         seen = Box::pin(store.see(&draft.kin.id, None)).await?;

@@ -123,6 +123,7 @@ async fn close(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
     if state.cancels_children() {
         Box::pin(cancel::children(store, seen)).await?;
     }
+    store.flag_takers(seen).await?;
     Box::pin(questions::pass_all(store, seen)).await?;
     Box::pin(escalate::apply(store, seen)).await?;
     Box::pin(shared::tell_waiters(store, seen)).await?;

@@ -44,7 +44,6 @@ impl Store {
     }
 
     /// The charter as it was signed, if there is one.
-    #[allow(dead_code)]
     pub fn charter_value(&self) -> Option<Bytes> {
         self.trust.known.borrow().1.value.clone()
     }

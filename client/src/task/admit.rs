@@ -19,6 +19,7 @@ use crate::protocol::run::link::Kin;
 use crate::protocol::task::policy::{Policy, Wishes};
 use crate::protocol::task::record::{Admission, Nonce, StoredTask, Submission};
 use crate::protocol::task::state::Current;
+use crate::protocol::trust::brief::sources;
 use crate::protocol::trust::check::Check;
 use crate::protocol::trust::said;
 use crate::run::handoff;
@@ -179,6 +180,10 @@ impl Checked {
             }
             match written? {
                 Ok(task) => {
+                    if !wishes.brief.inputs.is_empty() {
+                        let (kin, sources) = (task.kin(), sources(&wishes.brief.inputs));
+                        Box::pin(self.store().flag_by_inputs(&kin, sources)).await?;
+                    }
                     return Ok((
                         Seen { current: Current::untouched(&task), task: task.into() },
                         false,

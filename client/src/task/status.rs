@@ -13,7 +13,7 @@ use crate::protocol::task::state::State;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::Check;
 use crate::store::{Seen, Store};
-use crate::trust::{Input, Proposal, Signer};
+use crate::trust::{Flag, Input, Proposal, Signer};
 
 /// A task at one moment. Times are the broker's.
 ///
@@ -82,6 +82,8 @@ pub struct Task {
     pub proposal: Option<Proposal>,
     /// Whether it is a vote that has failed for want of a quorum.
     pub no_quorum: bool,
+    /// The [retractions](crate::TaskHandle::retract) of its result, and of those that it relied on.
+    pub flags: Vec<Flag>,
 }
 
 /// An attempt that did not succeed.
@@ -130,7 +132,7 @@ impl Task {
     }
 
     /// The task without its payload and result.
-    pub(super) fn outline(store: &Store, Seen { task, current }: &Seen) -> Result<Self> {
+    pub(super) fn outline(store: &Store, seen @ Seen { task, current }: &Seen) -> Result<Self> {
         let (state, charter, check) =
             (&current.record, store.charter(), &task.submission.policy.check);
         let (error, by) = state.outcome()?.map(|outcome| (outcome.error, outcome.by)).unzip();
@@ -169,6 +171,7 @@ impl Task {
             caller_checks: *check == Some(Check::Caller),
             proposal: None,
             no_quorum: state.has_no_quorum(),
+            flags: Flag::all(store, seen),
             error: error.flatten(),
             history: state.history.0.iter().map(FailedAttempt::from).collect(),
         })
@@ -200,7 +203,7 @@ impl Task {
                 (Some(proposed.holder.clone()), Some(Proposal { fence, result }));
         }
         if task.state == State::Succeeded {
-            task.result = Some(result_of(store, seen).await?);
+            task.result = Some(stored_result(store, seen).await?);
         }
         Ok(task)
     }
@@ -208,6 +211,11 @@ impl Task {
 
 /// The result of a task that has ended, or how it ended otherwise.
 pub(crate) async fn result_of<R: FromPayload>(store: &Store, seen: &Seen) -> Result<R> {
+    store.check_unretracted(seen)?;
+    stored_result(store, seen).await
+}
+
+async fn stored_result<R: FromPayload>(store: &Store, seen: &Seen) -> Result<R> {
     let (id, state) = (seen.task.id(), &seen.current.record);
     let (result, error) =
         state.outcome()?.map(|outcome| (outcome.result, outcome.error)).unwrap_or_default();
@@ -293,6 +301,7 @@ impl Serialize for Task {
         optional(&mut map, "caller_checks", self.caller_checks.then_some(true))?;
         optional(&mut map, "proposal", self.proposal.as_ref())?;
         optional(&mut map, "no_quorum", self.no_quorum.then_some(true))?;
+        optional(&mut map, "flags", Some(&self.flags).filter(|flags| !flags.is_empty()))?;
         map.end()
     }
 }

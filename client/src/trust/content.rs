@@ -1,5 +1,7 @@
 //! What a subject's policy asks of payloads and results on their way in and out.
 
+use std::sync::Arc;
+
 use super::input::Briefing;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::layout::state_key;
@@ -8,6 +10,7 @@ use crate::protocol::run::link::Role;
 use crate::protocol::task::policy::Wishes;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::time::Time;
+use crate::protocol::trust::brief::sources;
 use crate::protocol::trust::check::Check;
 use crate::protocol::trust::rights::NOW;
 use crate::protocol::trust::rule::{Rule, Setting};
@@ -91,14 +94,23 @@ impl Store {
     }
 
     /// All that a handler is given.
-    pub async fn take_in(&self, task: &StoredTask) -> Result<(Payload, Briefing)> {
+    pub async fn take_in(self: &Arc<Self>, task: &StoredTask) -> Result<(Payload, Briefing)> {
         let payload = self.unpack(&task.submission.payload).await?;
         self.check_payload(task.ruled_by(), &payload).await?;
         let is_briefed = task.submission.brief.is_some() || task.submission.is_warranted();
-        Ok((
-            payload,
-            if is_briefed { Box::pin(self.briefing(task)).await? } else { Briefing::default() },
-        ))
+        if !is_briefed {
+            return Ok((payload, Briefing::default()));
+        }
+        let briefing = Box::pin(self.briefing(task)).await?;
+        // A ballot has its vote's inputs, and a check's own task has been taken in before.
+        let owner = match task.link().map(|link| (&link.role, &link.parent)) {
+            Some((Role::Check { .. }, _)) => return Ok((payload, briefing)),
+            Some((Role::Ballot { .. }, vote)) => vote.clone(),
+            _ => task.kin(),
+        };
+        let sources = sources(briefing.inputs.iter().map(|input| &*input.record));
+        Box::pin(self.flag_by_inputs(&owner, sources)).await?;
+        Ok((payload, briefing))
     }
 
     /// What to store for the result of the attempt under `fence`. One that its schema refuses is

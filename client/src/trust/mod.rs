@@ -21,6 +21,7 @@ pub(crate) mod input;
 mod options;
 mod policy;
 pub(crate) mod poll;
+mod record;
 pub(crate) mod review;
 mod signer;
 mod votes;
@@ -32,6 +33,10 @@ pub use self::identity::Identity;
 pub use self::input::Input;
 pub use self::options::Vote;
 pub use self::policy::{Policy, PolicyBuilder};
+pub use self::record::{
+    EntryKind, Flag, How, LogContent, LogEntry, LogInput, Notice, Reliance, Retraction, RunLog,
+    Trace, VerifiedExport, verify_export,
+};
 pub use self::review::Proposal;
 pub use self::signer::Signer;
 pub use self::votes::{Answers, Ballot, Caught, Evidence, VoteOutcome, Votes};

@@ -27,12 +27,15 @@ pub struct Signer {
 impl Signer {
     /// The proof must have been verified.
     pub(crate) fn of(charter: &Charter, proof: Option<&Proof>) -> Option<Self> {
-        let key = proof?.key();
+        Some(Self::holding(charter, proof?.key()))
+    }
+
+    pub(crate) fn holding(charter: &Charter, key: PublicKey) -> Self {
         let (agent, family) = charter
             .owner(&key)
             .map(|(name, agent)| (name.to_owned(), agent.family.clone()))
             .unzip();
-        Some(Self { agent, family: family.flatten(), key })
+        Self { agent, family: family.flatten(), key }
     }
 
     pub(crate) fn of_task(charter: &Charter, task: &StoredTask) -> Option<Self> {

@@ -56,6 +56,8 @@ def tasks(name, method, last, path):
         return {"id": vote["id"]}, {}
     if "/proposal/" in path:
         return proposal(name, last)
+    if last in ("log", "export", "trace", "retract"):
+        return retracted(name)
     id, fence = claimed(name)
     if make := RUN_CALLS.get(path.split("/")[4] if last != "{id}" else None):
         return {"id": id}, fence | make(name, last, f"/v1/tasks/{id}", fence)
@@ -84,6 +86,14 @@ def proposal(name, last):
     fence = {"fence": claim["fence"]}
     sidecar.post(f"/v1/tasks/{claim['id']}/complete", **fence, result=1)
     return {"id": claim["id"]}, fence | ({"reason": "wrong"} if last == "reject" else {})
+
+
+def retracted(name):
+    id, fence = claimed(name)
+    sidecar.post(f"/v1/tasks/{id}/complete", **fence, result=1)
+    sidecar.post("/v1/tasks", subject="relier", payload=name, inputs=[{"name": "a", "task": id}])
+    sidecar.post(f"/v1/tasks/{id}/retract", reason="wrong")
+    return {"id": id}, {"reason": "wrong"}
 
 
 def spawned(name, task, fence):

@@ -60,6 +60,10 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn new(id: String) -> Self {
+        Self { id }
+    }
+
     pub async fn open(&self, global: &Global) -> Result<TaskHandle> {
         let id: TaskId = self.id.trim().parse()?;
         Ok(global.connection.connect().await?.task(id)?)

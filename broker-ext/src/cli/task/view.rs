@@ -41,6 +41,7 @@ pub fn print(task: &Task, json: bool) -> Result<()> {
         ("proposal", task.proposal.as_ref().map(|proposal| content(&proposal.result))),
         ("result", task.result.as_ref().map(content)),
         ("signer", task.signer.as_ref().map(agent::signer)),
+        ("flags", crate::cli::record::flags(&task.flags)),
         ("error", task.error.as_ref().map(|error| error.trim_end().to_owned())),
     ];
     let rows = fields.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]));

@@ -44,8 +44,11 @@ pub async fn follow(handle: &TaskHandle, limit: Option<Duration>, quiet: bool) -
     }
 }
 
-/// Success only for a task that succeeded.
+/// Success only for a task that succeeded, and whose result stands.
 pub fn verdict(task: &Task) -> Result<ExitCode> {
+    if task.flags.iter().any(|flag| flag.source == task.id) {
+        bail!("its result has been retracted; to ask again, submit it in a new --scope");
+    }
     if task.state == State::Succeeded {
         return Ok(ExitCode::SUCCESS);
     }

@@ -3,6 +3,7 @@
 
 use utoipa::ToSchema;
 
+use super::trust::record_shapes::Flag;
 use super::trust::shapes::{Input, Proposal, Signer};
 use crate::sidecar::wire::{Raw, Time};
 
@@ -90,6 +91,8 @@ pub struct Task {
     proposal: Option<Proposal>,
     /// Present if it is a vote that has failed for want of a quorum.
     no_quorum: Option<bool>,
+    /// The retractions of its result, and of those that it relied on.
+    flags: Option<Vec<Flag>>,
 }
 
 /// An attempt that did not succeed.

@@ -4,6 +4,7 @@ mod access;
 mod children;
 mod people;
 mod push;
+mod record;
 mod sagas;
 
 use serde_json::{Value, json};

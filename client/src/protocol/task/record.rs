@@ -184,6 +184,10 @@ impl StoredTask {
         &self.submission.id
     }
 
+    pub fn encoded_submission(&self) -> Bytes {
+        self.record.submission.clone()
+    }
+
     /// The SHA-256 of its encoded submission.
     pub fn submission_digest(&self) -> Digest {
         Sha256::digest(&self.record.submission).into()

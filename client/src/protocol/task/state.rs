@@ -18,6 +18,7 @@ use crate::protocol::run::ties::Ties;
 use crate::protocol::run::{FEATURE, is_zero};
 use crate::protocol::subject::is_internal;
 use crate::protocol::time::{Millis, Time};
+use crate::protocol::trust::flag::FlagRecord;
 use crate::protocol::trust::testimony::Testimony;
 
 /// Where a task stands.
@@ -118,6 +119,9 @@ pub struct StateRecord {
     /// For the outcome or the proposed result, unless this write's own seal says it all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub testimony: Option<Box<Testimony>>,
+    /// The retractions of its result, and of those that it relied on, in any generation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flags: Vec<FlagRecord>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -199,6 +203,7 @@ impl StateRecord {
             outcome: None,
             ties: None,
             testimony: None,
+            flags: Vec::new(),
             unknown: Unknown::new(),
         }
     }
@@ -291,6 +296,7 @@ impl Current {
                     *current.record.ties_mut() = ties.carry();
                 }
                 current.record.history = stored.history;
+                current.record.flags = stored.flags;
             }
         }
         Ok(Some(current))

@@ -16,6 +16,7 @@ use crate::protocol::id::{Frames, TaskId};
 use crate::protocol::limits::{INPUTS_MAX, INSTRUCTIONS_BYTES_MAX};
 use crate::protocol::name::token;
 use crate::protocol::payload::{Body, Payload};
+use crate::protocol::run::link::Kin;
 use crate::protocol::time::Time;
 
 /// The place of the statement by which an agent brings in a tool's output.
@@ -71,6 +72,19 @@ impl InputRecord {
             Source::Tool { proof, .. } => proof.as_ref(),
         }
     }
+}
+
+/// The tasks whose results are among the inputs, each once.
+pub fn sources<'a>(inputs: impl IntoIterator<Item = &'a InputRecord>) -> Vec<Kin> {
+    let mut sources = Vec::new();
+    for input in inputs {
+        if let Source::Result { testimony, .. } = &input.from
+            && !sources.contains(&testimony.of)
+        {
+            sources.push(testimony.of.clone());
+        }
+    }
+    sources
 }
 
 impl Brief {

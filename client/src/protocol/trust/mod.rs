@@ -1,8 +1,10 @@
 //! Who said what, whether they may, and what a result must pass before it counts.
 
 pub(crate) mod brief;
+pub(crate) mod chain;
 pub(crate) mod charter;
 pub(crate) mod check;
+pub(crate) mod flag;
 pub(crate) mod judge;
 pub(crate) mod key;
 pub(crate) mod lock;
@@ -13,6 +15,7 @@ pub(crate) mod said;
 pub(crate) mod schema;
 pub(crate) mod seal;
 pub(crate) mod seats;
+pub(crate) mod statement;
 pub(crate) mod testimony;
 #[cfg(test)]
 mod tests;

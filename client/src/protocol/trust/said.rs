@@ -9,6 +9,7 @@ use crate::protocol::id::Frames;
 use crate::protocol::payload::{Body, Encoding};
 use crate::protocol::task::record::Nonce;
 use crate::protocol::task::state::{Outcome, StateRecord};
+use crate::protocol::time::Time;
 
 /// Said by one who only keeps a record up, and vouches for nothing in it.
 pub const NOTHING: Digest = [0; 32];
@@ -52,6 +53,10 @@ pub fn acceptance(incarnation: Nonce, result: &Body) -> Digest {
 
 pub fn event(incarnation: Nonce, payload: &Body) -> Digest {
     about("event", incarnation, payload)
+}
+
+pub fn retraction(incarnation: Nonce, at: Time, reason: &str) -> Digest {
+    digest(&[b"retraction", &incarnation.0.to_be_bytes(), &at.0.to_be_bytes(), reason.as_bytes()])
 }
 
 pub fn tool_output(tool: &str, output: &Body) -> Digest {
