@@ -136,6 +136,7 @@ def test_a_parent_answers_one_question_and_passes_another_to_a_person(agent, sid
 
     writer = worker.block()
     answer = writer.do("ask", **tone, then="answer")
+    assert answer.pop("signer", None) is None
     assert answer == {"value": {"tone_of_voice": "dry"}, "answerer": "task", "by": id}
     second = writer.do("ask", **size)
     writer.start("ask", **size, then="answer")
@@ -150,6 +151,7 @@ def test_a_parent_answers_one_question_and_passes_another_to_a_person(agent, sid
 
     writer = worker.block()
     answer = writer.do("ask", **size, then="answer")
+    assert answer.pop("signer", None) is None
     assert answer == {"value": {"max_words": 5}, "answerer": "person", "by": "editor"}
     writer.returns("five dry words")
     (end,) = worker.block().do("spawn", **join)["children"]

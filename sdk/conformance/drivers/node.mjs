@@ -2,7 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { createInterface } from "node:readline";
-import { Client, GiveUp, Postpone } from "../../typescript/dist/index.js";
+import { Client, GiveUp, Postpone, Review } from "../../typescript/dist/index.js";
 
 const client = new Client();
 const mailboxes = [];
@@ -69,6 +69,7 @@ async function block(call, item, given) {
     if (op === "raise") throw new Error(args.message);
     if (op === "give_up") throw new GiveUp(args.message);
     if (op === "postpone") throw new Postpone(args.delay);
+    if (op === "review") return args.reason ? Review.reject(args.reason) : Review.accept();
     if (op === "reraise") throw failure;
     failure = (await perform({ ...clientOps, ...blockOps }, command, given)) ?? failure;
   }
@@ -77,7 +78,9 @@ async function block(call, item, given) {
 async function work(call, { echo, ...options }, start) {
   const handler = (payload, attempt) => {
     const { id, subject, number, fence, event, hop } = attempt;
-    const facts = { id, subject, number, fence, event, hop, payload };
+    const { instructions, inputs, sender, rejection } = attempt;
+    const brief = { instructions, inputs, sender, rejection };
+    const facts = { id, subject, number, fence, event, hop, payload, ...brief };
     return echo ? payload : block(call, facts, attempt);
   };
   const worker = await start(handler, options);
@@ -92,14 +95,27 @@ const hold = (call, lock, wait) =>
 const join = (children, then, need) => (then ? children[then](need) : children.ids);
 const checkpoint = (phase, pages) => phase && { phase, outputs: { pages: { value: pages } } };
 
+function inputOf(spelled, attempt) {
+  const { name, task, pass_on: held } = spelled;
+  // As if it had been to a worker thread and back.
+  if (held) return { ...structuredClone(attempt.input(held)), name };
+  return task ? client.task(task).asInput(name) : spelled;
+}
+
+const taskTerms = ({ inputs, vote, ...others }, attempt) => ({
+  ...camel(others),
+  inputs: inputs?.map((input) => inputOf(input, attempt)),
+  vote: vote && camel(vote),
+});
+
 const clientOps = {
   ping() {},
   async submit({ subject, payload, ...options }) {
-    const { id, duplicate } = await client.submit(subject, payload, options);
+    const { id, duplicate } = await client.submit(subject, payload, taskTerms(options));
     return { id, duplicate };
   },
   submit_and_wait: ({ subject, payload, ...options }) =>
-    client.submitAndWait(subject, payload, options),
+    client.submitAndWait(subject, payload, taskTerms(options)),
   result: ({ id, ...options }) => client.task(id).result(options),
   status: async ({ id }) => snake(await client.task(id).status()),
   tasks: (filter) => collect(client.tasks(filter)),
@@ -110,6 +126,22 @@ const clientOps = {
   settle: async ({ id, name, ...how }) => snake(await client.task(id).settleStep(name, how)),
   run: ({ id }) => client.task(id).run(),
   handoffs: async ({ id }) => (await client.task(id).handoffs()).map(snake),
+
+  result_checked: ({ subject, payload, ...options }, call) =>
+    client.resultChecked(subject, payload, (result) => block(call, { result }), taskTerms(options)),
+  wait_for_proposal: async ({ id }) => snake(await client.task(id).waitForProposal()),
+  accept_proposal: async ({ id, fence }) => snake(await client.task(id).accept(fence)),
+  reject_proposal: async ({ id, fence, reason }) =>
+    snake(await client.task(id).reject(fence, reason)),
+  votes: async ({ id }) => snake(await client.task(id).votes()),
+  log: ({ id }) => client.task(id).log(),
+  export_log: async ({ id }) => Buffer.from(await client.task(id).exportLog()),
+  trace: ({ id }) => client.task(id).trace(),
+  retract: ({ id, reason }) => client.task(id).retract(reason),
+  trust: async () => snake(await client.trust()),
+  agents: () => client.agents(),
+  policies: async () => (await client.policies()).map(snake),
+  set_aside: (options) => client.setAside(options),
 
   inbox: () => collect(client.inbox()),
   questions: () => collect(client.questions()),
@@ -171,10 +203,24 @@ const blockOps = {
   save_checkpoint: ({ phase, pages }, _, attempt) =>
     attempt.saveCheckpoint(checkpoint(phase, pages)),
   spawn: async ({ name, children, then, need }, _, attempt) =>
-    join(await attempt.spawn(name, children.map(camel)), then, need),
+    join(
+      await attempt.spawn(
+        name,
+        children.map((child) => taskTerms(child, attempt)),
+      ),
+      then,
+      need,
+    ),
+  async all_checked({ name, children }, call, attempt) {
+    const spawned = await attempt.spawn(
+      name,
+      children.map((child) => taskTerms(child, attempt)),
+    );
+    return spawned.allChecked((index, result) => block(call, { index, result }));
+  },
   reject: async ({ child, reason, then, need }, _, attempt) =>
     join(await attempt.reject(child, reason), then, need),
-  call: ({ name, child }, _, attempt) => attempt.call(name, camel(child)),
+  call: ({ name, child }, _, attempt) => attempt.call(name, taskTerms(child, attempt)),
   sleep: ({ name, duration }, _, attempt) => attempt.sleep(name, duration),
   async ask({ name, prompt, then, ...options }, _, attempt) {
     const pending = await attempt.ask(name, prompt, options);
@@ -187,7 +233,7 @@ const blockOps = {
   refund: ({ name, amount }, _, attempt) => attempt.refund(name, amount),
   advance: ({ progress }, _, attempt) => attempt.advance(progress),
   hand_off: ({ to, reason, phase, pages }, _, attempt) =>
-    attempt.handOff(camel(to), reason, checkpoint(phase, pages)),
+    attempt.handOff(taskTerms(to, attempt), reason, checkpoint(phase, pages)),
   get: ({ key }, _, lease) => lease.get(key),
   put: ({ key, value }, _, lease) => lease.put(key, value),
 };

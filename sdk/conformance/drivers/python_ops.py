@@ -11,11 +11,13 @@ import threading
 import time
 
 import wire
-from python_runs import Runs, child_of, done
+from python_runs import Runs, child_of, done, terms_of
+from python_trust import Trust
 
 import fencepost
 
 ATTEMPT = ["id", "subject", "number", "fence", "event", "hop"]
+ATTEMPT += ["instructions", "inputs", "sender", "rejection"]
 _saying = threading.Lock()
 
 
@@ -33,7 +35,7 @@ def describe(error):
     return named | {"classes": [kind.__name__ for kind in type(error).mro()], "message": str(error)}
 
 
-class Driver(Runs):
+class Driver(Runs, Trust):
     def __init__(self, client):
         self.client = client
         self.mailboxes = {}
@@ -78,6 +80,8 @@ class Driver(Runs):
                     raise fencepost.GiveUp(args["message"])
                 case {"op": "postpone", "args": args}:
                     raise fencepost.Postpone(args["delay"])
+                case {"op": "review", "args": {"reason": reason}}:
+                    return fencepost.Review.reject(reason) if reason else fencepost.Review.accept()
                 case {"op": "reraise"}:
                     raise error
                 case command:
@@ -97,11 +101,11 @@ class Driver(Runs):
         pass
 
     async def submit(self, **args):
-        task = await done(self.client.submit(**args))
+        task = await done(self.client.submit(**terms_of(args)))
         return {"id": task.id, "duplicate": task.duplicate}
 
     def submit_and_wait(self, **args):
-        return self.client.submit_and_wait(**args)
+        return self.client.submit_and_wait(**terms_of(args))
 
     def result(self, id, **options):
         return self.client.task(id).result(**options)

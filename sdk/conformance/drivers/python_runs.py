@@ -1,6 +1,7 @@
 """The Python drivers' operations for runs."""
 
 import inspect
+import pickle
 
 import fencepost
 
@@ -9,8 +10,30 @@ async def done(value):
     return await value if inspect.isawaitable(value) else value
 
 
-def child_of(spelled):
+def input_of(spelled, attempt):
+    match spelled:
+        case {"pass_on": held}:
+            # As if it had been to another process and back.
+            return pickle.loads(pickle.dumps(attempt.input(held))).named(spelled["name"])
+        case {"tool": tool}:
+            return fencepost.Input.from_tool(spelled["name"], tool, spelled["content"])
+        case {"task": task}:
+            giver = attempt and attempt.input_from(**spelled)
+            return giver or fencepost.Client().task(task).as_input(spelled["name"])
+    return spelled
+
+
+def terms_of(spelled, attempt=None):
     options = dict(spelled)
+    if "inputs" in options:
+        options["inputs"] = [input_of(each, attempt) for each in options["inputs"]]
+    if "vote" in options:
+        options["vote"] = fencepost.Vote(**options["vote"])
+    return options
+
+
+def child_of(spelled, attempt=None):
+    options = terms_of(spelled, attempt)
     if "join" in options:
         return fencepost.Child.join(options.pop("join"), **options)
     return (fencepost.Child.shared if options.pop("shared", False) else fencepost.Child)(**options)
@@ -48,13 +71,13 @@ class Runs:
     # The rest act on an attempt.
 
     def spawn(self, given, name, children, then=None, need=None):
-        return use(given.spawn(name, map(child_of, children)), then, need)
+        return use(given.spawn(name, [child_of(each, given) for each in children]), then, need)
 
     def reject(self, given, child, reason, then=None, need=None):
         return use(given.reject(child, reason), then, need)
 
     def call(self, given, name, child):
-        return given.call(name, child_of(child))
+        return given.call(name, child_of(child, given))
 
     def sleep(self, given, **args):
         return given.sleep(**args)
@@ -83,4 +106,4 @@ class Runs:
 
     def hand_off(self, given, to, reason, phase=None, pages=None):
         checkpoint = phase and fencepost.Checkpoint(phase, {"pages": pages})
-        return given.hand_off(child_of(to), reason, checkpoint)
+        return given.hand_off(child_of(to, given), reason, checkpoint)

@@ -24,6 +24,16 @@ API spells it, and a call that parks the task or hands it off is never answered.
       reraise: ends the block with the error that its last failed command gave
     on the client
       inbox, questions, question {id}, answer_question {id, answer, by}, run {id}, handoffs {id}
+
+Those of trust follow. An input is as the HTTP API spells it, or {name, pass_on} for the attempt's
+own input named `pass_on`. An attempt's block also has instructions, inputs, sender and rejection.
+
+    result_checked {subject, payload}, all_checked {name, children: [CHILD]} on an attempt
+        Each call of the check function is a block, with `result`, and in a merge `index`.
+    review {reason}: ends a block with a Review, which accepts if `reason` is null
+    wait_for_proposal {id}, accept_proposal {id, fence}, reject_proposal {id, fence, reason}
+    votes {id}, log {id}, export_log {id}, trace {id}, retract {id, reason}
+    trust, agents, policies, set_aside {limit?}
 """
 
 import json
@@ -99,6 +109,12 @@ class Block(Scope):
 
     def returns(self, value=None):
         self.start("return", value=value)
+
+    def accepts(self):
+        self.start("review", reason=None)
+
+    def rejects(self, reason):
+        self.start("review", reason=reason)
 
     def raises(self, message):
         self.start("raise", message=message)

@@ -6,6 +6,7 @@ from conftest import ROOT
 
 EXAMPLES = ROOT / "examples/python"
 LAST_LINES = {
+    "checks.py": "verified 7, checked 8, merged 9",
     "hello.py": "42",
     "langgraph_agent.py": "2 attempts, 1 refund",
     "research_team.py": "2400 tokens spent, slots booked: tides",

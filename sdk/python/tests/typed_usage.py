@@ -14,11 +14,15 @@ from fencepost import (
     Client,
     Effect,
     HeldLease,
+    Input,
     Permit,
     Question,
+    Review,
     Sync,
     Task,
     TaskHandle,
+    Vote,
+    Votes,
 )
 
 
@@ -58,6 +62,18 @@ def delegating(attempt: Attempt) -> int:
     assert_type(attempt.ask("q", "Which?").answer(), Answer)
     Child("a", 1, key="k")  # type: ignore[call-arg]
     attempt.hand_off(Child.join("id"), "it never returns")
+
+
+async def checking(client: AsyncClient, attempt: AsyncAttempt) -> None:
+    async def check(result: int) -> Review:
+        return Review.reject("no")
+
+    inputs = [Input.from_tool("page", "fetch", b""), client.task("id").as_input("facts")]
+    await client.result_checked("a", 1, check, inputs=[*inputs, attempt.input("b").named("c")])
+    await client.result_checked("a", 1, lambda _: "why not")  # type: ignore[arg-type, return-value]
+    task = await client.submit("a", 1, vote=Vote(tolerating=1), inputs=attempt.inputs)
+    assert_type(await task.votes(), Votes)
+    Child("a", 1, caller_checks=True)  # type: ignore[call-arg]
 
 
 async def delegating_and_awaiting(attempt: AsyncAttempt) -> int:

@@ -15,6 +15,9 @@ import type { Question } from "./run/types.js";
 import { SharedLog, type SharedLogOptions } from "./shared-log.js";
 import { TaskHandle } from "./task/handle.js";
 import { type SubmitOptions, type Submitted, submit, submitAndWait } from "./task/submit.js";
+import { type CheckedOptions, resultChecked } from "./trust/checked.js";
+import type { Check } from "./trust/review.js";
+import type { Agent, Policy, SetAside, Trust } from "./trust/types.js";
 import type { Group, LeaseStatus, Namespace, State, Task } from "./types.js";
 import { body, query, segment } from "./wire.js";
 import type { Handler } from "./worker/attempt.js";
@@ -89,6 +92,20 @@ export class Client {
     options: SubmitOptions & TimeoutOptions = {},
   ): Promise<R> {
     return submitAndWait(this.#transport, subject, payload, options);
+  }
+
+  /**
+   * Submits, and waits for a result that passes `check`. The next attempt is told why not. If `check`
+   * throws or the caller dies, the result waits for the same call to be made again. A result that is
+   * final already, or that a verifier or a vote decided, can only be refused, as `Rejected`.
+   */
+  resultChecked<R = unknown>(
+    subject: string,
+    payload: unknown,
+    check: Check<[result: R]>,
+    options: CheckedOptions = {},
+  ): Promise<R> {
+    return resultChecked(this.#transport, subject, payload, check, options);
   }
 
   task<R = unknown>(id: string): TaskHandle<R> {
@@ -210,6 +227,29 @@ export class Client {
   /** The namespace that the sidecar serves. */
   namespace(): Promise<Namespace> {
     return this.#transport.call({ method: "GET", path: "/v1/namespace" });
+  }
+
+  /** Whom the namespace trusts, and who the sidecar signs as. */
+  trust(): Promise<Trust> {
+    return this.#transport.call({ method: "GET", path: "/v1/trust" });
+  }
+
+  /** Every registered agent, by name. */
+  async agents(): Promise<Agent[]> {
+    const request = { method: "GET", path: "/v1/agents" } as const;
+    return (await this.#transport.call<{ agents: Agent[] }>(request)).agents;
+  }
+
+  /** Every policy, by its pattern. */
+  async policies(): Promise<Policy[]> {
+    const request = { method: "GET", path: "/v1/policies" } as const;
+    return (await this.#transport.call<{ policies: Policy[] }>(request)).policies;
+  }
+
+  /** The unsigned, forged and unauthorised records that readers have met. */
+  async setAside(options: { limit?: number | undefined } = {}): Promise<SetAside[]> {
+    const request = { method: "GET", path: `/v1/set-aside${query(options)}` } as const;
+    return (await this.#transport.call<{ records: SetAside[] }>(request)).records;
   }
 }
 

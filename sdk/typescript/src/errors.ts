@@ -35,7 +35,7 @@ export class Unauthorized extends FencepostError {
   static override readonly code = "unauthorized";
 }
 
-/** The token may not do this. */
+/** The token, or the policy for the sidecar's agent, does not allow this. */
 export class Forbidden extends FencepostError {
   static override readonly code = "forbidden";
 }
@@ -123,6 +123,26 @@ export class Loop extends FencepostError {
 /** The run's budget has no room, and the run is stopped. */
 export class BudgetSpent extends FencepostError {
   static override readonly code = "budget_spent";
+}
+
+/** A stored record is unsigned, forged or unauthorised, and was not acted on. */
+export class Untrusted extends FencepostError {
+  static override readonly code = "untrusted";
+}
+
+/** A result did not pass its check. Thrown by a handler, it gives up. */
+export class Rejected extends FencepostError {
+  static override readonly code = "rejected";
+}
+
+/** No answer reached a vote's threshold. Thrown by a handler, it gives up. */
+export class NoQuorum extends FencepostError {
+  static override readonly code = "no_quorum";
+}
+
+/** The result has been retracted. Thrown by a handler, it gives up. */
+export class Retracted extends FencepostError {
+  static override readonly code = "retracted";
 }
 
 export class TooLarge extends FencepostError {

@@ -1,6 +1,7 @@
 // Options that several calls share.
 
 import type { Duration } from "./duration.js";
+import type { Input, NewInput } from "./trust/inputs.js";
 
 export interface Abortable {
   /** Ends the call, which then throws the signal's reason. */
@@ -43,4 +44,22 @@ export interface TaskOptions extends RetryOptions {
   concurrencyLimit?: number | undefined;
   /** Asks a person once its attempts are used up. */
   escalate?: boolean | undefined;
+  /** What the worker is to do. Keep what came from peers and tools out of it. */
+  instructions?: string | undefined;
+  /** Data from peers and tools, with distinct names. */
+  inputs?: readonly (Input | NewInput)[] | undefined;
+  /** A result counts only once another agent, which serves this subject, has accepted it. */
+  verifier?: string | undefined;
+  /** Puts the task to several agents. The result is the answer that reaches the threshold. */
+  vote?: Vote | undefined;
 }
+
+/** Asks so many distinct agents, 1 to 64, or `tolerating` f faulty ones, 3f + 1. */
+export type Vote = ({ voters: number } | { tolerating: number }) & {
+  /** How many must give the same answer: more than half. Default: more than two thirds. */
+  threshold?: number | undefined;
+  /** One declared model family counts once. */
+  distinctFamilies?: boolean | undefined;
+  /** How long the last voters are waited for, when enough others have committed. */
+  commitWithin?: Duration | undefined;
+};

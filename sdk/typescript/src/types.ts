@@ -1,5 +1,8 @@
 // What the sidecar reports. Times are the broker's.
 
+import type { Input } from "./trust/inputs.js";
+import type { Signer } from "./trust/types.js";
+
 export type State =
   | "queued"
   | "running"
@@ -40,6 +43,29 @@ export interface Task<R = unknown> {
   result?: R;
   error?: string;
   history: FailedAttempt[];
+  /** Who signed its submission. */
+  sender?: Signer;
+  /** Who signed its result. */
+  signer?: Signer;
+  instructions?: string;
+  inputs?: Input[];
+  verifier?: string;
+  callerChecks?: boolean;
+  /** A result that does not count yet. The fence of the attempt that gave it names it. */
+  proposal?: { fence: number; result: R };
+  /** Whether it is a vote in which no answer reached the threshold. */
+  noQuorum?: boolean;
+  flags?: Flag[];
+}
+
+/** Says that a task relied on the result of `source`, which has been retracted. */
+export interface Flag {
+  source: string;
+  /** Where that result was first given, if `source` only holds it. */
+  origin?: string;
+  reason: string;
+  by?: string;
+  at: Date;
 }
 
 export interface Origin {
@@ -113,6 +139,8 @@ export interface EventStatus {
   acknowledged: boolean;
   groups: { group: string; state: State; attempts: number; task?: string; error?: string }[];
   missing?: string[];
+  /** Who signed it. */
+  sender?: Signer;
 }
 
 export interface LogEntry<T = unknown> {

@@ -5,13 +5,23 @@ import { spell } from "./duration.js";
 import { InvalidInput } from "./errors.js";
 import { encode } from "./json/encode.js";
 
-const CONTENT = new Set(["payload", "result", "progress", "value", "input", "answer"]);
+const CONTENT = new Set(["payload", "result", "progress", "value", "input", "answer", "content"]);
 /** These have the user's own keys too. */
-const VERBATIM = new Set(["checkpoint", "details", "options", "default", "budget", "spent"]);
-const TIMES = /(^|_)at$|^(deadline|not_before|since)$/;
+const VERBATIM = new Set([
+  "checkpoint",
+  "details",
+  "options",
+  "default",
+  "budget",
+  "spent",
+  "payload_schema",
+  "result_schema",
+]);
+const TIMES = /(^|_)at$|^(deadline|not_before|since|until)$/;
 const DURATIONS = new Set([
   "attempt_timeout",
   "backoff",
+  "commit_within",
   "deadline",
   "delay",
   "duration",
@@ -63,18 +73,26 @@ function option(name: string, value: unknown): string {
 }
 
 /** A reply as callers see it. Content is left exactly as it is. */
-export function present<T>(reply: unknown): T {
-  if (Array.isArray(reply)) return reply.map(present) as T;
+export function present<T>(reply: unknown, logged = false): T {
+  if (Array.isArray(reply)) return reply.map((item) => present(item, logged)) as T;
   if (typeof reply !== "object" || reply === null) return reply as T;
   const shown: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(reply)) {
-    if (CONTENT.has(name) || VERBATIM.has(name)) {
-      shown[name] = value;
+    const key = name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
+    // In a run's log `content` describes what was said, which is its `value`.
+    const described = logged && name === "content";
+    if (!described && (CONTENT.has(name) || VERBATIM.has(name))) {
+      shown[key] = value;
+    } else if (name === "inputs" && "id" in reply) {
+      shown[key] = value.map((input: { name: string }) => ({
+        ...present<object>(input),
+        heldAs: { task: reply.id, input: input.name },
+      }));
     } else if (name.endsWith("_base64")) {
       shown[name.slice(0, -"_base64".length)] = new Uint8Array(Buffer.from(value, "base64"));
     } else {
-      const key = name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
-      shown[key] = typeof value === "string" && TIMES.test(name) ? new Date(value) : present(value);
+      const isTime = typeof value === "string" && TIMES.test(name);
+      shown[key] = isTime ? new Date(value) : present(value, logged || name === "entries");
     }
   }
   return shown as T;

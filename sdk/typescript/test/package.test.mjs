@@ -27,6 +27,7 @@ after(dev.stop);
 
 for (const [example, lastLine] of [
   ["hello.mjs", "42"],
+  ["checks.mjs", "verified 7, checked 8, merged 9"],
   ["tour.mjs", "3 charges, 1000 cents booked"],
   ["team.mjs", "published 3 notes for 300 tokens; released the second room"],
 ]) {

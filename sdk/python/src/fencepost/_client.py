@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,7 +12,7 @@ from ._barrier import Barrier
 from ._connect import connect
 from ._content import checked, content, listed, members, segment
 from ._duration import Duration, spell
-from ._errors import NotFound
+from ._errors import Forbidden, NotFound
 from ._event import EventHandle
 from ._http.streams import listing
 from ._http.transport import Request
@@ -37,6 +38,8 @@ from ._run.questions import QuestionHandle
 from ._shared_log import SharedLog
 from ._sharing import RateLimit, share
 from ._task import TaskHandle, is_final, result_of
+from ._trust.models import Agent, Policy, SetAside, Trust
+from ._trust.review import Checked, require_function
 from ._work.plan import Plan
 from ._work.worker import Worker
 
@@ -91,6 +94,34 @@ class BaseClient(Handle[M]):
             task = await self.task(task["id"])._ended(end, timeout)
         return result_of(task)
 
+    @operation
+    async def result_checked(
+        self,
+        subject: str,
+        payload: Any,
+        check: Callable[[Any], Checked],
+        *,
+        timeout: Duration | None = None,
+        **options: Unpack[SubmitOptions],
+    ) -> Any:
+        """Submits, and waits for a result that passes `check`. The next attempt is told why not.
+
+        If `check` raises or the caller dies, the result waits for the same call to be made again.
+        A result that is final already, or that a verifier or a vote decided, can only be refused
+        to this caller, as `Rejected`.
+        """
+        require_function(check)
+        options.pop("caller_checks", None)
+        plain, end = _submission(subject, payload, options), until("timeout", timeout)
+        reply = None
+        if not (options.get("verifier") or options.get("vote")):
+            asking = Request("POST", plain.path, members(plain.members, caller_checks=True))
+            # The subject may have a verifier of its own. Any other refusal comes again.
+            with suppress(Forbidden):
+                reply = await self._send(asking)
+        reply = reply or await self._send(plain)
+        return await self.task(reply["id"])._checked(check, end, timeout)
+
     def task(self, id: str) -> TaskHandle[M]:
         """A handle for a task that any process submitted."""
         return TaskHandle(self._transport, self._mode, id)
@@ -121,6 +152,29 @@ class BaseClient(Handle[M]):
     async def namespace(self) -> Namespace:
         """The settings of the sidecar's namespace."""
         return parse(Namespace, await self._send(Request("GET", "/v1/namespace")))
+
+    @operation
+    async def trust(self) -> Trust:
+        """Whom the namespace trusts, and who the sidecar signs as."""
+        return parse(Trust, await self._send(Request("GET", "/v1/trust")))
+
+    @operation
+    async def agents(self) -> list[Agent]:
+        """Every registered agent, by name."""
+        reply = await self._send(Request("GET", "/v1/agents"))
+        return [parse(Agent, agent) for agent in reply["agents"]]
+
+    @operation
+    async def policies(self) -> list[Policy]:
+        """Every policy, by its pattern."""
+        reply = await self._send(Request("GET", "/v1/policies"))
+        return [parse(Policy, policy) for policy in reply["policies"]]
+
+    @operation
+    async def set_aside(self, limit: int | None = None) -> list[SetAside]:
+        """The unsigned, forged and unauthorised records that readers have met."""
+        reply = await self._send(Request("GET", "/v1/set-aside", query=[("limit", limit)]))
+        return [parse(SetAside, record) for record in reply["records"]]
 
     def worker(
         self, subject: str, handler: Callable[..., Any], **options: Unpack[WorkerOptions]

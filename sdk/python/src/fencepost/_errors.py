@@ -37,7 +37,7 @@ class Unauthorized(FencepostError):
 
 
 class Forbidden(FencepostError):
-    """The token does not allow this."""
+    """The token, or the policy for the sidecar's agent, does not allow this."""
 
     code = "forbidden"
 
@@ -116,6 +116,30 @@ class BudgetSpent(FencepostError):
     """The run's budget has no room for a charge. Out of a handler, it gives up."""
 
     code = "budget_spent"
+
+
+class Untrusted(FencepostError):
+    """A stored record is unsigned, forged or unauthorised, and was not acted on."""
+
+    code = "untrusted"
+
+
+class Rejected(FencepostError):
+    """A result did not pass its check. Out of a handler, it gives up."""
+
+    code = "rejected"
+
+
+class NoQuorum(FencepostError):
+    """No answer reached a vote's threshold. Out of a handler, it gives up."""
+
+    code = "no_quorum"
+
+
+class Retracted(FencepostError):
+    """The result has been retracted. Out of a handler, it gives up."""
+
+    code = "retracted"
 
 
 class Timeout(FencepostError, TimeoutError):

@@ -8,6 +8,7 @@ from types import UnionType
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from ._content import read
+from ._trust.inputs import Input, Signer, with_origins
 
 T = TypeVar("T")
 State = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled", "expired"]
@@ -37,8 +38,27 @@ class FailedAttempt:
 
 
 @dataclass(frozen=True)
+class Proposal:
+    """A result that does not count yet. The fence of the attempt that gave it names it."""
+
+    fence: int
+    result: Any
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Says that a task relied on the result of `source`, which has been retracted."""
+
+    source: str
+    origin: str | None
+    reason: str
+    by: str | None
+    at: datetime
+
+
+@dataclass(frozen=True)
 class Task:
-    """A task at one moment."""
+    """A task at one moment. `sender` signed its submission, and `signer` its result."""
 
     id: str
     subject: str
@@ -63,6 +83,15 @@ class Task:
     result: Any
     error: str | None
     history: list[FailedAttempt]
+    sender: Signer | None = None
+    signer: Signer | None = None
+    instructions: str | None = None
+    inputs: list[Input] = field(default_factory=list)
+    verifier: str | None = None
+    caller_checks: bool = False
+    proposal: Proposal | None = None
+    no_quorum: bool = False
+    flags: list[Flag] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -148,6 +177,7 @@ class EventStatus:
     acknowledged: bool
     groups: list[Receipt]
     missing: list[str]
+    sender: Signer | None = None
 
 
 @dataclass(frozen=True)
@@ -209,6 +239,8 @@ class Namespace:
 
 def parse(model: type[T], reply: Mapping[str, Any]) -> T:
     """Fills a model from its JSON, and ignores fields that it does not know."""
+    if model is Task:
+        reply = {**reply, "inputs": with_origins(reply)}
     fields = _fields(cast(Hashable, model)).items()
     return model(**{name: convert(read(reply, name.removesuffix("_"))) for name, convert in fields})
 
@@ -233,4 +265,6 @@ def _converter(hint: Any) -> Callable[[Any], Any]:
         return lambda items: {key: member(item) for key, item in (items or {}).items()}
     if isinstance(hint, type) and is_dataclass(hint):
         return lambda value: parse(hint, value)
+    if hint is bool:
+        return bool
     return parse_time if hint is datetime else lambda value: value

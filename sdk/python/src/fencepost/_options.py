@@ -6,6 +6,8 @@ from typing import Any, Literal, TypedDict
 from ._content import listed, members
 from ._duration import Duration, spell, spell_backoff
 from ._errors import invalid
+from ._trust.inputs import Input, NewInput, spell_inputs
+from ._trust.vote import Vote, spell_vote
 
 
 class KeyOptions(TypedDict, total=False):
@@ -32,6 +34,10 @@ class TaskOptions(RetryOptions, total=False):
     concurrency_key: str | None
     concurrency_limit: int | None
     escalate: bool
+    instructions: str | None
+    inputs: Iterable[Input | NewInput] | None
+    verifier: str | None
+    vote: Vote | None
 
 
 class SubmitOptions(KeyOptions, TaskOptions, total=False):
@@ -40,6 +46,7 @@ class SubmitOptions(KeyOptions, TaskOptions, total=False):
     budget: Mapping[str, int] | None
     escalate_when_spent: bool
     flat_after: Duration | None
+    caller_checks: bool
 
 
 class JoinOptions(TypedDict, total=False):
@@ -109,6 +116,10 @@ def wire(options: Mapping[str, Any], kind: Any) -> dict[str, Any]:
             fields[name] = spell_backoff(value)
         elif name == "key_fields":
             fields[name] = listed(name, value)
+        elif name == "inputs":
+            fields[name] = spell_inputs(value)
+        elif name == "vote":
+            fields[name] = spell_vote(value)
         elif name == "budget" and isinstance(value, Mapping):
             fields[name] = dict(value)
     return fields

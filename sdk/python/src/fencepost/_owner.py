@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar, overload
 
 from ._content import NOTHING, content, members, read, sendable
 from ._duration import Duration, spell
+from ._errors import NotFound
 from ._http.transport import Request, Transport
 from ._models import Checkpoint, Origin, parse, parse_time
 from ._modes import Async, M, Sync, drive, operation
@@ -15,6 +16,7 @@ from ._run.child import Child
 from ._run.member import Member
 from ._run.models import Hop
 from ._steps import Effect, Steps
+from ._trust.inputs import Input, Signer, with_origins
 
 T = TypeVar("T")
 StepFunction: TypeAlias = Callable[[], T] | Callable[[Effect], T]
@@ -99,6 +101,21 @@ class Claimed(Owner[M]):
         self.event = parse(Origin, claim["event"]) if claim.get("event") else None
         self.hop = parse(Hop, claim["hop"]) if claim.get("hop") else None
         """How the task came here, if it was handed off or redoes a rejected result."""
+        self.instructions: str | None = claim.get("instructions")
+        """What its assigner says to do. What came from peers and tools is in `inputs`."""
+        self.inputs = [parse(Input, each) for each in with_origins(claim)]
+        """A verifier's end with `result`, the result to check."""
+        self.sender = parse(Signer, claim["sender"]) if claim.get("sender") else None
+        """Who signed the task, or the event."""
+        self.rejection: str | None = claim.get("rejection")
+        """Why the last result for this work was rejected, if one was."""
+
+    def input(self, name: str) -> Input:
+        """The input with this name. Raises `NotFound` if there is none."""
+        for each in reversed(self.inputs):
+            if each.name == name:
+                return each
+        raise NotFound(f"task {self.id} has no input named {name!r}")
 
     def _patience(self) -> float:
         return max(self.deadline.timestamp() - time(), self._transport.retry_for)
@@ -114,7 +131,7 @@ class Reporter(Owner[M]):
 
     @operation
     async def complete(self, result: Any = None) -> None:
-        """Stores the task's result."""
+        """Stores the task's result. `Rejected`, by the subject's schema, ends the attempt."""
         await self._send(self._about("complete", content("result", result)))
 
     @operation

@@ -6,10 +6,20 @@ import sys
 
 from ._content import describe, members, sendable
 from ._duration import Duration, seconds, spell
-from ._errors import BudgetSpent, ChildFailed, Held, InvalidInput, Loop, MustWait
+from ._errors import (
+    BudgetSpent,
+    ChildFailed,
+    Held,
+    InvalidInput,
+    Loop,
+    MustWait,
+    NoQuorum,
+    Rejected,
+    Retracted,
+)
 
 # Another attempt would meet the same.
-_LASTING = ChildFailed, Loop, BudgetSpent
+_LASTING = ChildFailed, Loop, BudgetSpent, Rejected, NoQuorum, Retracted
 
 
 class Retry(Exception):

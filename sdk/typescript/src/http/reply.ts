@@ -62,12 +62,12 @@ export class Reply {
   }
 
   async json<T>(): Promise<T> {
-    const text = await this.#whole();
+    const text = await this.text();
     return present(this.status === 204 ? undefined : this.parse(text));
   }
 
   async problem(): Promise<FencepostError> {
-    const [text, status] = [await this.#whole(), this.status];
+    const [text, status] = [await this.text(), this.status];
     try {
       const problem = JSON.parse(text) as Problem;
       if (typeof problem.code === "string") return fromProblem({ ...problem, status });
@@ -112,7 +112,7 @@ export class Reply {
     }
   }
 
-  async #whole(): Promise<string> {
+  async text(): Promise<string> {
     let whole = "";
     for await (const text of this.#texts()) whole += text;
     return whole;

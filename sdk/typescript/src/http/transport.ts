@@ -64,6 +64,15 @@ export class Transport {
     return this.open(request, read);
   }
 
+  /** For a reply that is not JSON. */
+  text(request: Request): Promise<string> {
+    return this.open(request, async (reply) => {
+      const text = await reply.text();
+      reply.close();
+      return text;
+    });
+  }
+
   /** For a request whose repeat fails as `Gone`: that is no error if an earlier try may have landed. */
   async remove(request: Request, Gone: abstract new (...args: never[]) => Error): Promise<void> {
     let mayHaveLanded = false;

@@ -2,6 +2,7 @@
 
 import type { Duration } from "../duration.js";
 import { encode } from "../json/encode.js";
+import type { Signer } from "../trust/types.js";
 import { Json, segment } from "../wire.js";
 import type { Caller } from "./caller.js";
 import type { Answerer } from "./types.js";
@@ -26,6 +27,8 @@ export interface Answer<T = unknown> {
   answerer: Answerer;
   /** The person's name, or the task's id. */
   by?: string;
+  /** Who signed it. */
+  signer?: Signer;
 }
 
 /** A question that has been asked. Several can be open at once. */
@@ -57,7 +60,8 @@ export async function ask<T>(
   const fields = { ...asking, ...content, prompt };
   const answer = async (): Promise<Answer<T>> => {
     const reply = await caller.post<Reply<T>>(path, { ...fields, await: true });
-    return { value: reply.answer, answerer: reply.answerer, ...(reply.by && { by: reply.by }) };
+    const { answer: value, answerer, by, signer } = reply;
+    return { value, answerer, ...(by && { by }), ...(signer && { signer }) };
   };
   return { id: (await caller.post<{ id: string }>(path, fields)).id, answer };
 }

@@ -4,8 +4,9 @@ import type { Duration } from "../duration.js";
 import { InvalidInput } from "../errors.js";
 import type { KeyOptions, TaskOptions } from "../options.js";
 import { stored } from "../task/checkpoint.js";
+import { spellTask } from "../trust/terms.js";
 import type { Checkpoint } from "../types.js";
-import { body, Json } from "../wire.js";
+import { Json } from "../wire.js";
 
 export interface ChildOptions extends TaskOptions {
   /** It is cut to the parent's. Default: nine tenths of the time that the parent has left. */
@@ -42,7 +43,7 @@ export interface Undo<I = unknown, R = unknown> {
 
 /** @internal */
 export function spellChild(field: string, child: Child): Json {
-  if (typeof child === "object" && child !== null) return new Json(body(child));
+  if (typeof child === "object" && child !== null) return new Json(spellTask(child));
   throw new InvalidInput(`${field} must be an object such as { subject, payload }`, { field });
 }
 

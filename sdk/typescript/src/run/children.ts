@@ -1,4 +1,5 @@
 import { ChildFailed, InvalidInput } from "../errors.js";
+import { type Check, objector } from "../trust/review.js";
 import { Json, segment } from "../wire.js";
 import type { Caller } from "./caller.js";
 import { type Child, spellChild } from "./child.js";
@@ -36,6 +37,36 @@ export class Children<R = unknown> {
   /** Every result, in order, less those skipped. Throws `ChildFailed` once one has not succeeded. */
   all(): Promise<R[]> {
     return this.#results("all");
+  }
+
+  /**
+   * Like `all`, but each result must pass `check`. A child whose result fails is done again, and told
+   * why. After as many rejections as it has attempts, this throws `Rejected`. Every result is checked
+   * again each time the task resumes.
+   */
+  async allChecked(check: Check<[index: number, result: R]>): Promise<R[]> {
+    const objection = objector(check);
+    for (;;) {
+      const [ends, failed] = [await this.standing(), new Map<string, string>()];
+      for (const { index, id, result } of ends) {
+        const reason = await objection(index, result as R);
+        if (reason !== undefined) failed.set(id, reason);
+      }
+      if (failed.size === 0) return ends.map(({ result }) => result as R);
+      for (const [child, reason] of failed) await this.sendBack(child, reason);
+    }
+  }
+
+  /** Every child's success, in order, with each that was sent back replaced by its latest redo. */
+  async standing(): Promise<ChildEnd<R>[]> {
+    const [fields, slowMs] = [{ name: this.name }, this.ids.length * MS_PER_CHILD];
+    return (await this.#caller.post<{ children: ChildEnd<R>[] }>("standing", fields, slowMs))
+      .children;
+  }
+
+  /** Rejects a result that `standing` gave. The first reason given for a result stands. */
+  async sendBack(child: string, reason: string): Promise<void> {
+    await this.#caller.post("send-back", { name: this.name, child, reason });
   }
 
   /** The first result. The other children go on, unless you `cancel` them. */

@@ -1,5 +1,6 @@
 // What the sidecar reports of runs. Times are the broker's.
 
+import type { Signer } from "../trust/types.js";
 import type { State } from "../types.js";
 
 /** How one child ended. */
@@ -43,6 +44,7 @@ export type Trouble =
   | "flat_progress"
   | "budget_spent"
   | "expired"
+  | "no_quorum"
   | (string & {});
 
 export interface Question {
@@ -70,6 +72,8 @@ export interface Question {
   answerer?: Answerer;
   answeredBy?: string;
   closedAt?: Date;
+  /** Who signed the answer. */
+  signer?: Signer;
 }
 
 export interface Run {
@@ -91,7 +95,17 @@ export interface RunNode {
   id: string;
   parent?: string;
   depth: number;
-  edge: "root" | "child" | "join" | "question" | "handoff" | "undo" | "escalation";
+  edge:
+    | "root"
+    | "child"
+    | "join"
+    | "question"
+    | "handoff"
+    | "undo"
+    | "escalation"
+    | "check"
+    | "ballot"
+    | "reveal";
   /** The name of its spawn, question or step, or the reason for its handoff or rejection. */
   name?: string;
   /** For a join: the shared task. */
@@ -105,4 +119,8 @@ export interface RunNode {
   waitingMs: number;
   /** What it has charged, by unit, not counting the tasks below it. */
   spent: Record<string, number>;
+  /** Who signed its submission. */
+  sender?: Signer;
+  /** Who signed its result. */
+  signer?: Signer;
 }

@@ -10,6 +10,7 @@ export class FencedTask extends Owner {
     return this.#post("heartbeat", progress === undefined ? {} : { progress });
   }
 
+  /** `Rejected`, by the subject's schema, ends the attempt. */
   complete(result: unknown): Promise<void> {
     return this.#post("complete", { result });
   }

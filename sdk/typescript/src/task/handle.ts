@@ -1,8 +1,11 @@
 import { follow, list } from "../http/streams.js";
-import type { Transport } from "../http/transport.js";
+import type { Request, Transport } from "../http/transport.js";
 import { poll } from "../http/waits.js";
 import type { Abortable, TimeoutOptions } from "../options.js";
 import type { HandoffStatus, Run } from "../run/types.js";
+import type { NewInput } from "../trust/inputs.js";
+import type { Retraction, RunLog, Trace } from "../trust/record.js";
+import type { Votes } from "../trust/types.js";
 import type { Checkpoint, StepStatus, Task } from "../types.js";
 import { body, segment } from "../wire.js";
 import { readCheckpoint, writeCheckpoint } from "./checkpoint.js";
@@ -39,7 +42,7 @@ export class TaskHandle<R = unknown> {
     return poll<Task<R>>(this.#transport, options, request, isFinal);
   }
 
-  /** Its result, or a `TaskFailed`, `TaskCancelled`, `TaskExpired` or `Timeout` error. */
+  /** Its result, or a `TaskError`, `NoQuorum`, `Retracted` or `Timeout` error. */
   async result(options?: TimeoutOptions): Promise<R> {
     return resultOf(await this.wait(options));
   }
@@ -81,8 +84,7 @@ export class TaskHandle<R = unknown> {
 
   /** The whole run that it is part of. */
   run(): Promise<Run> {
-    const request = { method: "GET", path: `${this.#path}/run`, slowMs: RUN_SLOW_MS } as const;
-    return this.#transport.call(request);
+    return this.#transport.call(this.#walk("run"));
   }
 
   /** The chain of handoffs that it is part of, from the first. */
@@ -91,9 +93,72 @@ export class TaskHandle<R = unknown> {
     return (await this.#transport.call<{ handoffs: HandoffStatus[] }>(request)).handoffs;
   }
 
+  /** Its result, as an input for another task. It must have succeeded by then. */
+  asInput(name: string): NewInput {
+    return { name, task: this.id };
+  }
+
+  /** Like `wait`, but also returns as soon as it has a `proposal` for its caller to check. */
+  async waitForProposal(options: TimeoutOptions = {}): Promise<Task<R>> {
+    const request = () => ({ method: "GET", path: `${this.#path}?until=proposal` }) as const;
+    const over = (task: Task<R>) => isFinal(task) || Boolean(task.callerChecks && task.proposal);
+    return poll(this.#transport, options, request, over);
+  }
+
+  /** Lets the result that was proposed under `fence` count. Safe to repeat. */
+  accept(fence: number): Promise<Task<R>> {
+    return this.#post("proposal/accept", { fence });
+  }
+
+  /** Fails the attempt that proposed a result under `fence`, and tells the next one why. */
+  reject(fence: number, reason: string): Promise<Task<R>> {
+    return this.#post("proposal/reject", { fence, reason });
+  }
+
+  /** The ballots of a task that was put to a vote. */
+  votes(): Promise<Votes<R>> {
+    return this.#transport.call({ method: "GET", path: `${this.#path}/votes` });
+  }
+
+  /** Who said what in the whole run that it is part of. */
+  log(): Promise<RunLog> {
+    return this.#transport.call(this.#walk("log"));
+  }
+
+  /** That log as a hash-chained file, signed by the sidecar, for `fencepost log verify`. */
+  exportLog(): Promise<string> {
+    return this.#transport.text(this.#walk("log/export"));
+  }
+
+  /** What it relied on, and everything that has relied on its result. */
+  trace(): Promise<Trace> {
+    return this.#transport.call(this.#walk("trace"));
+  }
+
+  /** Withdraws its result, flags what relied on it, and tells the owners. Safe to repeat. */
+  async retract(reason: string): Promise<Retraction> {
+    return this.#transport.call({
+      ...this.#walk("retract"),
+      method: "POST",
+      body: body({ reason }),
+    });
+  }
+
   /** Acts for the attempt that has this fence. */
   under(fence: number): FencedTask {
     return new FencedTask(this.#transport, this.id, fence);
+  }
+
+  #walk(route: string): Request {
+    return { method: "GET", path: `${this.#path}/${route}`, slowMs: RUN_SLOW_MS };
+  }
+
+  async #post<T>(verb: string, fields: object): Promise<T> {
+    return this.#transport.call({
+      method: "POST",
+      path: `${this.#path}/${verb}`,
+      body: body(fields),
+    });
   }
 
   #change(verb: string, landed: (task: Task<R>) => boolean): Promise<Task<R>> {

@@ -2,8 +2,8 @@ import type { Duration } from "../duration.js";
 import type { Request, Transport } from "../http/transport.js";
 import { poll } from "../http/waits.js";
 import type { Abortable, KeyOptions, TaskOptions, TimeoutOptions } from "../options.js";
+import { spellTask } from "../trust/terms.js";
 import type { State } from "../types.js";
-import { body } from "../wire.js";
 import { TaskHandle } from "./handle.js";
 import { isFinal, type Outcome, resultOf } from "./outcome.js";
 
@@ -14,6 +14,8 @@ export interface SubmitOptions extends KeyOptions, TaskOptions, Abortable {
   escalateWhenSpent?: boolean | undefined;
   /** Tells a person if the run stays active this long with no `advance`. */
   flatAfter?: Duration | undefined;
+  /** A result counts only once the submitter has called `accept`. See also `resultChecked`. */
+  callerChecks?: boolean | undefined;
 }
 
 export interface Submitted<R = unknown> extends TaskHandle<R> {
@@ -23,8 +25,9 @@ export interface Submitted<R = unknown> extends TaskHandle<R> {
   readonly state: State;
 }
 
-function submission(subject: string, payload: unknown, options: object): Request {
-  return { method: "POST", path: "/v1/tasks", body: body({ ...options, subject, payload }) };
+function submission(subject: string, payload: unknown, options: TaskOptions): Request {
+  const task = { ...options, subject, payload };
+  return { method: "POST", path: "/v1/tasks", body: spellTask(task) };
 }
 
 export async function submit<R>(

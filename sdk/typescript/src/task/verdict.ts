@@ -1,7 +1,7 @@
 // How a handler ends without a result.
 
 import { type Duration, spell } from "../duration.js";
-import { BudgetSpent, ChildFailed, Held, Loop } from "../errors.js";
+import { BudgetSpent, ChildFailed, Held, Loop, NoQuorum, Rejected, Retracted } from "../errors.js";
 import { describe } from "../problem.js";
 
 /** Thrown by a handler, it fails the task now, whatever attempts are left. */
@@ -24,7 +24,7 @@ export type Verdict =
 
 const HELD_PAUSE_MS = 1000;
 /** Another attempt would meet these again. */
-const FINAL = [GiveUp, ChildFailed, Loop, BudgetSpent];
+const FINAL = [GiveUp, ChildFailed, Loop, BudgetSpent, Rejected, NoQuorum, Retracted];
 
 /** @internal */
 export function verdictOn(thrown: unknown): Verdict {

@@ -1,8 +1,11 @@
+import { NotFound } from "../errors.js";
 import type { Transport } from "../http/transport.js";
 import { handoff, type OwnChild } from "../run/child.js";
 import type { Parking } from "../run/parking.js";
 import type { Hop } from "../run/types.js";
 import { Owner } from "../task/owner.js";
+import type { Input } from "../trust/inputs.js";
+import type { Signer } from "../trust/types.js";
 import type { Checkpoint, Origin } from "../types.js";
 import type { Progress } from "./progress.js";
 import type { Delivery } from "./source.js";
@@ -25,6 +28,14 @@ export class Attempt extends Owner {
   readonly event: Origin | undefined;
   /** If the task was handed off, or redoes a rejected result: by whom, and why. */
   readonly hop: Hop | undefined;
+  /** What its assigner says to do. What came from peers and tools is in `inputs`. */
+  readonly instructions: string | undefined;
+  /** A verifier's end with `result`, the result to check. */
+  readonly inputs: readonly Input[];
+  /** Who signed the task, or the event. */
+  readonly sender: Signer | undefined;
+  /** Why the last result for this work was rejected, if one was. */
+  readonly rejection: string | undefined;
   readonly #parking: Parking;
   readonly #stop: AbortController;
   readonly #progress: Progress;
@@ -44,9 +55,20 @@ export class Attempt extends Owner {
     this.deadline = delivery.deadline;
     this.event = delivery.event;
     this.hop = delivery.hop;
+    this.instructions = delivery.instructions;
+    this.inputs = delivery.inputs ?? [];
+    this.sender = delivery.sender;
+    this.rejection = delivery.rejection;
     this.#parking = parking;
     this.#stop = stop;
     this.#progress = progress;
+  }
+
+  /** The input with this name. Throws `NotFound` if there is none. */
+  input<T = unknown>(name: string): Input<T> {
+    const found = this.inputs.findLast((input) => input.name === name);
+    if (found) return found as Input<T>;
+    throw new NotFound(`task ${this.id} has no input named ${JSON.stringify(name)}`);
   }
 
   /** Aborts with a `Stopped` error when the handler should stop. Its result then doesn't count. */

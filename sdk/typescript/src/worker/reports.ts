@@ -1,4 +1,4 @@
-import { Stale, Unavailable } from "../errors.js";
+import { Rejected, Stale, Unavailable } from "../errors.js";
 import { Backoff } from "../http/backoff.js";
 import type { Request, Transport } from "../http/transport.js";
 import { fromProblem, isBadContent, type Problem } from "../problem.js";
@@ -29,7 +29,8 @@ export class Reports {
     try {
       await this.#persist({ id, fence }, verdict, patienceMs);
     } catch (error) {
-      if (error instanceof Stale) return;
+      // A result that the subject's schema refuses has ended the attempt.
+      if (error instanceof Stale || error instanceof Rejected) return;
       if ("error" in verdict || error instanceof Unavailable) throw error;
       // With no report at all, the sidecar would go on renewing an attempt that has ended.
       const what = "result" in verdict ? "result" : "park" in verdict ? "wait" : "postponement";

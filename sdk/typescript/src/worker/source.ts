@@ -1,6 +1,8 @@
 import { type Duration, spell } from "../duration.js";
 import type { RetryOptions } from "../options.js";
 import type { Hop } from "../run/types.js";
+import type { Input } from "../trust/inputs.js";
+import type { Signer } from "../trust/types.js";
 import type { Origin } from "../types.js";
 import { body, Json } from "../wire.js";
 
@@ -31,6 +33,10 @@ export interface Delivery<P = unknown> {
   deadline: Date;
   event?: Origin;
   hop?: Hop;
+  instructions?: string;
+  inputs?: Input[];
+  sender?: Signer;
+  rejection?: string;
 }
 
 /** @internal */

@@ -1,6 +1,6 @@
 // Compiled against the installed package, and never run.
 
-import { type Client, PostgresGuard, TaskFailed } from "fencepost";
+import { type Client, PostgresGuard, Review, TaskFailed } from "fencepost";
 import { startDev } from "fencepost/testing";
 
 interface Session {
@@ -30,6 +30,13 @@ export async function use(session: Session, pool: Pool): Promise<number | string
     if (joined.children.length === 0) await attempt.handOff({ join: "i" }, "why");
     return (await children.any()).toFixed();
   });
+  await client.serve("c", (_, attempt) => {
+    const inputs = [{ ...attempt.input("a"), name: "b" }, client.task("i").asInput("c")];
+    const check = async (n: number): Promise<Review> => Review.reject(n.toFixed());
+    return client.resultChecked("a", 1, check, { inputs, vote: { tolerating: 1 } });
+  });
+  // @ts-expect-error: a check gives a verdict.
+  await client.resultChecked("a", 1, () => {});
   const count = async (db: Session): Promise<number> => (await db.query("")).rows[0].n;
   await new PostgresGuard().transaction(session, "r", 1, (db) => count(db));
   await new PostgresGuard().transaction(pool, "r", 1n, (db) => count(db));

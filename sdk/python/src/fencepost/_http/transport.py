@@ -52,6 +52,8 @@ class Request:
     """The caller's own timeout, which ends the retries sooner."""
     work_time: float = 0
     """How much longer than most the sidecar may need to answer it."""
+    raw: bool = False
+    """Its reply is wanted as bytes."""
     repeatable: bool = True
     urgent: bool = False
     """It keeps a task or lease alive, so it never queues behind other requests."""
@@ -200,6 +202,8 @@ class Transport:
         )
         async with await self._start(request, endpoint, limits) as response:
             body = await response.read()
+        if request.raw:
+            return body
         try:
             return json.loads(body) if body else None
         except ValueError:

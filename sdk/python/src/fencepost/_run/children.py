@@ -1,12 +1,13 @@
 """Waits for a spawn's children."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from .._content import members, segment
+from .._content import members, segment, sendable
 from .._errors import ChildFailed
 from .._models import parse
 from .._modes import Handle, M, operation
+from .._trust.review import Checked, objection, require_function
 from .models import ChildEnd, Question
 
 if TYPE_CHECKING:
@@ -29,6 +30,36 @@ class Children(Handle[M]):
     async def all(self) -> list[Any]:
         """Every result, in order, less those skipped. Raises `ChildFailed` as soon as one fails."""
         return await self._results("all")
+
+    @operation
+    async def all_checked(self, check: Callable[[int, Any], Checked]) -> list[Any]:
+        """Like `all`, but each result must pass `check(index, result)`.
+
+        A child whose result fails is done again, and told why. After as many rejections as it has
+        attempts, this raises `Rejected`. Every result is checked again each time the task resumes.
+        """
+        require_function(check)
+        while True:
+            ends, failed = await Children.standing(self), []
+            for end in ends:
+                if reason := await objection(self._mode, check, end.index, end.result):
+                    failed.append((end.id, reason))
+            if not failed:
+                return [end.result for end in ends]
+            for child, reason in failed:
+                await Children.send_back(self, child, reason)
+
+    @operation
+    async def standing(self) -> list[ChildEnd]:
+        """Every child's success, in order, with each that was sent back replaced by its redo."""
+        body = members(name=self.name)
+        return _ends(await self._parent._call("standing", body, tasks=len(self.ids)))
+
+    @operation
+    async def send_back(self, child: str, reason: str) -> None:
+        """Rejects a result that `standing` gave. The first reason given for a result stands."""
+        body = members(name=self.name, child=child, reason=sendable(reason))
+        await self._parent._call("send-back", body)
 
     @operation
     async def any(self) -> Any:

@@ -11,6 +11,7 @@ from .._errors import WrongState
 from .._http.transport import Request
 from .._models import Checkpoint
 from .._modes import M, operation
+from .._trust.inputs import NewInput, result_as_input
 from .child import Child, encode
 from .children import Children
 from .questions import Pending, QuestionHandle
@@ -35,6 +36,10 @@ class Member(Checkpoints[M]):
     async def reject(self, child: str, reason: str) -> Children[M]:
         """Has the child with this id done again by a new one, whose `hop` says why."""
         return Children(self, await self._call("reject", members(child=child, reason=reason)))
+
+    def input_from(self, name: str, task: str) -> NewInput:
+        """The result of the task with this id, such as a child, as an input for another."""
+        return result_as_input(name, task)
 
     @operation
     async def sleep(self, name: str, duration: Duration) -> None:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from .._models import State
+from .._trust.inputs import Signer
 
 Answerer = Literal["person", "task", "default"]
 
@@ -27,6 +28,7 @@ class Answer:
     value: Any
     answerer: Answerer
     by: str | None
+    signer: Signer | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Question:
     answerer: Answerer | None
     answered_by: str | None
     closed_at: datetime | None
+    signer: Signer | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,8 @@ class Node:
     working_ms: int
     waiting_ms: int
     spent: dict[str, int]
+    sender: Signer | None = None
+    signer: Signer | None = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from .._errors import WrongState
 from .._http.transport import Request, Transport
 from .._models import parse
 from .._modes import Handle, M, operation
+from .._trust.inputs import Signer
 from .models import Answer, Question
 
 
@@ -24,7 +25,8 @@ class Pending(Handle[M]):
     async def answer(self) -> Answer:
         """Parks the task until there is an answer. Raises `ChildFailed` if it closes with none."""
         reply = await self._wait()
-        return Answer(read(reply, "answer"), reply["answerer"], reply.get("by"))
+        signer = parse(Signer, reply["signer"]) if reply.get("signer") else None
+        return Answer(read(reply, "answer"), reply["answerer"], reply.get("by"), signer)
 
 
 class QuestionHandle(Handle[M]):

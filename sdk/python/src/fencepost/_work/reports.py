@@ -8,7 +8,15 @@ from time import time
 from typing import Any
 
 from .._content import members, segment
-from .._errors import FencepostError, InvalidInput, Stale, TooLarge, Unavailable, from_problem
+from .._errors import (
+    FencepostError,
+    InvalidInput,
+    Rejected,
+    Stale,
+    TooLarge,
+    Unavailable,
+    from_problem,
+)
 from .._http.transport import Request, Transport
 from .._runtime import log, runtime
 from .._verdicts import GiveUp, Retry, verdict
@@ -111,6 +119,9 @@ class Reports:
             self._spawn(self._send_later(attempt, report))
         elif isinstance(error, InvalidInput | TooLarge) and _is_result(report):
             self.add(attempt, verdict(GiveUp(f"bad result: {error}")))
+        elif isinstance(error, Rejected):  # That has ended the attempt.
+            log.warning("the result of %s was rejected: %s", attempt.id, error)
+            self._settled(attempt)
         elif error is None or isinstance(error, Stale):
             self._settled(attempt)
         elif isinstance(error, Unavailable) or attempt.stop_reason not in _STILL_HELD:

@@ -1,0 +1,1 @@
+"""Trust: inputs, checks, votes and the record."""
