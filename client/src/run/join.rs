@@ -1,6 +1,7 @@
 //! Waiting for a spawn's children.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -22,6 +23,9 @@ use crate::protocol::task::state::State;
 use crate::step::Owner;
 use crate::store::{Haste, Seen, Store};
 use crate::task::status::{content, optional};
+
+/// How far one client's reading of the brokers' clock may be behind another's.
+const CLOCK_LAG_MAX: Duration = Duration::from_secs(1);
 
 /// The children of one spawn. Each way of waiting for them parks the task until it can answer, and
 /// answers the same in every later attempt.
@@ -221,6 +225,11 @@ impl Children {
             && !(self.replaces && store.sent_back(self.owner.task().await?, &id).await?)
         {
             return Err(retracted);
+        }
+        // A trace goes by time, so what the parent does next must not seem to come before this end.
+        let lag = seen.current.record.at.since(store.now());
+        if !lag.is_zero() {
+            tokio::time::sleep(lag.min(CLOCK_LAG_MAX)).await;
         }
         handoff::note_fetched(store, &seen).await;
         let (result, error) = seen

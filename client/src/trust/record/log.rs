@@ -71,7 +71,7 @@ impl TaskHandle {
                 timed.push((at, entry));
             }
         }
-        timed.sort_by_key(|(at, _)| *at);
+        timed.sort_by_key(|(at, entry)| (*at, entry.kind == EntryKind::Flagged));
         Ok(RunLog {
             run: run.id,
             signed: charter.requires_signatures(),

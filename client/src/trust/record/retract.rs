@@ -88,7 +88,7 @@ impl TaskHandle {
 
         // A giver's result is its successor's, so the retraction starts there.
         let mut first = store.find_kin(&source).await?.unwrap_or_else(|| seen.clone());
-        let at = store.now();
+        let at = store.now().max(state.at);
         let said = said::retraction(source.incarnation, at, reason);
         let proof = store.sign(&retraction_place(&source.id), said, &[]).await?;
         let mine = FlagRecord { source, reason: reason.to_owned(), at, proof };

@@ -13,6 +13,6 @@ mod pathologies;
 mod questions;
 mod replays;
 mod sagas;
-mod team;
+pub mod team;
 mod tree;
 mod whole;

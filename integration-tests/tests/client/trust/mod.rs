@@ -2,9 +2,11 @@
 
 mod agents;
 mod checks;
+mod exports;
 mod forger;
 mod forgeries;
 mod inputs;
+mod record;
 mod runs;
 mod team;
 mod votes;
