@@ -44,6 +44,8 @@ async fn a_run_is_logged_exported_verified_offline_and_retracted() {
     assert_has(&retract("writer").await.ok().stdout, &["fencepost.retracted.planner"]);
     let waited = site.run(&["task", "wait", &id]).await.exits(1, &["has been retracted"]);
     assert_has(&waited.stdout, &[r"retracted by writer: wrong\u001b[2J\nplanner agrees"]);
+    let lines = ["submit", "job", "1", "--lines", "--wait", "--identity", "planner"];
+    site.run(&lines).await.exits(1, &["1 did not"]);
     assert_has(&site.run(&["trace", &id]).await.ok().stdout, &["Nothing has relied on it"]);
     let log = site.run(&["log", &id]).await.ok().stdout;
     let rows: Vec<Vec<_>> =

@@ -131,6 +131,11 @@ impl Task {
         self.id.subject()
     }
 
+    /// Whether its own result has been [retracted](crate::TaskHandle::retract).
+    pub fn is_retracted(&self) -> bool {
+        self.flags.iter().any(|flag| flag.source == self.id)
+    }
+
     /// The task without its payload and result.
     pub(super) fn outline(store: &Store, seen @ Seen { task, current }: &Seen) -> Result<Self> {
         let (state, charter, check) =

@@ -121,7 +121,7 @@ impl<'a> Target<'a> {
     /// Whether the command can go on: the task succeeded, or is to be skipped at its deadline.
     pub fn went_well(&self, task: &Task) -> bool {
         let late = task.state == State::Expired || !task.state.is_final();
-        task.state == State::Succeeded
+        (task.state == State::Succeeded && !task.is_retracted())
             || (late && self.args.options.on_expiry == Some(OnExpiry::Skip))
     }
 

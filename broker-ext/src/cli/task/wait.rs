@@ -46,7 +46,7 @@ pub async fn follow(handle: &TaskHandle, limit: Option<Duration>, quiet: bool) -
 
 /// Success only for a task that succeeded, and whose result stands.
 pub fn verdict(task: &Task) -> Result<ExitCode> {
-    if task.flags.iter().any(|flag| flag.source == task.id) {
+    if task.is_retracted() {
         bail!("its result has been retracted; to ask again, submit it in a new --scope");
     }
     if task.state == State::Succeeded {
