@@ -160,7 +160,19 @@ impl Owner {
         // An answer that a task gave must not stand for a person's.
         hash.push([u8::from(to == With::Person)]);
         let content = TaskId::of_hash(QUESTION_SUBJECT, &hash.finish());
-        let question = Some(Asking { to, default: default.as_ref().map(Body::inline) });
+        let mut above = Vec::new();
+        if let With::Task(first) = &to
+            && store.requires_signatures()
+        {
+            let line = lineage::ancestry(store, task).await?;
+            let upwards = line.iter().rev().skip_while(|task| task.id() != first);
+            above.extend(
+                upwards
+                    .map(|task| task.ruled_by().to_owned())
+                    .collect::<std::collections::BTreeSet<_>>(),
+            );
+        }
+        let question = Some(Asking { to, default: default.as_ref().map(Body::inline), above });
         let link = Link { question, ..Link::new(task.kin(), Role::UNPLACED) };
         let wishes = Wishes { deadline: ask.deadline, ..Wishes::default() };
         crate::protocol::name::token("name", name)?;

@@ -60,8 +60,11 @@ impl Escalation<'_> {
         };
         let default = Some(Body::inline(&actions.last().into_payload()?));
         let link = Link {
-            question: Some(Asking { to: With::Person, default }),
-            ..Link::new(about.kin(), Role::Escalation { trouble })
+            question: Some(Asking { to: With::Person, default, above: Vec::new() }),
+            ..Link::new(
+                about.kin(),
+                Role::Escalation { trouble, occasion: (occasion.0.to_owned(), occasion.1) },
+            )
         };
         let (kin, payload) = (kin(about, trouble, occasion), asked.into_payload()?);
         let seen = store.make(&Draft::new(kin, payload, policy, link, store.now())).await?;
@@ -176,7 +179,7 @@ pub(super) async fn settle(
 
 /// Carries out the answer to an escalation about a whole run. Does nothing for any other task.
 pub(super) async fn apply(store: &Arc<Store>, seen: &Seen) -> Result<()> {
-    let Some(Link { role: Role::Escalation { trouble }, .. }) = seen.task.link() else {
+    let Some(Link { role: Role::Escalation { trouble, .. }, .. }) = seen.task.link() else {
         return Ok(());
     };
     match (trouble, decision(store, seen).await?) {

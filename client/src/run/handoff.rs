@@ -162,11 +162,10 @@ impl Owner {
         let successor = StoredTask::new(draft.pack(store, room).await?, Duration::ZERO, None);
         store
             .permit(|charter, me| {
-                charter.may_make(me, &successor, NOW).and(charter.may_serve(
-                    me,
-                    task.ruled_by(),
-                    NOW,
-                ))
+                charter
+                    .may_make(me, &successor, NOW)
+                    .and(charter.is_checked_enough(&successor, NOW))
+                    .and(charter.may_serve(me, task.ruled_by(), NOW))
             })
             .await?;
         let proof = store.sign(&task_key(successor.id()), successor.said(), &[]).await?;
@@ -211,13 +210,40 @@ pub(super) async fn follow(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Ne
     }
     let other = &successor.current.record;
     if let Some(outcome) = other.outcome()?.filter(|_| other.is_settled()) {
-        return Ok(Next::write(lifecycle::mirror(
+        let result = outcome.result.clone();
+        let next = lifecycle::mirror(
             task,
             state,
             outcome,
             Testimony::of_state(&successor.task, other),
             store.now(),
-        )));
+        );
+        let Some(result) = result else { return Ok(Next::write(next)) };
+        // The result becomes this task's, so its own subject's policy holds too.
+        let passes = async {
+            if store.requires_signatures() {
+                store.judge(|judge| judge.statement(task, &next, NOW))?;
+            }
+            if store
+                .charter()
+                .rules
+                .find(task.ruled_by(), NOW, |rule| &rule.result_schema)
+                .is_some()
+                && task.submission.event.is_none()
+            {
+                store.check_result(task.ruled_by(), NOW, &store.unpack(&result).await?).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        return match Box::pin(passes).await {
+            Err(cause) if !cause.is_passing() => {
+                let reason =
+                    format!("the result of {} does not count here: {cause}", successor.task.id());
+                Ok(lifecycle::abort(task, state, Cause::GaveUp, &reason, store.now())
+                    .map_or(Next::Done, Next::write))
+            }
+            passed => passed.map(|()| Next::write(next)),
+        };
     }
     let By::Delivery { sweep } = by else { return Ok(Next::Until(task.record.deadline)) };
     let due = match sweep && other.state.is_final() {

@@ -161,10 +161,10 @@ pub(super) async fn answer(
     let limit = QUESTION_BYTES_MAX.min(store.config().max_payload_bytes);
     answer.check_size("answer", limit).map_err(|cause| cause.about("answer"))?;
     questions::asked(store, &seen).await?.check_answer(answer)?;
-    let subject = if let With::Task(task) = actor { task.subject() } else { QUESTION_SUBJECT };
-    store.permit(|charter, me| charter.may_serve(me, subject, NOW)).await?;
-    let body = store.pack(id, answer).await?;
+
     let answerer = if *actor == With::Person { Answerer::Person } else { Answerer::Task };
+    store.permit(|charter, me| charter.may_answer(me, &seen.task, answerer, NOW)).await?;
+    let body = store.pack(id, answer).await?;
     let close = |task: &_, state: &_| {
         question::check_open(task, state, actor)?;
         Ok(Some(lifecycle::answer(
@@ -204,7 +204,7 @@ impl Question {
         Ok(Self {
             id: task.id().clone(),
             kind: asked.kind,
-            trouble: if let Role::Escalation { trouble } = link.role {
+            trouble: if let Role::Escalation { trouble, .. } = link.role {
                 Some(trouble)
             } else {
                 None

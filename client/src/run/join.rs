@@ -239,10 +239,7 @@ impl Children {
             .map(|outcome| (outcome.result, outcome.error))
             .unwrap_or_default();
         let result = match result {
-            Some(body) => {
-                Box::pin(super::shared::confirm(store, &seen.task, &body)).await?;
-                Some(store.take_result(&seen.task, &body).await?)
-            }
+            Some(body) => Some(store.take_result(&seen, &body).await?),
             None => None,
         };
         Ok(ChildEnd { index, id, state: seen.current.record.state, result, error })

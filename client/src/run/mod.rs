@@ -30,7 +30,7 @@ mod park;
 mod questions;
 mod report;
 pub(crate) mod saga;
-mod shared;
+pub(crate) mod shared;
 mod spawn;
 mod tally;
 pub(crate) mod tend;

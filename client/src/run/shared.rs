@@ -8,10 +8,12 @@ use super::tend::{By, Next, tend};
 use crate::error::{ErrorKind, Result};
 use crate::protocol::payload::Body;
 use crate::protocol::run::spawn::Pointer;
+use crate::protocol::subject::is_internal;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::StateRecord;
+use crate::protocol::trust::rights::NOW;
 use crate::protocol::trust::testimony::Testimony;
 use crate::protocol::trust::{said, untrusted};
 use crate::store::{Seen, Store};
@@ -70,17 +72,25 @@ pub(super) async fn follow(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
 }
 
 /// Compares a join's result with its shared task's, while that is retained. Only that task's own
-/// records show which checks the result had to pass.
-pub(super) async fn confirm(store: &Store, join: &StoredTask, result: &Body) -> Result<()> {
+/// records show which checks the result had to pass. After that, today's policy must allow its author.
+pub(crate) async fn confirm(
+    store: &Store,
+    join: &StoredTask,
+    state: &StateRecord,
+    result: &Body,
+) -> Result<()> {
     let shared = join.link().and_then(|link| link.shared.as_ref());
     let Some(id) = shared.filter(|_| store.charter().requires_signatures()) else { return Ok(()) };
-    // One that was submitted after the join is another incarnation.
-    let Some(seen) = store
-        .find(id)
-        .await?
-        .filter(|seen| seen.task.submission.at <= join.submission.at + store.request_timeout())
-    else {
-        return Ok(());
+    let testimony = Testimony::of_state(join, state);
+    let Some(seen) = store.find_kin(&testimony.of).await? else {
+        // A vote's or a question's result is signed by whoever stored it, so that shows nothing.
+        let signed =
+            store.judge(|judge| judge.result(&testimony, id.subject(), result, NOW).map(drop));
+        return if is_internal(id.as_str()) {
+            Err(untrusted(format!("{id} is gone, so its result cannot be confirmed")))
+        } else {
+            signed
+        };
     };
     match seen.current.record.outcome()?.and_then(|outcome| outcome.result) {
         Some(own) if said::content(&own) == said::content(result) => Ok(()),

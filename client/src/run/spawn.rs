@@ -167,6 +167,11 @@ impl Owner {
     ) -> Result<Children> {
         let (store, task) = (&self.0.store, self.task().await?);
         let (kin, generation, now) = (task.kin(), task.record.generation, store.now());
+        if task.link().is_some_and(|link| matches!(link.role, Role::Ballot { .. })) {
+            return Err(Error::invalid(
+                "a voter answers by itself: a ballot can have no children and no questions",
+            ));
+        }
         let (mut digest, mut policies) = (Frames::default(), Vec::new());
         for member in &members {
             digest.push(&member.subject).push(member.content.as_str());

@@ -135,7 +135,9 @@ fn node(store: &Store, seen: &Seen, spent: BTreeMap<String, u64>) -> Result<Node
         Some((_, Role::Ballot { .. })) => (Edge::Ballot, None),
         Some((_, Role::Reveal { .. })) => (Edge::Reveal, None),
         Some((_, Role::Undo { step })) => (Edge::Undo, Some(step.clone())),
-        Some((_, Role::Escalation { trouble })) => (Edge::Escalation, Some(trouble.to_string())),
+        Some((_, Role::Escalation { trouble, .. })) => {
+            (Edge::Escalation, Some(trouble.to_string()))
+        }
         Some((link, Role::Member { spawn, .. })) if link.question.is_some() => {
             (Edge::Question, Some(shown(spawn).to_owned()))
         }

@@ -106,6 +106,16 @@ async fn look(
 
 /// Writes the task's record again, which gives each of its queues a new delivery.
 pub(super) async fn wake_up(store: &Store, seen: &Seen) -> Result<Next> {
+    if let Err(why) = store.may_rewrite(&seen.task) {
+        let failed = lifecycle::abort(
+            &seen.task,
+            &seen.current.record,
+            Cause::GaveUp,
+            &why.to_string(),
+            store.now(),
+        );
+        return Ok(failed.map_or(Next::Done, Next::write));
+    }
     if !store.rewrite_task(&seen.task, |task| task.wake_up(nonce())).await? {
         return Ok(Next::Done);
     }

@@ -140,7 +140,7 @@ impl Store {
     ) -> Result<Option<Entry>> {
         let keys = format!("{kind}.{}.*", task.id());
         match self.bucket(task.id()).next_keyed(&keys, after).await? {
-            Some((key, entry)) => self.open_beside(task, &key, entry).await.map(Some),
+            Some((key, entry)) => self.judge_beside(task, &key, entry).await.map(Some),
             None => Ok(None),
         }
     }

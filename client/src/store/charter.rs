@@ -14,7 +14,8 @@ use crate::protocol::codec::{self, Entry};
 use crate::protocol::layout::CONFIG_KEY;
 use crate::protocol::limits::SCHEMA_BYTES_MAX;
 use crate::protocol::payload::Payload;
-use crate::protocol::time::Time;
+use crate::protocol::trust::rule::Moment;
+
 use crate::protocol::trust::charter::{CHARTER_KEY, Charter, Pin};
 use crate::protocol::trust::said::NOTHING;
 use crate::protocol::trust::schema::{self, Schema};
@@ -65,16 +66,20 @@ impl Store {
     }
 
     fn vet(&self, entry: &Entry, known: &Charter) -> Result<Charter> {
-        let vetted =
-            Charter::open(self.namespace.as_str(), entry.value.as_ref()).and_then(|charter| {
-                charter.meets(self.trust.pin).and(charter.meets(known.pin()))?;
-                if self.config().requires_signatures() && !charter.requires_signatures() {
-                    return Err(untrusted(
-                        "signatures are required, but it is missing or names no administrator",
-                    ));
-                }
-                Ok(charter)
-            });
+        let vetted = Charter::open(
+            self.namespace.as_str(),
+            entry.value.as_ref(),
+            known.pin().or(self.trust.pin),
+        )
+        .and_then(|charter| {
+            charter.meets(self.trust.pin).and(charter.meets(known.pin()))?;
+            if self.config().requires_signatures() && !charter.requires_signatures() {
+                return Err(untrusted(
+                    "signatures are required, but it is missing or names no administrator",
+                ));
+            }
+            Ok(charter)
+        });
         vetted.map_err(|cause| {
             let (name, kind) = (self.namespace.as_str(), cause.kind());
             let message = format!(
@@ -117,7 +122,7 @@ impl Store {
 
     async fn found(&self) -> Result<()> {
         let Some(signer) = &self.signer else { return Ok(()) };
-        self.amend_charter(None, |charter, now| charter.found(signer.key, now)).await?;
+        self.amend_charter(None, |charter, now| charter.found(signer.key, now.at)).await?;
         let mut entry = self.lasting.get_surely(CONFIG_KEY).await?;
         while let Some(config) =
             decode_config(&entry)?.and_then(|config| config.requiring_signatures())
@@ -140,7 +145,7 @@ impl Store {
     pub async fn amend_charter(
         &self,
         successor: Option<&SigningKey>,
-        change: impl Fn(&mut Charter, Time) -> Result<()>,
+        change: impl Fn(&mut Charter, &Moment) -> Result<()>,
     ) -> Result<Arc<Charter>> {
         let (mut contention, namespace) = (Contention::new(self), self.namespace.as_str());
         let secrets = || self.signer.iter().map(|signer| &signer.secret).chain(successor);
@@ -150,12 +155,13 @@ impl Store {
                 Err(cause) if cause.kind() == ErrorKind::Untrusted => true,
                 adopted => adopted.map(|()| false)?,
             };
-            let (known, now) = (self.charter(), self.now());
+            let (known, now) =
+                (self.charter(), Moment { ends: self.ends().await?, at: self.now() });
             let next = known.amended(
                 self.signer.as_ref().map(|signer| signer.key),
-                now,
+                (&now, self.config().retention_ms.get()),
                 is_bad,
-                |charter| change(charter, now),
+                |charter| change(charter, &now),
             )?;
             let Some(next) = next else { return Ok(known) };
             let mut value = codec::encode(&next);
@@ -168,7 +174,7 @@ impl Store {
             };
             if let Some(secret) = secrets().find(administers) {
                 let leaf = Leaf::new(namespace, CHARTER_KEY, NOTHING, &value);
-                value = seal::sign(secret, now, &[leaf])
+                value = seal::sign(secret, now.at, &[leaf])
                     .first()
                     .map_or(value.clone(), |seal| seal.seal(&value));
             }

@@ -21,6 +21,7 @@ use crate::protocol::trust::judge::{self, Intent};
 use crate::protocol::trust::rights::NOW;
 use crate::protocol::trust::said::NOTHING;
 use crate::protocol::trust::seal::Proof;
+use crate::protocol::trust::untrusted;
 
 /// A task and its state, as they stood together at some moment.
 #[derive(Clone, Debug)]
@@ -57,7 +58,10 @@ impl Store {
     ) -> Result<Result<StoredTask, codec::Entry>> {
         let is_author = task.record.author.is_none();
         if is_author {
-            self.permit(|charter, me| charter.may_make(me, task, NOW)).await?;
+            self.permit(|charter, me| {
+                charter.may_make(me, task, NOW).and(charter.is_checked_enough(task, NOW))
+            })
+            .await?;
         }
         let said = if is_author && self.signer.is_some() { task.said() } else { NOTHING };
         Ok(self.put_task(task, said, expected).await?.map(|(revision, seal)| {
@@ -67,6 +71,13 @@ impl Store {
         }))
     }
 
+    /// A record that is written again is judged by today's policy, and must not be lost to it.
+    pub fn may_rewrite(&self, task: &StoredTask) -> Result<()> {
+        let judged = self.judge(|judge| judge.submission(task, NOW, Intent::Act));
+        let refuse = |why| format!("{} cannot run again under today's policy: {why}", task.id());
+        judged.map_err(|why| Error::new(ErrorKind::WrongState, refuse(why)))
+    }
+
     /// Writes what `change` makes of the task, for as long as that is in the same generation.
     /// False if it has moved on.
     pub async fn rewrite_task(
@@ -74,6 +85,7 @@ impl Store {
         task: &StoredTask,
         change: impl Fn(&StoredTask) -> StoredTask,
     ) -> Result<bool> {
+        self.may_rewrite(task)?;
         let mut latest = task.clone();
         while let Err(entry) = self.put_task(&change(&latest), NOTHING, latest.revision).await? {
             let same = |found: &StoredTask| {
@@ -190,12 +202,20 @@ impl Store {
     /// `known` saves reading the task record, at the price of not noticing a retry that no worker
     /// has claimed yet.
     pub async fn see(&self, id: &TaskId, mut known: Option<Arc<StoredTask>>) -> Result<Seen> {
-        let deadline = self.api.link.deadline();
+        let (deadline, first) = (self.api.link.deadline(), known.clone());
         loop {
             let task = match known.take() {
                 Some(task) => task,
                 None => self.read_task(id).await?,
             };
+            let differs = |first: &Arc<StoredTask>| {
+                first.kin() != task.kin() && first.submission.asks() != task.submission.asks()
+            };
+            if self.requires_signatures() && first.as_ref().is_some_and(differs) {
+                return Err(untrusted(format!(
+                    "other content has taken the place of {id}; submit it again"
+                )));
+            }
             let mut state = self.read_state(&task).await?;
             while let Some(current) = state {
                 let Some(ended) = lifecycle::overdue(&task, &current, self.now()) else {

@@ -83,7 +83,7 @@ impl Store {
     }
 
     /// Each work bucket's last revision.
-    async fn ends(&self) -> Result<Vec<u64>> {
+    pub(super) async fn ends(&self) -> Result<Vec<u64>> {
         let infos = self.partitions.iter().map(|bucket| self.api.stream_info(&bucket.stream));
         let infos = try_join_all(infos).await?.into_iter();
         Ok(infos.map(|info| info.map_or(0, |info| info.state.last_seq)).collect())

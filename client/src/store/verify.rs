@@ -8,11 +8,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::{state_key, task_key};
+use crate::protocol::run::link::Role;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::Current;
 use crate::protocol::topic::event::{EventId, StoredEvent};
 use crate::protocol::trust::judge::{Intent, Judge};
 use crate::protocol::trust::note::AsideRecord;
+use crate::protocol::trust::rights::{NOW, When};
 use crate::protocol::trust::said::NOTHING;
 
 fn is_refusal<T>(judged: &Result<T>) -> bool {
@@ -83,10 +85,30 @@ impl Store {
         self.judged(&id.0, || id.key(), entry, |judge| judge.event(id, entry, intent)).await
     }
 
-    /// The entry of a step, a spawn or a checkpoint, without its value if that is refused.
+    /// Like [`judge_beside`](Self::judge_beside), for one who would go on from it. A voter that takes
+    /// over a ballot must not answer with what another worked out.
     pub async fn open_beside(&self, task: &StoredTask, key: &str, entry: Entry) -> Result<Entry> {
-        let Some(value) = &entry.value else { return Ok(entry) };
-        let decide = |judge: Judge<'_>| judge.beside(task, key, value).map(drop);
+        let entry = self.judge_beside(task, key, entry).await?;
+        let is_anothers = || {
+            self.judge(|judge| {
+                judge.beside(task, key, &entry).ok().flatten() != self.agent().as_deref()
+            })
+        };
+        let is_ballot = task.link().is_some_and(|link| matches!(link.role, Role::Ballot { .. }));
+        Ok(if is_ballot && is_anothers() { Entry { value: None, ..entry } } else { entry })
+    }
+
+    /// The entry of a step, a spawn or a checkpoint, without its value if that is refused.
+    pub(super) async fn judge_beside(
+        &self,
+        task: &StoredTask,
+        key: &str,
+        entry: Entry,
+    ) -> Result<Entry> {
+        if entry.value.is_none() {
+            return Ok(entry);
+        }
+        let decide = |judge: Judge<'_>| judge.beside(task, key, &entry).map(drop);
         match self.judged(task.id(), || key.to_owned(), &entry, decide).await {
             judged if is_refusal(&judged) => Ok(Entry { value: None, ..entry }),
             judged => judged.map(|()| entry),
@@ -96,7 +118,12 @@ impl Store {
     /// `None` if the state is about a later generation or incarnation than `task`.
     pub async fn open_state(&self, task: &StoredTask, entry: &Entry) -> Result<Option<Current>> {
         match self
-            .judged(task.id(), || state_key(task.id()), entry, |judge| judge.state(task, entry))
+            .judged(
+                task.id(),
+                || state_key(task.id()),
+                entry,
+                |judge| judge.state(task, entry, When::stored(task.id(), entry.revision)),
+            )
             .await
         {
             Err(why) if why.kind() == ErrorKind::Untrusted => {
@@ -113,22 +140,29 @@ impl Store {
                 self.read_step(task, &key).await?.is_some_and(|step| step.undo.is_some());
         }
         // The task's delivery may have been acked, or parked for long.
-        if current.damage.is_none() && (1..entry.revision).contains(&task.revision) {
+        if current.damage.is_none()
+            && (1..entry.revision).contains(&task.revision)
+            && self.may_rewrite(task).is_ok()
+        {
             _ = self.put_task(&task.wake_up(nonce()), NOTHING, task.revision).await;
         }
         Ok(current)
     }
 
-    /// Writes an unfinished task again if a record that is refused has taken its place.
-    pub async fn restore(&self, task: &StoredTask) {
-        let (id, may) = (task.id(), self.signer.is_some() && task.record.author.is_some());
-        if may
-            && let Ok(entry) = self.bucket(id).get(&task_key(id)).await
-            && entry.revision > task.revision
-            && is_refusal(&self.open_task(id, &entry, Intent::Read).await)
-            && self.judge(|judge| judge.agent(task.record.author.as_ref()).is_ok())
-        {
-            _ = self.put_task(&task.wake_up(nonce()), NOTHING, entry.revision).await;
+    /// Writes an unfinished task again if a record that is refused has taken its place. Fails if the
+    /// task itself no longer counts.
+    pub async fn restore(&self, task: &StoredTask) -> Result<()> {
+        let id = task.id();
+        if task.record.author.is_none() && !self.requires_signatures() {
+            return Ok(());
+        }
+        let entry = self.bucket(id).get(&task_key(id)).await?;
+        match self.open_task(id, &entry, Intent::Read).await {
+            Err(why) if why.kind() == ErrorKind::Untrusted => {
+                self.judge(|judge| judge.submission(task, NOW, Intent::Act)).map_err(|_| why)?;
+                self.put_task(&task.wake_up(nonce()), NOTHING, entry.revision).await.map(drop)
+            }
+            _ => Ok(()),
         }
     }
 

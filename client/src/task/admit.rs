@@ -17,7 +17,7 @@ use crate::protocol::lease::Terms;
 use crate::protocol::payload::{Body, Payload};
 use crate::protocol::run::link::Kin;
 use crate::protocol::task::policy::{Policy, Wishes};
-use crate::protocol::task::record::{Admission, Nonce, StoredTask, Submission};
+use crate::protocol::task::record::{Admission, StoredTask, Submission};
 use crate::protocol::task::state::Current;
 use crate::protocol::trust::brief::sources;
 use crate::protocol::trust::check::Check;
@@ -90,7 +90,7 @@ impl Checked {
     }
 
     pub async fn submit(self) -> Result<Submitted> {
-        let (seen, duplicate) = self.admit(nonce(), None).await?;
+        let (seen, duplicate, _) = self.admit(false).await?;
         if self.policy.vote.is_some() {
             tend(self.store(), seen.clone(), By::Other).await?;
         }
@@ -98,7 +98,7 @@ impl Checked {
     }
 
     pub async fn submit_and_wait(self, limit: Duration) -> Result<Submitted> {
-        let (mut seen, duplicate, notices) = self.listen_and_admit().await?;
+        let (mut seen, duplicate, notices) = self.admit(true).await?;
         if self.policy.vote.is_some() {
             tend(self.store(), seen.clone(), By::Other).await?;
         }
@@ -116,21 +116,13 @@ impl Checked {
     }
 
     pub async fn run(&self) -> Result<Seen> {
-        let (mut seen, _, notices) = self.listen_and_admit().await?;
+        let (mut seen, _, notices) = self.admit(true).await?;
         self.follow(&mut seen, notices, Watch::has_ended).await?;
         handoff::note_fetched(self.store(), &seen).await;
         if seen.current.record.has_no_quorum() {
             _ = tend(self.store(), seen.clone(), By::Other).await;
         }
         Ok(seen)
-    }
-
-    /// Listening before the write means that a new task's end cannot be missed, with no read.
-    async fn listen_and_admit(&self) -> Result<(Seen, bool, Option<Notices>)> {
-        let incarnation = nonce();
-        let (listener, notices) = self.store().expect_notices(incarnation).await?;
-        let (seen, duplicate) = self.admit(incarnation, Some(listener)).await?;
-        Ok((seen, duplicate, (!duplicate).then_some(notices)))
     }
 
     /// Keeps `seen` current until the wait is over.
@@ -155,7 +147,9 @@ impl Checked {
     }
 
     /// Stores the task or joins the one that is there. Also says whether it was there.
-    async fn admit(&self, incarnation: Nonce, listener: Option<Nonce>) -> Result<(Seen, bool)> {
+    ///
+    /// Listening before the write means that a new task's end cannot be missed, with no read.
+    async fn admit(&self, listens: bool) -> Result<(Seen, bool, Option<Notices>)> {
         let (store, (subject, _, wishes)) = (&**self.store(), &*self.asked);
         store.check_submission(subject, &self.payload, wishes.check.as_ref()).await?;
         // Assume that the task is new, unless being wrong would waste an upload.
@@ -163,16 +157,24 @@ impl Checked {
         if store.needs_blob(&self.payload) || !wishes.brief.is_empty() {
             found = Box::pin(store.bucket(&self.id).get(&task_key(&self.id))).await?;
         }
-        let mut mine: Option<StoredTask> = None;
+        let (mut mine, mut notices) = (None::<StoredTask>, None);
         loop {
             if found.value.is_some()
-                && let Some(joined) = Box::pin(self.join(&found, mine.as_ref())).await?
+                && let Some((seen, duplicate)) = Box::pin(self.join(&found, mine.as_ref())).await?
             {
-                return Ok(joined);
+                return Ok((seen, duplicate, notices.filter(|_| !duplicate)));
             }
             let task = match mine.take() {
                 Some(task) => task,
-                None => self.build(incarnation, listener).await?,
+                None => {
+                    let submission = self.build().await?;
+                    let (listener, expected) = match listens {
+                        true => Some(store.expect_notices(submission.incarnation).await?).unzip(),
+                        false => (None, None),
+                    };
+                    notices = expected;
+                    StoredTask::new(submission, wishes.delay, listener)
+                }
             };
             let written = store.create_task(&task, found.revision).await;
             if written.as_ref().is_err_and(Error::is_refusal) {
@@ -187,6 +189,7 @@ impl Checked {
                     return Ok((
                         Seen { current: Current::untouched(&task), task: task.into() },
                         false,
+                        notices,
                     ));
                 }
                 Err(entry) => (found, mine) = (entry, Some(task)),
@@ -194,16 +197,22 @@ impl Checked {
         }
     }
 
-    async fn build(&self, incarnation: Nonce, listener: Option<Nonce>) -> Result<StoredTask> {
+    async fn build(&self) -> Result<Submission> {
         let (store, wishes) = (self.store(), &self.asked.2);
-        let (kin, payload) =
-            (Kin { id: self.id.clone(), incarnation }, store.pack(&self.id, &self.payload).await?);
+        let (kin, payload) = (
+            Kin { id: self.id.clone(), incarnation: nonce() },
+            store.pack(&self.id, &self.payload).await?,
+        );
         let submission = Submission {
             digest: self.digest.clone(),
+            salt: store.signer.as_ref().map(|_| kin.incarnation),
             brief: store.pack_brief(&self.id, &wishes.brief, store.inline_limit()).await?,
             ..Submission::new(kin, store.now(), payload, self.policy.clone())
         };
-        Ok(StoredTask::new(submission, wishes.delay, listener))
+        Ok(Submission {
+            incarnation: submission.bound_incarnation().unwrap_or(submission.incarnation),
+            ..submission
+        })
     }
 
     /// `None` if what was found is to be written over.
@@ -216,12 +225,7 @@ impl Checked {
         let own = mine.is_some_and(|mine| mine.submission == task.submission);
         if !own && store.requires_signatures() && !self.is_same(&task).await? {
             store
-                .set_aside(
-                    id,
-                    &task_key(id),
-                    found,
-                    "its content or its check is not what its id stands for",
-                )
+                .set_aside(id, &task_key(id), found, "its content is not what its id stands for")
                 .await;
             return Ok(None);
         }
@@ -247,22 +251,9 @@ impl Checked {
         }
     }
 
-    /// Whether the task's content gives this id, and it has its subject's verifier. An agent that may
-    /// submit can sign anything under any id.
+    /// Whether the task's content gives this id. An agent that may submit can sign anything under any id.
     async fn is_same(&self, task: &StoredTask) -> Result<bool> {
         let (store, (subject, key, _), theirs) = (self.store(), &*self.asked, &task.submission);
-        let charter = store.charter();
-        let verifier = charter
-            .rules
-            .find(subject, |rule| &rule.verifier)
-            .filter(|rule| rule.since + store.request_timeout() <= theirs.at);
-        if theirs.policy.vote.is_none()
-            && verifier.is_some_and(|rule| {
-                theirs.policy.check != Some(Check::Verifier(rule.value.clone()))
-            })
-        {
-            return Ok(false);
-        }
         let same_bytes =
             said::content(&theirs.payload) == said::content(&Body::inline(&self.payload));
         let identified = async {

@@ -225,7 +225,7 @@ async fn stored_result<R: FromPayload>(store: &Store, seen: &Seen) -> Result<R> 
     let (result, error) =
         state.outcome()?.map(|outcome| (outcome.result, outcome.error)).unwrap_or_default();
     if let Some(body) = result {
-        let decoded = store.take_result(&seen.task, &body).await.and_then(R::from_payload);
+        let decoded = store.take_result(seen, &body).await.and_then(R::from_payload);
         return decoded
             .map_err(|cause| Error::new(cause.kind(), format!("the result of {id}: {cause}")));
     }

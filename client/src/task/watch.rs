@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::State;
+use crate::protocol::trust::rights::NOW;
 use crate::run::tend::{By, tend};
 use crate::store::{Notices, READ_AFTER, Seen, Store};
 
@@ -38,7 +39,10 @@ impl Watch {
         let state = seen.current.record.state;
         if remembered && state.is_final() && state != State::Succeeded {
             // It may have been retried since it was remembered.
-            seen = store.see(id, None).await?;
+            let latest = store.see(id, None).await?;
+            if latest.task.kin() == seen.task.kin() || !store.requires_signatures() {
+                seen = latest;
+            }
         }
         Ok(Self::resume(store, notices, seen))
     }
@@ -77,14 +81,18 @@ impl Watch {
                 () = self.store.reconnected(), if self.read_after > READ_AFTER.0 => None,
                 () = sleep(self.read_after.min(left.max(OVERDUE_PAUSE))) => None,
             };
-            let noticed = notice
-                .and_then(|entry| self.store.judge(|judge| judge.state(&task, &entry)).ok()?);
+            let noticed = notice.and_then(|entry| {
+                self.store.judge(|judge| judge.state(&task, &entry, NOW)).ok()?
+            });
             if let Some(current) = noticed.filter(|current| current.damage.is_none()) {
                 self.seen.current = current;
                 return Ok(());
             }
             self.read_after = (self.read_after * 2).min(READ_AFTER.1);
-            Box::pin(self.store.restore(&task)).await;
+            match Box::pin(self.store.restore(&task)).await {
+                Err(cause) if cause.kind() == ErrorKind::Untrusted => return Err(cause),
+                _ => {}
+            }
             let failure = match Box::pin(self.store.see(task.id(), Some(task.clone()))).await {
                 // Anyone can send a notice, with any revision.
                 Ok(seen)

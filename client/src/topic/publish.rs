@@ -3,6 +3,7 @@
 use std::future::IntoFuture;
 use std::ops::Deref;
 
+use bytes::Bytes;
 use futures::future::BoxFuture;
 
 use super::handle::EventHandle;
@@ -15,7 +16,7 @@ use crate::protocol::topic::event::{EventId, Publication, StoredEvent};
 use crate::protocol::trust::judge::Intent;
 use crate::protocol::trust::rights::NOW;
 use crate::protocol::trust::said;
-use crate::store::{Swap, nonce};
+use crate::store::{Store, Swap, nonce};
 
 impl Client {
     /// Prepares an event. Await the builder to publish it. A topic is spelled like a subject.
@@ -83,11 +84,7 @@ impl Publish {
         let mut found = Entry::default();
         if store.needs_blob(&payload) {
             found = bucket.get(&id.key()).await?;
-            if StoredEvent::is_repeated(
-                &id,
-                digest.as_ref(),
-                store.open_event(&id, &found, Intent::Act).await,
-            )? {
+            if is_repeated(store, (&id, digest.as_ref()), &key, &found).await? {
                 return Ok(reply(true));
             }
         }
@@ -100,11 +97,7 @@ impl Publish {
             while let Swap::Lost(entry) =
                 bucket.swap(&id.key(), found.revision, None, &record).await?
             {
-                if StoredEvent::is_repeated(
-                    &id,
-                    said.digest.as_ref(),
-                    store.open_event(&id, &entry, Intent::Act).await,
-                )? {
+                if is_repeated(store, (&id, said.digest.as_ref()), &key, &entry).await? {
                     return Ok(true);
                 }
                 found = entry;
@@ -116,6 +109,32 @@ impl Publish {
             store.discard_blob(&said.payload).await;
         }
         duplicate.map(reply)
+    }
+}
+
+/// An agent that may publish can sign anything under any id, so what was found must give this one.
+async fn is_repeated(
+    store: &Store,
+    (id, digest): (&EventId, Option<&Bytes>),
+    key: &Key,
+    found: &Entry,
+) -> Result<bool> {
+    let event = store.open_event(id, found, Intent::Act).await;
+    let is_repeated = StoredEvent::is_repeated(id, digest, event.clone())?;
+    let Some(event) = event.ok().flatten().filter(|_| is_repeated && store.requires_signatures())
+    else {
+        return Ok(is_repeated);
+    };
+    let content = store.unpack(&event.said.payload).await;
+    match content.and_then(|content| TaskId::derive_with_digest(id.topic(), &content, None, key)) {
+        Ok(derived) if derived == (id.0.clone(), digest.cloned()) => Ok(true),
+        Err(cause) if cause.is_passing() => Err(cause),
+        _ => {
+            store
+                .set_aside(&id.0, &id.key(), found, "its content is not what its id stands for")
+                .await;
+            Ok(false)
+        }
     }
 }
 

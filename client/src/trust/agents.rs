@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::protocol::time::Time;
 use crate::protocol::trust::charter::{Charter, HANDOVER, KeyRecord};
 use crate::protocol::trust::key::PublicKey;
+use crate::protocol::trust::rule::Moment;
 use crate::task::status::{Rfc3339, rfc3339};
 
 /// Whom a namespace trusts.
@@ -78,7 +79,7 @@ impl Agent {
             key: *key,
             added_at: (*added_at).into(),
             until: until.map(Into::into),
-            revoked: *revoked,
+            revoked: revoked.is_some(),
         };
         Ok(Self {
             name: name.to_owned(),
@@ -129,7 +130,7 @@ impl AgentHandle {
     /// Registers it with this key. In a vote that asks for distinct families, all agents of one
     /// `family` count once, and so do all that have none.
     pub async fn register(&self, key: PublicKey, family: Option<&str>) -> Result<Agent> {
-        self.amend(None, |charter, now| charter.add(&self.name, key, family, now)).await
+        self.amend(None, |charter, now| charter.add(&self.name, key, family, now.at)).await
     }
 
     /// Gives it a new key. Its old keys can sign for `overlap` longer, and all that they signed
@@ -137,9 +138,13 @@ impl AgentHandle {
     /// hands the namespace to the new key at once.
     pub async fn rotate(&self, new: &Identity, overlap: Duration) -> Result<Agent> {
         let key = new.public_key();
-        let handover = self.client.store.sign(HANDOVER, key.0, &[]).await?;
+        let (store, mut handover) = (&self.client.store, None);
+        store.refresh_charter().await?;
+        if store.charter().is_administrator(&self.name) {
+            handover = store.sign(HANDOVER, key.0, &[]).await?;
+        }
         self.amend(Some(new), |charter, now| {
-            charter.rotate(&self.name, key, handover.clone(), overlap, now)
+            charter.rotate(&self.name, key, handover.clone(), overlap, now.at)
         })
         .await
     }
@@ -164,7 +169,7 @@ impl AgentHandle {
     async fn amend(
         &self,
         new: Option<&Identity>,
-        change: impl Fn(&mut Charter, Time) -> Result<()>,
+        change: impl Fn(&mut Charter, &Moment) -> Result<()>,
     ) -> Result<Agent> {
         let store = &self.client.store;
         let charter = store.amend_charter(new.map(Identity::secret), change).await?;

@@ -9,16 +9,16 @@ use crate::protocol::payload::{Body, Payload};
 use crate::protocol::run::link::Role;
 use crate::protocol::task::policy::Wishes;
 use crate::protocol::task::record::StoredTask;
-use crate::protocol::time::Time;
 use crate::protocol::trust::brief::sources;
+
 use crate::protocol::trust::check::Check;
-use crate::protocol::trust::rights::NOW;
-use crate::protocol::trust::rule::{Rule, Setting};
+use crate::protocol::trust::rights::{NOW, When};
+use crate::protocol::trust::rule::Rule;
 use crate::protocol::trust::said;
 use crate::protocol::trust::testimony::Testimony;
-use crate::store::Store;
+use crate::store::{Seen, Store};
 
-type Pick = fn(&Rule) -> &Option<Setting<String>>;
+type Pick = fn(&Rule) -> &Option<String>;
 
 /// Whether the task's stored result is what a handler returned for the subject.
 fn has_plain_result(task: &StoredTask) -> bool {
@@ -31,26 +31,22 @@ impl Store {
     /// Adds the subject's verifier, unless the task has a check or voters of its own.
     pub fn ruled(&self, subject: &str, mut wishes: Wishes) -> Wishes {
         if wishes.check.is_none() && wishes.vote.is_none() {
-            let charter = self.charter();
-            wishes.check = charter
-                .rules
-                .find(subject, |rule| &rule.verifier)
-                .map(|rule| Check::Verifier(rule.value.clone()));
+            wishes.check = self.charter().verifier(subject, NOW);
         }
         wishes
     }
 
-    /// What is wrong with the content, by the schema that was set before `since`.
+    /// What is wrong with the content, by the schema of that time.
     async fn fault(
         &self,
         subject: &str,
         pick: Pick,
-        since: Time,
+        when: When,
         content: &Payload,
     ) -> Result<Option<String>> {
         let charter = self.charter();
-        match charter.rules.find(subject, pick).filter(|rule| rule.since <= since) {
-            Some(rule) => Ok(Box::pin(self.schema(&rule.value)).await?.check(content).err()),
+        match charter.rules.find(subject, when, pick) {
+            Some(name) => Ok(Box::pin(self.schema(name)).await?.check(content).err()),
             None => Ok(None),
         }
     }
@@ -63,8 +59,8 @@ impl Store {
         fault.map_or(Ok(()), |fault| Err(refuse(fault).about("payload")))
     }
 
-    async fn check_result(&self, subject: &str, since: Time, result: &Payload) -> Result<()> {
-        let fault = self.fault(subject, |rule| &rule.result_schema, since, result).await?;
+    pub async fn check_result(&self, subject: &str, when: When, result: &Payload) -> Result<()> {
+        let fault = self.fault(subject, |rule| &rule.result_schema, when, result).await?;
         let refuse = |fault| format!("the result does not match the schema of {subject}: {fault}");
         fault.map_or(Ok(()), |fault| Err(Error::new(ErrorKind::Rejected, refuse(fault))))
     }
@@ -78,7 +74,7 @@ impl Store {
     ) -> Result<()> {
         self.permit(|charter, me| {
             charter.may_submit(me, subject, NOW)?;
-            check.map_or(Ok(()), |check| charter.may_choose(me, subject, check))
+            check.map_or(Ok(()), |check| charter.may_choose(me, subject, check, NOW))
         })
         .await?;
         self.check_payload(subject, payload).await
@@ -150,10 +146,16 @@ impl Store {
     }
 
     /// A stored result, which its reader checks too: its worker may have skipped that.
-    pub async fn take_result(&self, task: &StoredTask, body: &Body) -> Result<Payload> {
+    pub async fn take_result(&self, Seen { task, current }: &Seen, body: &Body) -> Result<Payload> {
         let result = self.unpack(body).await?;
-        if has_plain_result(task) {
-            self.check_result(task.ruled_by(), task.submission.at, &result).await?;
+        if task.link().is_some_and(|link| link.shared.is_some()) {
+            Box::pin(crate::run::shared::confirm(self, task, &current.record, body)).await?;
+        }
+        // A result that is older than the schema stays readable.
+        if has_plain_result(task) && self.check_result(task.ruled_by(), NOW, &result).await.is_err()
+        {
+            self.check_result(task.ruled_by(), When::stored(task.id(), current.revision), &result)
+                .await?;
         }
         Ok(result)
     }

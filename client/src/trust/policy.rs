@@ -9,7 +9,7 @@ use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::payload::{IntoPayload, Payload};
 use crate::protocol::run::QUESTION_SUBJECT;
 use crate::protocol::subject::{Pattern, check_subject, check_unreserved};
-use crate::protocol::trust::rule::{Rule, Setting};
+use crate::protocol::trust::rule::Rule;
 use crate::store::Store;
 use crate::task::status::{content, optional};
 
@@ -52,7 +52,7 @@ impl Client {
     pub async fn policies(&self) -> Result<Vec<Policy>> {
         self.store.refresh_charter().await?;
         let (charter, mut policies) = (self.store.charter(), Vec::new());
-        for (subject, rule) in &charter.rules.0 {
+        for (subject, rule) in &charter.rules.current {
             policies.push(Policy::load(&self.store, subject, rule).await?);
         }
         Ok(policies)
@@ -63,10 +63,12 @@ impl Client {
         let missing = || {
             Error::new(ErrorKind::NotFound, format!("there is no policy for {}", quote(subject)))
         };
-        let remove = |charter: &mut crate::protocol::trust::charter::Charter, _| {
-            charter.rules.0.remove(subject).map(drop).ok_or_else(missing)
-        };
-        self.store.amend_charter(None, remove).await.map(drop)
+        self.store
+            .amend_charter(None, |charter, _| {
+                charter.rules.current.remove(subject).map(drop).ok_or_else(missing)
+            })
+            .await
+            .map(drop)
     }
 }
 
@@ -143,38 +145,37 @@ impl PolicyBuilder {
                 *name = Some(stored.await.map_err(|cause| cause.about(field))?);
             }
         }
-        let amended = store.amend_charter(None, |charter, now| {
-            if (self.submit.is_some() || self.serve.is_some()) && !charter.requires_signatures() {
+        let amended = store.amend_charter(None, |charter, _| { if (self.submit.is_some() || self.serve.is_some()) && !charter.requires_signatures() {
                 let message = "only a namespace that requires signatures can say who may submit or serve; run `fencepost init --require-signatures` first";
                 return Err(Error::new(ErrorKind::WrongState, message));
             }
             self.submit.iter().chain(&self.serve).flatten().try_for_each(|agent| charter.named(agent).map(drop))?;
-            let rule = charter.rules.0.entry(subject.clone()).or_default();
-            Setting::apply(&mut rule.submit, self.submit.as_ref(), now);
-            Setting::apply(&mut rule.serve, self.serve.as_ref(), now);
-            Setting::apply(&mut rule.payload_schema, names[0].as_ref(), now);
-            Setting::apply(&mut rule.result_schema, names[1].as_ref(), now);
-            Setting::apply(&mut rule.verifier, self.verifier.as_ref(), now);
-            (*rule != Rule::default()).then_some(()).ok_or_else(|| Error::invalid("a policy needs at least one setting"))
+            let rule = charter.rules.current.entry(subject.clone()).or_default();
+            rule.submit = self.submit.clone().or(rule.submit.take());
+rule.serve = self.serve.clone().or(rule.serve.take());
+rule.payload_schema = names[0].clone().or(rule.payload_schema.take());
+rule.result_schema = names[1].clone().or(rule.result_schema.take());
+rule.verifier = self.verifier.clone().or(rule.verifier.take());
+(*rule != Rule::default()).then_some(()).ok_or_else(|| Error::invalid("a policy needs at least one setting"))
         });
-        let rule = amended.await?.rules.0.get(subject).cloned().unwrap_or_default();
+        let rule = amended.await?.rules.current.get(subject).cloned().unwrap_or_default();
         Policy::load(store, subject, &rule).await
     }
 }
 
 impl Policy {
     async fn load(store: &Store, subject: &str, rule: &Rule) -> Result<Self> {
-        let names = |setting: &Option<Setting<BTreeSet<String>>>| {
-            setting.as_ref().map(|agents| agents.value.iter().cloned().collect())
+        let names = |setting: &Option<BTreeSet<String>>| {
+            setting.as_ref().map(|agents| agents.iter().cloned().collect())
         };
         let mut schemas = [None, None];
         for (schema, name) in schemas.iter_mut().zip([&rule.payload_schema, &rule.result_schema]) {
             if let Some(name) = name {
-                *schema = Some(store.read_schema(&name.value).await?);
+                *schema = Some(store.read_schema(name).await?);
             }
         }
         let [payload_schema, result_schema] = schemas;
-        let verifier = rule.verifier.as_ref().map(|verifier| verifier.value.clone());
+        let verifier = rule.verifier.clone();
         Ok(Self {
             subject: subject.to_owned(),
             submit: names(&rule.submit),

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec;
 use crate::protocol::payload::{Body, FromPayload, Payload};
 use crate::protocol::run::after;
-use crate::protocol::run::link::{Kin, Link};
+use crate::protocol::run::link::{Kin, Link, Role};
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::policy::Wishes;
@@ -18,6 +18,7 @@ use crate::protocol::task::record::{StoredTask, Submission};
 use crate::protocol::task::state::StateRecord;
 use crate::protocol::trust::check::{self, Check, Proposed, Review};
 use crate::protocol::trust::note::RejectedRecord;
+use crate::protocol::trust::rights::NOW;
 use crate::protocol::trust::said::{self, NOTHING};
 use crate::protocol::trust::testimony::{Acceptance, Testimony, acceptance_place};
 use crate::protocol::trust::untrusted;
@@ -284,7 +285,11 @@ impl Store {
         let wishes = Wishes {
             deadline: None,
             check: None,
-            concurrency: None,
+            concurrency: given
+                .policy
+                .concurrency
+                .clone()
+                .filter(|_| matches!(link.role, Role::Ballot { .. })),
             escalate: false,
             run: Some(parent.terms_below(0)),
             ..Wishes::like(&given.policy)
@@ -365,5 +370,5 @@ async fn conclude(
         Acceptance::Verifier { fence: state.fence, review: said, testimony },
         store.now(),
     );
-    store.judge(|judge| judge.statement(task, &next)).map(|()| next)
+    store.judge(|judge| judge.statement(task, &next, NOW)).map(|()| next)
 }

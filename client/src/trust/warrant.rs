@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::poll;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::protocol::payload::Body;
 use crate::protocol::run::link::Role;
 use crate::protocol::step::step_key;
@@ -12,6 +12,7 @@ use crate::protocol::task::record::StoredTask;
 use crate::protocol::trust::check::{self, Check};
 use crate::protocol::trust::rights::NOW;
 use crate::protocol::trust::seats::{Seats, seats_key};
+use crate::protocol::trust::vote::Signed;
 use crate::protocol::trust::{said, vote};
 use crate::run::saga;
 use crate::run::tend::{By, tend};
@@ -38,7 +39,26 @@ pub(crate) fn is_needed(store: &Store, task: &StoredTask) -> bool {
     let undoes = || task.link().is_some_and(|link| matches!(link.role, Role::Undo { .. }));
     let is_barred =
         || store.permit_now(|charter, me| charter.may_serve(me, task.ruled_by(), NOW)).is_err();
-    task.submission.is_warranted() || is_barred() || store.requires_signatures() && undoes()
+    task.submission.is_warranted()
+        || is_barred()
+        || outlawed(store, task).is_some()
+        || store.requires_signatures() && undoes()
+}
+
+/// Why a policy that came after the task doesn't let it run.
+fn outlawed(store: &Store, task: &StoredTask) -> Option<Error> {
+    store.judge(|judge| {
+        let author = judge
+            .agent(task.record.author.as_ref().filter(|_| store.requires_signatures()))
+            .ok()?;
+        let publisher = judge.agent(task.submission.publisher.as_ref()).ok().flatten();
+        let published = || {
+            publisher.map_or(Ok(()), |_| judge.charter.may_submit(publisher, task.ruled_by(), NOW))
+        };
+        author.and_then(|_| {
+            judge.charter.may_make(author, task, NOW).and_then(|()| published()).err()
+        })
+    })
 }
 
 /// At random, so that the agent which it is for gets its turn.
@@ -54,6 +74,9 @@ pub(crate) async fn check(store: &Arc<Store>, task: &StoredTask, worker: &str) -
         tracing::debug!("leaving {} for another agent: {cause}", task.id());
         return Ok(Warrant::ForAnother);
     }
+    if let Some(why) = outlawed(store, task) {
+        return Ok(Warrant::Refused(why.to_string()));
+    }
     let Some(link) = task.link().filter(|_| is_needed(store, task)) else {
         return Ok(Warrant::Granted);
     };
@@ -67,7 +90,9 @@ pub(crate) async fn check(store: &Arc<Store>, task: &StoredTask, worker: &str) -
     let warrant = match &link.role {
         Role::Undo { step } => undo(store, task, &parent, step).await?,
         _ if !shares_content || own.policy.check.is_some() => None,
-        Role::Check { .. } => review(store, task, &parent, worker),
+        Role::Check { .. } => {
+            review(store, task, &parent, &*chooser(store, &parent).await?, worker)
+        }
         Role::Ballot { number } if asks_here => ballot(store, &parent, *number).await?,
         Role::Reveal { number } if asks_here => reveal(store, task, &parent, *number).await?,
         _ => None,
@@ -98,8 +123,8 @@ async fn undo(
         return Ok(None);
     }
     let key = step_key(parent.task.id(), step)?;
-    let value = store.read_beside(&parent.task, &key).await?.value.unwrap_or_default();
-    let allowed = store.judge(|judge| match judge.beside(&parent.task, &key, &value)? {
+    let entry = store.bucket(parent.task.id()).get(&key).await?;
+    let allowed = store.judge(|judge| match judge.beside(&parent.task, &key, &entry)? {
         Some(agent) if judge.charter.is_administrator(agent) => Ok(()),
         agent => judge.charter.may_submit(agent, task.id().subject(), NOW),
     });
@@ -108,7 +133,32 @@ async fn undo(
     ))
 }
 
-fn review(store: &Store, task: &StoredTask, parent: &Seen, worker: &str) -> Option<Warrant> {
+/// The task for which the check was chosen, before any handoffs passed it on.
+async fn chooser(store: &Store, checked: &Seen) -> Result<Arc<StoredTask>> {
+    let mut task = checked.task.clone();
+    for _ in 0..crate::protocol::limits::HOPS_MAX {
+        let giver = if task.link().is_some_and(|link| link.role.is_successor()) {
+            store.find_parent(&task).await?
+        } else {
+            None
+        };
+        match giver
+            .filter(|giver| giver.task.submission.policy.check == task.submission.policy.check)
+        {
+            Some(giver) => task = giver.task,
+            None => break,
+        }
+    }
+    Ok(task)
+}
+
+fn review(
+    store: &Store,
+    task: &StoredTask,
+    parent: &Seen,
+    chooser: &StoredTask,
+    worker: &str,
+) -> Option<Warrant> {
     let (state, check) = (&parent.current.record, Check::Verifier(task.id().subject().to_owned()));
     parent.task.submission.policy.check.as_ref().filter(|own| **own == check)?;
     let asked = check::review_of(&parent.task, state).zip(state.proposal());
@@ -117,10 +167,10 @@ fn review(store: &Store, task: &StoredTask, parent: &Seen, worker: &str) -> Opti
     };
     task.link().filter(|link| link.role == role)?;
     store.judge(|judge| {
-        let asker = judge.agent(parent.task.record.author.as_ref());
-        if let Err(cause) =
-            asker.and_then(|asker| judge.charter.may_choose(asker, parent.task.ruled_by(), &check))
-        {
+        let asker = judge.agent(chooser.record.author.as_ref());
+        if let Err(cause) = asker.and_then(|asker| {
+            judge.charter.may_choose(asker, chooser.ruled_by(), &check, chooser.when())
+        }) {
             return Some(Warrant::Refused(cause.to_string()));
         }
         let author =
@@ -157,7 +207,18 @@ async fn ballot(store: &Arc<Store>, vote: &Seen, number: u64) -> Result<Option<W
     let (voice, cell) =
         (poll::terms(task)?.voice(&store.charter(), &agent), Cell::passing(store, seats_key(task)));
     let (mut view, mut seated) = (cell.read::<Seats>().await?, false);
+    // Its claim of the ballot where it sits may have lost to another's.
+    let (mut lost, seat) = (None, view.record.of(&voice).filter(|seat| *seat != number));
+    if let Some(seat) = seat
+        && let Some(other) =
+            store.find_kin(&vote::ballot(&task.kin(), &poll::terms(task)?.subject, seat)).await?
+    {
+        let (charter, terms) = (store.charter(), poll::terms(task)?);
+        let winner = Signed::of(&charter, &other.task, &other.current.record);
+        lost = winner.filter(|winner| terms.voice(&charter, &winner.agent) != voice).map(|_| seat);
+    }
     let take = |seats: &mut Seats, now| {
+        lost.inspect(|seat| seats.leave(*seat, &voice));
         seated = seats.take(number, &voice, now);
         seated
     };
@@ -183,7 +244,8 @@ async fn reveal(
     let Some(commit) = poll::committed(store, task).await? else {
         return Ok(Some(Warrant::Refused("its commitment is gone".to_owned())));
     };
-    if store.agent() != Some(commit.agent) {
+    // Only the key that locked the answer can open it.
+    if store.signer.as_ref().is_none_or(|signer| signer.key != commit.proof.key()) {
         return Ok(Some(Warrant::ForAnother));
     }
     // Whoever closed the poll may want to see the others' answers early.

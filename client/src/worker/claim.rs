@@ -9,6 +9,7 @@ use super::Shared;
 use super::gate::{self, Permits};
 use super::holder::OUTAGE_PAUSE;
 use crate::error::{Error, ErrorKind, Result, quote};
+use crate::protocol::subject::Pattern;
 use crate::protocol::task::history::Cause;
 use crate::protocol::trust::judge::Intent;
 use crate::trust::warrant::{self, Warrant};
@@ -79,10 +80,17 @@ async fn claim(
 ) -> Result<Option<(StoredTask, Current)>> {
     let store = &shared.store;
     let id: TaskId = delivery.name().parse()?;
-    let Some(task) = store.open_task(&id, &delivery.entry, Intent::Act).await? else {
+    let Some(task) = store.open_task(&id, &delivery.entry, Intent::Read).await? else {
         delivery.ack().await;
         return Ok(None);
     };
+    let takes = |topics: &Pattern| topics.matches(task.ruled_by());
+    if !shared.topics.as_ref().is_none_or(takes) {
+        Box::pin(store.evict(&task, "its event is on a topic that the group does not take"))
+            .await?;
+        delivery.ack().await;
+        return Ok(None);
+    }
     // A first delivery almost always finds no state. If there is one, the swap is refused. A task
     // under a limit is read first, so that one which has ended never takes a turn.
     let limited = shared.settings.limits.apply_to(&task) && !warrant::is_reveal(&task);

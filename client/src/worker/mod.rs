@@ -188,10 +188,10 @@ impl WorkerBuilder {
         let mut pattern = Pattern::parse_unreserved(&subject)?;
         settings.check()?;
         store.permit_worker(&subject).await?;
-        let mut relay = None;
+        let (mut relay, mut topics) = (None, None);
         if let Some(group) = &group {
             let relay = relay.insert(Relay::open(&store, group).await?);
-            pattern = Pattern::parse(&relay.group.subject())?;
+            topics = Some(std::mem::replace(&mut pattern, Pattern::parse(&relay.group.subject())?));
         }
         let queues = store.open_queues(&pattern, purpose == Use::ClaimOne).await?;
         let apart = store.borrows_connection && purpose == Use::Serve;
@@ -201,6 +201,7 @@ impl WorkerBuilder {
             _own_runtime: own_runtime,
             store,
             pattern,
+            topics,
             settings,
             running: DashSet::default(),
             reserving: tokio::sync::Mutex::default(),
@@ -244,6 +245,8 @@ impl Settings {
 struct Shared {
     store: Arc<Store>,
     pattern: Pattern,
+    /// For a subscriber: the topics of its group.
+    topics: Option<Pattern>,
     settings: Settings,
     /// Where handlers run: never where the connection does.
     runtime: Handle,

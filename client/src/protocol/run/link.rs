@@ -88,6 +88,8 @@ pub enum Role {
     /// Its parent is what it is about.
     Escalation {
         trouble: Trouble,
+        /// Tells it from others of its kind about the same task.
+        occasion: (String, u64),
     },
     /// It verifies the result that its parent proposed under `fence`.
     Check {

@@ -21,6 +21,9 @@ pub struct Asking {
     /// The answer at its deadline. Never a blob.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<Body>,
+    /// Where signatures are required: the subjects of the tasks that it can come to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub above: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

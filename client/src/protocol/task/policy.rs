@@ -114,6 +114,8 @@ impl Wishes {
             ("attempts", format!("attempts must be 1 to {ATTEMPTS_MAX}, not {attempts}"))
         } else if self.attempt_timeout.is_some_and(|timeout| timeout.is_zero()) {
             ("attempt_timeout", "the attempt timeout must be longer than zero".to_owned())
+        } else if self.vote.is_some() && !self.delay.is_zero() {
+            ("delay", "a vote cannot be delayed".to_owned())
         } else if self.vote.is_some() && self.check.is_some() {
             ("vote", "a vote is for what cannot be checked; ask for one or the other".to_owned())
         } else if first > most {

@@ -94,12 +94,15 @@ pub struct Submission {
     /// With `event`: its publisher's seal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub publisher: Option<Proof>,
+    /// See [`bound_incarnation`](Self::bound_incarnation).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub salt: Option<Nonce>,
 }
 
 impl Submission {
     pub fn new(Kin { id, incarnation }: Kin, at: Time, payload: Body, policy: Policy) -> Self {
-        let (digest, event, link, brief, publisher) = Default::default();
-        Self { id, incarnation, at, payload, digest, policy, event, link, brief, publisher }
+        let (digest, event, link, brief, publisher, salt) = Default::default();
+        Self { id, incarnation, at, payload, digest, policy, event, link, brief, publisher, salt }
     }
 
     fn features(&self) -> Vec<String> {
@@ -209,6 +212,10 @@ impl StoredTask {
         match found {
             Ok(Some(task)) if task.submission.digest.as_ref() == digest => {
                 Ok(Admission::Join(Box::new(task)))
+            }
+            // An id is made either from a key or from content, so only a forgery is of the other kind.
+            Ok(Some(task)) if task.submission.digest.is_some() != digest.is_some() => {
+                Ok(Admission::Write(revision))
             }
             Ok(Some(_)) => Err(Error::new(
                 ErrorKind::Conflict,

@@ -157,6 +157,7 @@ impl StoredEvent {
     ) -> Result<bool> {
         match found {
             Ok(Some(event)) if event.said.digest.as_ref() == digest => Ok(true),
+            Ok(Some(event)) if event.said.digest.is_some() != digest.is_some() => Ok(false),
             Ok(Some(_)) => Err(Error::new(
                 ErrorKind::Conflict,
                 format!(

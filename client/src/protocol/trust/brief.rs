@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::judge::Judge;
+use super::rights::NOW;
 use super::said;
 use super::seal::Proof;
 use super::testimony::Testimony;
@@ -17,7 +18,6 @@ use crate::protocol::limits::{INPUTS_MAX, INSTRUCTIONS_BYTES_MAX};
 use crate::protocol::name::token;
 use crate::protocol::payload::{Body, Payload};
 use crate::protocol::run::link::Kin;
-use crate::protocol::time::Time;
 
 /// The place of the statement by which an agent brings in a tool's output.
 pub fn tool_place(entered: &TaskId) -> String {
@@ -165,10 +165,9 @@ impl Judge<'_> {
     pub fn input(&self, input: &InputRecord) -> (bool, bool) {
         match &input.from {
             Source::Result { testimony, .. } => {
-                let author =
-                    self.result(testimony, testimony.of.id.subject(), &input.content, Time(0));
+                let author = self.result(testimony, testimony.of.id.subject(), &input.content, NOW);
                 let checked =
-                    |author| self.acceptance(testimony, author, &input.content, Time(0)).is_ok();
+                    |author| self.acceptance(testimony, author, &input.content, NOW).is_ok();
                 author.map_or((false, false), |author| (author.is_some(), checked(author)))
             }
             Source::Tool { tool, entered, proof } => {

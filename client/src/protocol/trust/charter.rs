@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::key::PublicKey;
-use super::rule::Rules;
+use super::rule::{Moment, Rules, When};
 use super::seal::{self, Proof};
 use super::{forbidden, untrusted};
 use crate::error::{Error, ErrorKind, Result, quote};
@@ -68,9 +68,9 @@ pub struct KeyRecord {
     /// What it signs from then on doesn't count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Time>,
-    /// Nothing that it ever signed counts.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub revoked: bool,
+    /// From then on, nothing that it ever vouched for counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revoked: Option<Moment>,
 }
 
 /// The administrator that a client insists on, and the oldest serial that it takes.
@@ -118,10 +118,20 @@ impl Default for Charter {
 
 impl Charter {
     /// Decodes the record, and checks that its own administrator signed it.
-    pub fn open(namespace: &str, value: Option<&Bytes>) -> Result<Self> {
+    pub fn open(namespace: &str, value: Option<&Bytes>, known: Option<Pin>) -> Result<Self> {
         let Some(value) = value else { return Ok(Self::default()) };
-        let charter = codec::decode::<Self>(value)?.indexed();
         let sealer = seal::open(namespace, CHARTER_KEY, value)?.map(|seal| seal.key());
+        let charter = codec::decode::<Self>(value)
+            .map_err(|cause| match cause.kind() {
+                // Only an administrator's word that it needs a newer release is worth anything.
+                ErrorKind::Unsupported
+                    if sealer.is_none() || known.is_some_and(|known| sealer != Some(known.key)) =>
+                {
+                    untrusted(cause.to_string())
+                }
+                _ => cause,
+            })?
+            .indexed();
         if charter.requires_signatures() && sealer != charter.administrator() {
             return Err(untrusted("its administrator did not sign it"));
         }
@@ -185,7 +195,7 @@ impl Charter {
             };
         };
         match agent.keys.iter().find(|record| Some(record.key) == key) {
-            Some(KeyRecord { revoked: true, key, .. }) => {
+            Some(KeyRecord { revoked: Some(_), key, .. }) => {
                 Err(untrusted(format!("the key {key} of the agent {name} is revoked")))
             }
             Some(KeyRecord { until: Some(until), key, .. }) if at >= *until => {
@@ -193,6 +203,15 @@ impl Charter {
             }
             _ => Ok(Some(name)),
         }
+    }
+
+    /// Whether a record that was stored then is from before its key was revoked.
+    pub fn was_unrevoked(&self, key: &PublicKey, when: When) -> bool {
+        let mut keys = self.owner(key).into_iter().flat_map(|(_, agent)| &agent.keys);
+        keys.any(|record| {
+            record.key == *key
+                && record.revoked.as_ref().is_some_and(|moment| when.is_before(moment))
+        })
     }
 
     /// What a task that was submitted at that time was once judged by: no key is void from before its
@@ -203,7 +222,7 @@ impl Charter {
             .agents
             .values_mut()
             .flat_map(|agent| &mut agent.keys)
-            .for_each(|key| key.revoked = false);
+            .for_each(|key| key.revoked = None);
         earlier.administrators.retain(|_| submitted >= self.required_at);
         earlier
     }
@@ -213,7 +232,7 @@ impl Charter {
     pub fn amended(
         &self,
         writer: Option<PublicKey>,
-        now: Time,
+        (now, retention): (&Moment, Duration),
         repairs: bool,
         change: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<Option<Self>> {
@@ -226,7 +245,9 @@ impl Charter {
         let mut next = self.clone();
         change(&mut next)?;
         let changed = repairs || next != *self;
-        next.serial = now.next_fence(self.serial);
+        let oldest = Time(now.at.0.saturating_sub((Time(0) + retention).0));
+        next.rules.note_changes(&self.rules, now, oldest);
+        next.serial = now.at.next_fence(self.serial);
         Ok(changed.then(|| next.indexed()))
     }
 
@@ -283,7 +304,7 @@ impl Charter {
             let message = format!("the key {key} is or was the agent {owner}'s; make a new one");
             return Err(Error::new(ErrorKind::Conflict, message));
         }
-        Ok(KeyRecord { key, added_at, until: None, revoked: false })
+        Ok(KeyRecord { key, added_at, until: None, revoked: None })
     }
 
     pub fn named(&self, name: &str) -> Result<&AgentRecord> {
@@ -327,7 +348,7 @@ impl Charter {
         name: &str,
         only: Option<PublicKey>,
         keep_earlier: bool,
-        now: Time,
+        now: &Moment,
     ) -> Result<()> {
         let chosen = |key: PublicKey| only.is_none_or(|only| only == key);
         if !self.named(name)?.keys.iter().any(|record| chosen(record.key)) {
@@ -344,8 +365,10 @@ impl Charter {
             return Err(Error::new(ErrorKind::WrongState, message));
         }
         for record in self.keys_of(name).filter(|record| chosen(record.key)) {
-            record.retire(now);
-            record.revoked |= !keep_earlier;
+            record.retire(now.at);
+            if !keep_earlier {
+                record.revoked.get_or_insert_with(|| now.clone());
+            }
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::charter::Charter;
-use super::rights::NOW;
+use super::rights::{NOW, When};
 use super::said::{self, NOTHING};
 use super::seal::{self, Proof};
 use super::testimony::Testimony;
@@ -12,7 +12,7 @@ use crate::error::{ErrorKind, Result};
 use crate::protocol::codec::Entry;
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::{state_key, task_key};
-use crate::protocol::run::link::Role;
+
 use crate::protocol::run::ties::Has;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, StateRecord};
@@ -29,15 +29,15 @@ pub struct Judge<'a> {
 /// Why a task or an event is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
-    /// To run it or to join it, so today's policy decides.
+    /// To join it or to pass it on, so today's policy decides.
     Act,
-    /// To look at it, so a policy that came later doesn't hide it.
+    /// To look at it, so the policy under which it was stored is enough.
     Read,
 }
 
 impl Intent {
-    fn acted(self, at: Time) -> Time {
-        if self == Self::Act { NOW } else { at }
+    fn when(self, stored: When) -> When {
+        if self == Self::Act { NOW } else { stored }
     }
 }
 
@@ -69,10 +69,24 @@ impl<'a> Judge<'a> {
         self.agent(seal.as_ref()).map(|_| seal)
     }
 
-    /// Where signatures are required, what cannot be read is no agent's work.
+    /// Like [`seal`](Self::seal), for a record that has its author's own proof inside if another
+    /// wrote it. Revoking that other's key doesn't void the author's work.
+    fn upkeep(&self, place: &str, value: &Bytes, when: When) -> Result<Option<Proof>> {
+        let seal = seal::open(self.namespace, place, value)?;
+        let stands =
+            |seal: &Proof| seal.said() == NOTHING && self.charter.was_unrevoked(&seal.key(), when);
+        if seal.as_ref().is_some_and(stands) {
+            Ok(seal)
+        } else {
+            self.agent(seal.as_ref()).map(|_| seal)
+        }
+    }
+
+    /// Where signatures are required, what cannot be read is no honest agent's work: a newer
+    /// release's feature must first be listed in the charter.
     fn readable<T>(&self, decoded: Result<T>) -> Result<T> {
         decoded.map_err(|cause| match cause.kind() {
-            ErrorKind::Corrupt if self.charter.requires_signatures() => {
+            ErrorKind::Corrupt | ErrorKind::Unsupported if self.charter.requires_signatures() => {
                 untrusted(cause.to_string())
             }
             _ => cause,
@@ -82,23 +96,35 @@ impl<'a> Judge<'a> {
     pub fn task(&self, id: &TaskId, entry: &Entry, intent: Intent) -> Result<Option<StoredTask>> {
         let Some(value) = &entry.value else { return Ok(None) };
         let key = task_key(id);
-        let seal = self.seal(&key, value)?;
+        let stored = When::stored(id, entry.revision);
+        let seal = self.upkeep(&key, value, stored)?;
         let Some(mut task) = self.readable(StoredTask::decode(id, entry))? else { return Ok(None) };
         if task.record.author.is_none() {
             task.record.author = seal.filter(|seal| seal.said() != NOTHING);
         }
-        let acted = intent.acted(task.submission.at);
+        self.submission(&task, stored, intent).map(|()| Some(task))
+    }
+
+    /// Checks a submission that was `stored` then, or is about to be.
+    pub fn submission(&self, task: &StoredTask, stored: When, intent: Intent) -> Result<()> {
+        let (said, when) = (&task.submission, intent.when(stored));
         if task.record.author.is_some() || self.charter.requires_signatures() {
-            let author = self.author(task.record.author.as_ref(), &key, &task.said())?;
-            self.charter.may_make(author, &task, acted)?;
+            let author =
+                self.author(task.record.author.as_ref(), &task_key(task.id()), &task.said())?;
+            self.charter
+                .may_make(author, task, when)
+                .and(self.charter.is_checked_enough(task, stored))?;
+            if said.link.is_none()
+                && said.event.is_none()
+                && said.bound_incarnation() != Some(said.incarnation)
+            {
+                return Err(untrusted("its incarnation is not that of its content"));
+            }
         }
-        if let Some(event) = &task.submission.event {
-            let said = said::event(task.submission.incarnation, &task.submission.payload);
-            let publisher =
-                self.author(task.submission.publisher.as_ref(), &event.id.key(), &said)?;
-            self.charter.may_submit(publisher, event.id.topic(), acted)?;
-        }
-        Ok(Some(task))
+        let Some(event) = &said.event else { return Ok(()) };
+        let published = said::event(said.incarnation, &said.payload);
+        let publisher = self.author(said.publisher.as_ref(), &event.id.key(), &published)?;
+        self.charter.may_submit(publisher, event.id.topic(), when)
     }
 
     pub fn event(
@@ -112,15 +138,19 @@ impl<'a> Judge<'a> {
         let Some(event) = self.readable(StoredEvent::decode(id, entry))? else { return Ok(None) };
         let said = said::event(event.said.incarnation, &event.said.payload);
         let publisher = self.author(proof.as_ref(), &id.key(), &said)?;
-        self.charter.may_submit(publisher, id.topic(), intent.acted(event.said.at))?;
+        self.charter.may_submit(
+            publisher,
+            id.topic(),
+            intent.when(When::stored(&id.0, entry.revision)),
+        )?;
         Ok(Some(StoredEvent { proof, ..event }))
     }
 
     /// Like [`Current::of`], for a state that must also be signed as it should be.
-    pub fn state(&self, task: &StoredTask, entry: &Entry) -> Result<Option<Current>> {
+    pub fn state(&self, task: &StoredTask, entry: &Entry, when: When) -> Result<Option<Current>> {
         let Some(value) = &entry.value else { return Current::of(task, entry) };
-        let seal = self.seal(&state_key(task.id()), value)?;
-        let Some(mut current) = Current::of(task, entry)? else { return Ok(None) };
+        let seal = self.upkeep(&state_key(task.id()), value, when)?;
+        let Some(mut current) = self.readable(Current::of(task, entry))? else { return Ok(None) };
         if let Some(damage) = &current.damage {
             return self.readable(Err(damage.clone())).or_else(|cause| match cause.kind() {
                 ErrorKind::Untrusted => Err(cause),
@@ -130,16 +160,15 @@ impl<'a> Judge<'a> {
         let state = &mut current.record;
         if seal.is_some() || state.testimony.is_some() || self.charter.requires_signatures() {
             note_author(task, state, seal);
-            self.readable(self.statement(task, state))?;
+            self.readable(self.statement(task, state, when))?;
         }
         Ok(Some(current))
     }
 
     /// Checks what a state says in an agent's name: a handoff, a proposed result or an outcome.
-    pub fn statement(&self, task: &StoredTask, state: &StateRecord) -> Result<()> {
+    pub fn statement(&self, task: &StoredTask, state: &StateRecord, when: When) -> Result<()> {
         if let Some(handoff) = &state.ties().handoff {
-            let to =
-                self.leg(&task.kin(), task.ruled_by(), &handoff.leg(state), task.submission.at)?;
+            let to = self.leg(&task.kin(), task.ruled_by(), &handoff.leg(state), when)?;
             if to.id != handoff.to {
                 return Err(untrusted("it hands off to a task that is not its successor"));
             }
@@ -148,7 +177,7 @@ impl<'a> Judge<'a> {
         let testimony = state.testimony.as_deref().unwrap_or(&unsigned);
         match (state.outcome()?, state.proposal()) {
             (Some(outcome), _) => match &outcome.result {
-                Some(result) => self.success(task, state, testimony, result),
+                Some(result) => self.success(task, state, testimony, result, when),
                 None => self
                     .author(
                         testimony.proof.as_ref(),
@@ -158,8 +187,7 @@ impl<'a> Judge<'a> {
                     .map(drop),
             },
             (None, Some(proposal)) if testimony.of == task.kin() && testimony.legs.is_empty() => {
-                self.result(testimony, task.ruled_by(), &proposal.result, task.submission.at)
-                    .map(drop)
+                self.result(testimony, task.ruled_by(), &proposal.result, when).map(drop)
             }
             (None, Some(_)) => Err(untrusted("it proposes another task's result")),
             (None, None) => Ok(()),
@@ -167,33 +195,32 @@ impl<'a> Judge<'a> {
     }
 
     /// Checks a step, a spawn or a checkpoint, which those who serve or submit the task may write.
-    pub fn beside(&self, task: &StoredTask, key: &str, value: &Bytes) -> Result<Option<&'a str>> {
-        let seal = self.seal(key, value)?;
-        let agent = self.agent(seal.as_ref())?;
-        let acted = seal.map_or(NOW, |seal| seal.at().max(task.submission.at));
-        self.may_keep(agent, task, acted).map(|()| agent)
+    pub fn beside(&self, task: &StoredTask, key: &str, entry: &Entry) -> Result<Option<&'a str>> {
+        let agent =
+            self.agent(self.seal(key, entry.value.as_ref().unwrap_or(&Bytes::new()))?.as_ref())?;
+        self.may_keep(agent, task, When::stored(task.id(), entry.revision)).map(|()| agent)
     }
 
-    pub fn may_keep(&self, agent: Option<&str>, task: &StoredTask, acted: Time) -> Result<()> {
+    pub fn may_keep(&self, agent: Option<&str>, task: &StoredTask, when: When) -> Result<()> {
         let author = self.agent(task.record.author.as_ref()).ok().flatten();
-        let tended = task
-            .link()
-            .is_some_and(|link| !matches!(link.role, Role::Member { .. } | Role::Successor { .. }));
         match agent {
-            Some(name) if (agent == author && !tended) || self.charter.is_administrator(name) => {
+            Some(name)
+                if agent == author && task.is_chosen() || self.charter.is_administrator(name) =>
+            {
                 Ok(())
             }
-            _ => self.charter.may_serve(agent, task.ruled_by(), acted),
+            _ => self.charter.may_serve(agent, task.ruled_by(), when),
         }
     }
 
     /// What counts in place of a state that was refused, and whether the task is to run again.
     ///
-    /// An end that was good until a key was revoked, or signatures were required, fails the task, so
-    /// that neither reruns anything by itself. Anything else counts as if it were not there.
+    /// An end that would have been good when the task was stored fails it, so that no change of keys
+    /// or policies reruns anything by itself. Anything else counts as if it were not there.
     pub fn stand_in(&self, task: &StoredTask, entry: &Entry, why: &crate::Error) -> Current {
         let earlier = Judge { charter: &self.charter.as_it_was(task.submission.at), ..*self };
-        let claimed = earlier.state(task, entry).ok().flatten().map(|current| current.record);
+        let claimed =
+            earlier.state(task, entry, task.when()).ok().flatten().map(|current| current.record);
         let mut current = Current { revision: entry.revision, ..Current::untouched(task) };
         current.damage = claimed
             .filter(|state| state.state.is_final())

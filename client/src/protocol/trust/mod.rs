@@ -16,6 +16,7 @@ pub(crate) mod schema;
 pub(crate) mod seal;
 pub(crate) mod seats;
 pub(crate) mod statement;
+mod shape;
 pub(crate) mod testimony;
 #[cfg(test)]
 mod tests;

@@ -44,6 +44,15 @@ impl Record for Seats {
 }
 
 impl Seats {
+    pub fn of(&self, voice: &str) -> Option<u64> {
+        self.taken.iter().find(|seat| seat.voice == voice).map(|seat| seat.number)
+    }
+
+    /// Frees the voice of its seat at a ballot that another has won.
+    pub fn leave(&mut self, number: u64, voice: &str) {
+        self.taken.retain(|seat| seat.number != number || seat.voice != voice);
+    }
+
     /// Seats the voice at a ballot that is free to be claimed, if it may sit there. A voice that
     /// has let the ballot go loses the seat, and may take another.
     pub fn take(&mut self, number: u64, voice: &str, now: Time) -> bool {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{self, Check, Review};
 use super::judge::Judge;
+use super::rights::When;
 use super::seal::Proof;
 use super::vote::{self, Opening, VoteTerms};
 use super::{said, untrusted};
@@ -17,11 +18,10 @@ use crate::protocol::limits::HOPS_MAX;
 use crate::protocol::payload::Body;
 use crate::protocol::run::QUESTION_SUBJECT;
 use crate::protocol::run::link::Kin;
-use crate::protocol::run::question::{Answerer, With};
+use crate::protocol::run::question::Answerer;
 use crate::protocol::subject::{check_subject, is_internal};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::StateRecord;
-use crate::protocol::time::Time;
 
 /// How far ahead of this reader's clock another's may be.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
@@ -93,19 +93,14 @@ pub fn acceptance_place(id: &TaskId) -> String {
     format!("accept.{id}")
 }
 
-/// When a proof counts as made: no earlier than the task that it is about was submitted.
-fn acted(proof: Option<&Proof>, submitted: Time) -> Time {
-    proof.map_or(submitted, |proof| proof.at().max(submitted))
-}
-
 impl<'a> Judge<'a> {
     /// Checks that one who serves `subject` handed off, and returns the successor.
-    pub fn leg(&self, giver: &Kin, subject: &str, leg: &Leg, submitted: Time) -> Result<Kin> {
+    pub fn leg(&self, giver: &Kin, subject: &str, leg: &Leg, when: When) -> Result<Kin> {
         check_subject(&leg.subject).map_err(|cause| untrusted(cause.to_string()))?;
         let (successor, proof) = (leg.successor(giver), leg.proof.as_ref());
         let said = proof.map(Proof::said).filter(|said| *said != said::NOTHING).unwrap_or([1; 32]);
         let agent = self.author(proof, &task_key(&successor.id), &said)?;
-        self.charter.may_serve(agent, subject, acted(proof, submitted)).map(|()| successor)
+        self.charter.may_serve(agent, subject, when).map(|()| successor)
     }
 
     /// The agent that gave a result, which had the right to. `subject` rules the first task.
@@ -114,20 +109,20 @@ impl<'a> Judge<'a> {
         testimony: &Testimony,
         subject: &str,
         result: &Body,
-        submitted: Time,
+        when: When,
     ) -> Result<Option<&'a str>> {
         if testimony.legs.len() > HOPS_MAX {
             return Err(untrusted("it came through too many handoffs"));
         }
         let (mut origin, mut subject) = (testimony.of.clone(), subject);
         for leg in &testimony.legs {
-            (origin, subject) = (self.leg(&origin, subject, leg, submitted)?, &leg.subject);
+            (origin, subject) = (self.leg(&origin, subject, leg, when)?, &leg.subject);
         }
         let proof = testimony.proof.as_ref();
         let agent =
             self.author(proof, &state_key(&origin.id), &said::result(origin.incarnation, result))?;
         if !is_internal(subject) {
-            self.charter.may_serve(agent, subject, acted(proof, submitted))?;
+            self.charter.may_serve(agent, subject, when)?;
         }
         Ok(agent)
     }
@@ -138,7 +133,7 @@ impl<'a> Judge<'a> {
         testimony: &Testimony,
         author: Option<&str>,
         result: &Body,
-        submitted: Time,
+        when: When,
     ) -> Result<Option<&'a str>> {
         let origin = testimony.origin();
         match &testimony.accepted {
@@ -155,7 +150,7 @@ impl<'a> Judge<'a> {
                 {
                     return Err(untrusted("its verifier did not accept this result"));
                 }
-                match self.result(testimony, subject, review, submitted)? {
+                match self.result(testimony, subject, review, when)? {
                     Some(agent) if Some(agent) == author => {
                         Err(untrusted(format!("the agent {agent} verified its own result")))
                     }
@@ -171,26 +166,34 @@ impl<'a> Judge<'a> {
         state: &StateRecord,
         testimony: &Testimony,
         result: &Body,
+        when: When,
     ) -> Result<()> {
         let policy = &task.submission.policy;
         let shared = task
             .link()
             .and_then(|link| link.shared.as_ref())
             .filter(|_| is_internal(task.id().as_str()));
-        let (subject, submitted) = match shared {
-            Some(id) if *id == testimony.of.id => (id.subject(), Time(0)),
-            None if testimony.of == task.kin() => (task.ruled_by(), task.submission.at),
-            _ => return Err(untrusted("its result is another task's")),
-        };
-        if let Some(terms) = &policy.vote {
-            return self.quorum(task, terms, testimony, result);
+        if shared.is_some_and(|id| *id == testimony.of.id) {
+            // Its reader compares it with the shared task, which alone shows what it had to pass.
+            let origin = testimony.origin();
+            return self
+                .author(
+                    testimony.proof.as_ref(),
+                    &state_key(&origin.id),
+                    &said::result(origin.incarnation, result),
+                )
+                .map(drop);
+        } else if shared.is_some() || testimony.of != task.kin() {
+            return Err(untrusted("its result is another task's"));
+        } else if let Some(terms) = &policy.vote {
+            return self.quorum(task, terms, testimony, result, when);
         }
-        let author = self.result(testimony, subject, result, submitted)?;
+        let author = self.result(testimony, task.ruled_by(), result, when)?;
         if task.id().subject() == QUESTION_SUBJECT {
-            return self.answer(task, state, testimony, author, result);
+            return self.answer(task, state, testimony, author, result, when);
         }
         let Some(check) = &policy.check else { return Ok(()) };
-        let accepter = self.acceptance(testimony, author, result, submitted)?;
+        let accepter = self.acceptance(testimony, author, result, when)?;
         let fits = match (check, &testimony.accepted) {
             (Check::Caller, Some(Acceptance::Caller(_))) => {
                 let submitter = self.agent(task.record.author.as_ref())?;
@@ -212,29 +215,18 @@ impl<'a> Judge<'a> {
         testimony: &Testimony,
         author: Option<&str>,
         answer: &Body,
+        when: When,
     ) -> Result<()> {
-        let asking = task.link().and_then(|link| link.question.as_ref());
-        let at = acted(testimony.proof.as_ref(), task.submission.at);
-        match (asking, state.ties().answerer) {
+        let default = task.link().and_then(|link| link.question.as_ref()?.default.as_ref());
+        // Any agent can rewrite the record's deadline, but not the submission's.
+        let closes =
+            task.record.deadline.max(task.submission.at + task.submission.policy.deadline_ms.get());
+        match state.ties().answerer.unwrap_or(Answerer::Default) {
             _ if !testimony.legs.is_empty() => Err(untrusted("a question cannot be handed off")),
-            (Some(asking), Some(Answerer::Default))
-                if asking.default.as_ref() == Some(answer)
-                    && self.now + CLOCK_SLACK >= task.record.deadline =>
-            {
+            Answerer::Default if default == Some(answer) && self.now + CLOCK_SLACK >= closes => {
                 Ok(())
             }
-            (Some(asking), Some(Answerer::Task)) if asking.to != With::Person => {
-                let by = state.outcome()?.and_then(|outcome| outcome.by?.parse::<TaskId>().ok());
-                self.charter.may_serve(
-                    author,
-                    by.ok_or_else(|| untrusted("no task answered it"))?.subject(),
-                    at,
-                )
-            }
-            (Some(_), Some(Answerer::Person)) => {
-                self.charter.may_serve(author, QUESTION_SUBJECT, at)
-            }
-            _ => Err(untrusted("its answer is not from one who was asked")),
+            answerer => self.charter.may_answer(author, task, answerer, when),
         }
     }
 
@@ -244,23 +236,27 @@ impl<'a> Judge<'a> {
         terms: &VoteTerms,
         testimony: &Testimony,
         answer: &Body,
+        when: When,
     ) -> Result<()> {
-        let mut voices = HashSet::new();
-        for Witness { number, salt, proof } in
-            testimony.witnesses.iter().take(vote::VOTERS_MAX as usize)
-        {
+        let ballots = vote::number(task, 0)..vote::number(task, terms.ballots_max());
+        let voice = |Witness { number, salt, proof }: &Witness| {
             let reveal = Testimony::new(
                 vote::reveal(&task.kin(), &terms.subject, *number),
                 Some(proof.clone()),
             );
-            let opening =
-                Opening::new(answer, salt).map_err(|cause| untrusted(cause.to_string()))?;
-            let agent =
-                self.result(&reveal, &terms.subject, &opening.body(), task.submission.at)?;
-            let in_round = vote::generation(*number) == task.record.generation;
-            voices.extend(agent.filter(|_| in_round).map(|agent| terms.voice(self.charter, agent)));
-        }
-        if voices.len() < terms.threshold as usize {
+            let opening = Opening::new(answer, salt).ok().filter(|_| ballots.contains(number))?;
+            Some(terms.voice(
+                self.charter,
+                self.result(&reveal, &terms.subject, &opening.body(), when).ok()??,
+            ))
+        };
+        let voices: HashSet<_> = testimony
+            .witnesses
+            .iter()
+            .take(terms.ballots_max() as usize)
+            .filter_map(voice)
+            .collect();
+        if voices.len() < terms.threshold.max(1) as usize {
             return Err(untrusted(format!(
                 "{} voters signed its answer, not {}",
                 voices.len(),

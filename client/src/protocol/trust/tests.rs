@@ -12,6 +12,7 @@ use super::charter::{CHARTER_KEY, Charter};
 use super::judge::{self, Intent, Judge};
 use super::key::PublicKey;
 use super::lock::Locked;
+use super::rule::{self, Moment};
 use super::said::NOTHING;
 use super::seal::{self, BATCH_MAX, Leaf};
 use super::vote::{self, VoteTerms};
@@ -43,8 +44,12 @@ fn sealed(place: &str, said: [u8; 32], record: &[u8]) -> Bytes {
 
 fn charter() -> Charter {
     let key = PublicKey::of(&secret());
-    let founded =
-        Charter::default().amended(Some(key), NOW, false, |charter| charter.found(key, NOW));
+    let founded = Charter::default().amended(
+        Some(key),
+        (&Moment { at: NOW, ends: vec![9] }, Duration::ZERO),
+        false,
+        |charter| charter.found(key, NOW),
+    );
     founded.unwrap().unwrap()
 }
 
@@ -53,7 +58,15 @@ fn task() -> StoredTask {
     let kin =
         Kin { id: TaskId::derive("job", &payload, &Key::new()).unwrap(), incarnation: Nonce(7) };
     let policy = Wishes::default().settle(&Config::default()).unwrap();
-    StoredTask::new(Submission::new(kin, NOW, Body::inline(&payload), policy), Duration::ZERO, None)
+    let salted = Submission {
+        salt: Some(kin.incarnation),
+        ..Submission::new(kin, NOW, Body::inline(&payload), policy)
+    };
+    StoredTask::new(
+        Submission { incarnation: salted.bound_incarnation().unwrap(), ..salted },
+        Duration::ZERO,
+        None,
+    )
 }
 
 /// The values of a signed task, and of its signed result.
@@ -76,7 +89,7 @@ fn accepts(which: usize, value: Bytes) -> bool {
     let judge = Judge { namespace: "default", charter: &charter, now: NOW };
     match which {
         0 => judge.task(task().id(), &entry, Intent::Act).is_ok(),
-        _ => judge.state(&task(), &entry).is_ok(),
+        _ => judge.state(&task(), &entry, rule::NOW).is_ok(),
     }
 }
 
@@ -111,10 +124,13 @@ fn golden_keys_ids_and_seals() {
     let records = values().into_iter().chain([trust.clone(), codec::encode(&brief)]);
     let lines = names.into_iter().chain(records.map(|bytes| HEXLOWER.encode(&bytes)));
     let text: String = lines.map(|line| line + "\n").collect();
+    if std::env::var_os("WRITE_GOLDEN").is_some() {
+        std::fs::write("src/protocol/trust/golden.txt", &text).unwrap();
+    }
     assert_eq!(text, include_str!("golden.txt"));
 
     assert!(values().into_iter().enumerate().all(|(which, value)| accepts(which, value)));
-    assert_eq!(Charter::open("default", Some(&trust)), Ok(charter()));
+    assert_eq!(Charter::open("default", Some(&trust), None), Ok(charter()));
     assert!(locked.open(&SigningKey::from_bytes(&[8; 32])).is_err());
 }
 

@@ -84,6 +84,11 @@ impl VoteTerms {
         if self.families { family().unwrap_or_default() } else { agent.to_owned() }
     }
 
+    /// Those of the voters, and as many again in place of any that one voice took twice.
+    pub fn ballots_max(&self) -> u32 {
+        2 * self.voters.min(VOTERS_MAX)
+    }
+
     fn commit_by(&self, vote: &StoredTask) -> Time {
         let half = vote.record.deadline.since(vote.record.queued_at) / 2;
         vote.record.queued_at + self.commit_ms.map_or(half.min(COMMIT_DEFAULT_MAX), Millis::get)
@@ -326,7 +331,7 @@ pub fn decide(
         let ballots = terms
             .voters
             .saturating_add((commitments.len() - heard) as u32)
-            .min(2 * terms.voters.min(VOTERS_MAX));
+            .min(terms.ballots_max());
         return if poll.ballots < ballots {
             write(Poll { ballots, ..poll })
         } else if may_close(charter, vote, terms, casts, now) {
@@ -362,7 +367,7 @@ pub fn decide(
         None if most + open < threshold && open == 0 => {
             give_up(format!("at most {most} voters agree, and {threshold} must"))
         }
-        None if most + open < threshold && now < grace_end => Move::Wait(grace_end),
+        None if now < grace_end => Move::Wait(grace_end),
         None if most + open < threshold => {
             give_up(format!("at most {} voters can agree, and {threshold} must", most + open))
         }

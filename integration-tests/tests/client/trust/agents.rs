@@ -125,7 +125,8 @@ async fn only_the_administrator_changes_agents_and_policies() {
     team.caught_up(&writer).await;
     let (key, serial) = (team.administrator.public_key().to_string(), writer.trust().serial);
     let usurped = replace(&before, &key, &rogue.pair.public_key());
-    let usurped = Draft { key: "trust".into(), said: vec![0; 32], record: decode(&usurped) };
+    let usurped =
+        Draft { key: "trust".into(), said: vec![0; 32], record: decode(&usurped), at: None };
     let pinned =
         |pin: String| Client::builder().servers(team.site.urls()).administrator(pin).connect();
     for (value, why, needs_a_pin) in [

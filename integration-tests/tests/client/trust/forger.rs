@@ -57,6 +57,8 @@ pub struct Draft {
     pub key: String,
     pub said: Vec<u8>,
     pub record: Value,
+    /// The time to state in its seal, if not the true one.
+    pub at: Option<u64>,
 }
 
 impl Draft {
@@ -69,7 +71,7 @@ impl Draft {
     }
 
     pub fn signed_in(&self, namespace: &str, by: &KeyPair) -> Vec<u8> {
-        let (record, at) = (self.unsigned(), now().to_be_bytes());
+        let (record, at) = (self.unsigned(), self.at.unwrap_or_else(now).to_be_bytes());
         let digest = Sha256::digest(&record);
         let root = frames(&[
             b"fencepost.leaf.1",
@@ -88,9 +90,13 @@ impl Draft {
         let backoff = Value::Array(vec![1.into(), 1.into()]);
         let policy =
             map([("deadline_ms", 60_000.into()), ("attempts", 1.into()), ("backoff_ms", backoff)]);
+        let salt = now();
+        let asks = frames(&[&content(&json(payload)), &[0; 32], b"", b""]);
+        let bound = frames(&[b"fencepost.incarnation.1", &salt.to_be_bytes(), &asks]);
         let submission = map([
             ("id", id.as_str().into()),
-            ("incarnation", now().into()),
+            ("incarnation", u64::from_be_bytes(bound[..8].try_into().unwrap()).into()),
+            ("salt", salt.into()),
             ("at", now().into()),
             ("payload", json(payload)),
             ("policy", policy),
@@ -110,7 +116,7 @@ impl Draft {
             ("deadline", (now() + 60_000_000).into()),
             ("submission", bytes.into()),
         ]);
-        Self { key: format!("task.{id}"), said, record }
+        Self { key: format!("task.{id}"), said, record, at: None }
     }
 
     /// The state in which a stored task has succeeded.
@@ -142,12 +148,51 @@ impl Draft {
             ("fence", 1.into()),
             ("outcome", encode(&outcome).into()),
         ]);
-        Self { key: format!("{prefix}state.{id}"), said, record }
+        Self { key: format!("{prefix}state.{id}"), said, record, at: None }
+    }
+
+    pub fn backdated(self) -> Self {
+        Self { at: Some(0), ..self }
     }
 
     pub fn with(self, name: &str, value: impl Into<Value>) -> Self {
         Self { record: with(&self.record, name, value), ..self }
     }
+}
+
+/// The id with the hash of these parts, and the incarnation that a made task has with it.
+pub fn id_of(subject: &str, parts: &[&[u8]]) -> (TaskId, u64) {
+    let hash = frames(parts);
+    let id =
+        format!("{subject}.{}", data_encoding::BASE32_NOPAD.encode(&hash[..20]).to_lowercase());
+    (id.parse().unwrap(), u64::from_be_bytes(hash[24..].try_into().unwrap()))
+}
+
+/// The id and a submission of the task that `parent` would make with the number 0.
+pub async fn derive(
+    bucket: &kv::Store,
+    parent: &TaskId,
+    [subject, purpose, name]: [&str; 3],
+    role: Value,
+) -> (TaskId, Value) {
+    let above =
+        submission(&get(bucket, &format!("task.{parent}")).await)["incarnation"].as_u64().unwrap();
+    let (id, incarnation) = id_of(
+        subject,
+        &[
+            b"fencepost.child.1",
+            parent.as_str().as_bytes(),
+            &above.to_be_bytes(),
+            subject.as_bytes(),
+            purpose.as_bytes(),
+            name.as_bytes(),
+            &[0; 8],
+        ],
+    );
+    let parent = map([("id", parent.as_str().into()), ("incarnation", above.into())]);
+    let made =
+        with(&submission(&Draft::task(&id, "1000000").unsigned()), "incarnation", incarnation);
+    (id, with(&made, "link", map([("parent", parent), ("role", role)])))
 }
 
 pub fn submission(task_record: &[u8]) -> Value {

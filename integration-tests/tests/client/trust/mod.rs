@@ -7,6 +7,7 @@ mod forger;
 mod forgeries;
 mod inputs;
 mod record;
+mod insiders;
 mod runs;
 mod team;
 mod votes;

@@ -1,10 +1,10 @@
 //! Runs under strict policies, where those who tend a task may neither submit nor serve it.
 
 use fencepost_client::run::{Child, Undo};
-use fencepost_client::{Attempt, ErrorKind, Failure, Key, State, TaskId};
+use fencepost_client::{Attempt, ErrorKind, Failure, Key, State};
 use fencepost_testkit::eventually;
 
-use super::forger::{Draft, frames, get, map, put, submission, with};
+use super::forger::{Draft, derive, map, put};
 use super::team::Team;
 use crate::support::{Starts, echo, ended, reaches, refused, result};
 
@@ -73,30 +73,9 @@ async fn a_keeper_with_no_rights_undoes_a_saga_and_cannot_make_up_a_compensation
 
     // The keeper signs a refund of its own, with the id that the real one will have.
     let bucket = team.site.bucket().await;
-    let incarnation =
-        submission(&get(&bucket, &format!("task.{}", task.id())).await)["incarnation"]
-            .as_u64()
-            .unwrap();
-    let hash = frames(&[
-        b"fencepost.child.1",
-        task.id().as_str().as_bytes(),
-        &incarnation.to_be_bytes(),
-        b"refund",
-        b"undo",
-        b"pay",
-        &[0; 8],
-    ]);
-    let id: TaskId =
-        format!("refund.{}", data_encoding::BASE32_NOPAD.encode(&hash[..20]).to_lowercase())
-            .parse()
-            .unwrap();
-    let parent = map([("id", task.id().as_str().into()), ("incarnation", incarnation.into())]);
-    let link = map([("parent", parent), ("role", map([("undo", map([("step", "pay".into())]))]))]);
-    let made_up = with(&submission(&Draft::task(&id, "1000000").unsigned()), "link", link);
-    let made_up = Draft::submitting(
-        &id,
-        &with(&made_up, "incarnation", u64::from_be_bytes(hash[24..].try_into().unwrap())),
-    );
+    let role = map([("undo", map([("step", "pay".into())]))]);
+    let (id, made_up) = derive(&bucket, task.id(), ["refund", "undo", "pay"], role).await;
+    let made_up = Draft::submitting(&id, &made_up);
     let revision = put(&bucket, &made_up.key, made_up.signed(&keeper.pair)).await;
 
     let (starts, refunding) = (Starts::default(), bank.worker("refund"));
