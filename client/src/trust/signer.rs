@@ -47,9 +47,10 @@ impl Signer {
         Self::of(charter, proof.as_ref())
     }
 
-    /// A vote's answer is its voters', and not that of whoever counted.
+    /// A vote's outcome is its voters', and not that of whoever counted.
     pub(crate) fn of_state(charter: &Charter, state: &StateRecord) -> Option<Self> {
-        let says = state.outcome.is_some() || state.proposal().is_some();
+        let says =
+            (state.outcome.is_some() || state.proposal().is_some()) && !state.has_no_quorum();
         let testimony =
             state.testimony.as_ref().filter(|testimony| says && testimony.witnesses.is_empty())?;
         Self::of(charter, testimony.proof.as_ref())

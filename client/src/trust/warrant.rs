@@ -18,8 +18,10 @@ use crate::run::saga;
 use crate::run::tend::{By, tend};
 use crate::store::{Cell, Haste, Seen, Store};
 
-/// Bounds on how long a task that is for another agent is put off.
-const PAUSE: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(1));
+/// A task that is for another agent is passed on up to this many times in a row.
+const ROUND: u64 = 64;
+/// Bounds on the pause between those rounds.
+const PAUSE: (Duration, Duration) = (Duration::from_millis(4), Duration::from_secs(3));
 
 pub(crate) enum Warrant {
     Granted,
@@ -61,9 +63,13 @@ fn outlawed(store: &Store, task: &StoredTask) -> Option<Error> {
     })
 }
 
-/// At random, so that the agent which it is for gets its turn.
+/// The broker gives waiting workers a delivery in turn, but after a pause it may well start with the
+/// same one. So the task goes round them at once, and rests only between rounds.
 pub(crate) fn pause(deliveries: u64) -> Duration {
-    (PAUSE.0 * deliveries.min(100) as u32).min(PAUSE.1).mul_f64(0.5 + rand::random::<f64>())
+    let ends_a_round =
+        deliveries >= 8 && deliveries.is_power_of_two() || deliveries.is_multiple_of(ROUND);
+    let pause = PAUSE.0.saturating_mul(u32::try_from(deliveries).unwrap_or(u32::MAX)).min(PAUSE.1);
+    if ends_a_round { pause.mul_f64(0.5 + rand::random::<f64>() / 2.0) } else { Duration::ZERO }
 }
 
 /// `worker` is the name that it gives itself.

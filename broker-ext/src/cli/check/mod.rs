@@ -94,7 +94,10 @@ pub async fn run(Command::Idempotent(args): Command, global: &Global) -> Result<
     let mut scratch = Scratch::new()?;
     let mut prepare = |argv: &[OsString]| {
         let command = global.connection.command(&scratch.scripts.resolve(argv))?;
-        let command = NOT_INHERITED.into_iter().fold(command, process::Command::env_remove);
+        let command = NOT_INHERITED
+            .into_iter()
+            .chain(work::briefing::VARIABLES)
+            .fold(command, process::Command::env_remove);
         let command = command.env("FENCEPOST_TASK_ID", id.as_str());
         anyhow::Ok(scratch.enter(command).env("FENCEPOST_SUBJECT", &args.subject).quiet())
     };

@@ -15,8 +15,8 @@ pub(crate) mod said;
 pub(crate) mod schema;
 pub(crate) mod seal;
 pub(crate) mod seats;
-pub(crate) mod statement;
 mod shape;
+pub(crate) mod statement;
 pub(crate) mod testimony;
 #[cfg(test)]
 mod tests;

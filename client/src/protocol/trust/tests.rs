@@ -124,9 +124,6 @@ fn golden_keys_ids_and_seals() {
     let records = values().into_iter().chain([trust.clone(), codec::encode(&brief)]);
     let lines = names.into_iter().chain(records.map(|bytes| HEXLOWER.encode(&bytes)));
     let text: String = lines.map(|line| line + "\n").collect();
-    if std::env::var_os("WRITE_GOLDEN").is_some() {
-        std::fs::write("src/protocol/trust/golden.txt", &text).unwrap();
-    }
     assert_eq!(text, include_str!("golden.txt"));
 
     assert!(values().into_iter().enumerate().all(|(which, value)| accepts(which, value)));

@@ -209,7 +209,7 @@ fn read_header(chain: &mut Chain, line: &[u8], pin: Option<Pin>) -> Result<(Head
     }
     let header: Header = chain::parse(text)?;
     let value = header.charter.as_deref().map(|text| decode("charter", text)).transpose()?;
-    let charter = Charter::open(&header.namespace, value.as_ref())
+    let charter = Charter::open(&header.namespace, value.as_ref(), None)
         .and_then(|charter| charter.meets(pin).map(|()| charter))
         .map_err(blame("its record of agents cannot be trusted"))?;
     Ok((header, charter))

@@ -52,7 +52,7 @@ impl TaskHandle {
     pub async fn log(&self) -> Result<RunLog> {
         let (client, store, run) = (&self.client, &self.client.store, Box::pin(self.run()).await?);
         let (namespace, value) = (store.namespace.as_str(), store.charter_value());
-        let charter = Charter::open(namespace, value.as_ref())?;
+        let charter = Charter::open(namespace, value.as_ref(), None)?;
         let judge = Judge { namespace, charter: &charter, now: store.now() };
         let reads = stream::iter(run.nodes).map(|node| statements(client, node.id));
         let mut reads = reads.buffered(READS_IN_FLIGHT).boxed();

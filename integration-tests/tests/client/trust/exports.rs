@@ -103,6 +103,7 @@ async fn another_agent_can_sign_a_file_again_but_cannot_put_words_in_a_mouth() {
     let [header, entry, _] = Vec::from_iter(file.lines())[..] else { panic!("{file}") };
     let sign = |lines: &[&str]| {
         let draft = Draft {
+            at: None,
             key: format!("export.{}", task.id()),
             said: chained(lines).1,
             record: Value::Nil,

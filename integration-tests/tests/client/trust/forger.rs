@@ -90,18 +90,13 @@ impl Draft {
         let backoff = Value::Array(vec![1.into(), 1.into()]);
         let policy =
             map([("deadline_ms", 60_000.into()), ("attempts", 1.into()), ("backoff_ms", backoff)]);
-        let salt = now();
-        let asks = frames(&[&content(&json(payload)), &[0; 32], b"", b""]);
-        let bound = frames(&[b"fencepost.incarnation.1", &salt.to_be_bytes(), &asks]);
         let submission = map([
             ("id", id.as_str().into()),
-            ("incarnation", u64::from_be_bytes(bound[..8].try_into().unwrap()).into()),
-            ("salt", salt.into()),
             ("at", now().into()),
             ("payload", json(payload)),
             ("policy", policy),
         ]);
-        Self::submitting(id, &submission)
+        Self::submitting(id, &bound(&submission))
     }
 
     pub fn submitting(id: &TaskId, submission: &Value) -> Self {
@@ -193,6 +188,20 @@ pub async fn derive(
     let made =
         with(&submission(&Draft::task(&id, "1000000").unsigned()), "incarnation", incarnation);
     (id, with(&made, "link", map([("parent", parent), ("role", role)])))
+}
+
+/// The submission with a fresh incarnation that fits its content.
+pub fn bound(submission: &Value) -> Value {
+    let brief = submission["brief"]["data"]
+        .as_slice()
+        .map_or(vec![0; 32], |data| frames(&[b"bytes", &Sha256::digest(data)]));
+    let (salt, asks) = (now(), frames(&[&content(&submission["payload"]), &brief, b"", b""]));
+    let hash = frames(&[b"fencepost.incarnation.1", &salt.to_be_bytes(), &asks]);
+    with(
+        &with(submission, "salt", salt),
+        "incarnation",
+        u64::from_be_bytes(hash[..8].try_into().unwrap()),
+    )
 }
 
 pub fn submission(task_record: &[u8]) -> Value {

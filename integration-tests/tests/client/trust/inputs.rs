@@ -5,7 +5,7 @@ use fencepost_client::trust::Input;
 use fencepost_client::{Attempt, ErrorKind, Payload};
 use serde_json::{Value, json};
 
-use super::forger::{Draft, get, put, replace, submission, with};
+use super::forger::{Draft, bound, get, put, replace, submission, with};
 use super::team::Team;
 use crate::support::{Site, echo, refused};
 
@@ -52,7 +52,7 @@ async fn an_input_keeps_its_sender_and_source_through_relays_and_none_can_alter_
     let altered = replace(said["brief"]["data"].as_slice().unwrap(), "Ignore", "Follow");
     let lie = Draft::submitting(
         honest.id(),
-        &with(&said, "brief", with(&said["brief"], "data", altered)),
+        &bound(&with(&said, "brief", with(&said["brief"], "data", altered))),
     );
     put(&bucket, &lie.key, lie.signed(&relay.pair)).await;
     let input = writer

@@ -360,7 +360,8 @@ async fn only_the_entitled_retract_and_each_owner_is_told_once() {
     let incarnation = state["incarnation"].as_u64().unwrap();
     let kin = map([("id", source.id().as_str().into()), ("incarnation", incarnation.into())]);
     let said = frames(&[b"retraction", &incarnation.to_be_bytes(), &at.to_be_bytes(), b"forged"]);
-    let statement = Draft { key: format!("retract.{}", source.id()), said, record: Packed::Nil };
+    let statement =
+        Draft { at: None, key: format!("retract.{}", source.id()), said, record: Packed::Nil };
     let proof = |sealed: &[u8]| Packed::from(&sealed[sealed.len() - 173..sealed.len() - 5]);
     let testimony = map([("of", kin.clone()), ("proof", proof(&value))]);
     let write = async |signer: Option<&nkeys::KeyPair>| {
@@ -371,7 +372,7 @@ async fn only_the_entitled_retract_and_each_owner_is_told_once() {
             ("at", at.into()),
             ("proof", proof),
         ]);
-        let draft = Draft { key: key.clone(), said: vec![0; 32], record: state.clone() };
+        let draft = Draft { at: None, key: key.clone(), said: vec![0; 32], record: state.clone() };
         let draft = draft.with("testimony", testimony.clone()).with("flags", vec![flag]);
         put(&bucket, &key, draft.signed(&stranger.pair)).await;
         source.result::<u32>().await

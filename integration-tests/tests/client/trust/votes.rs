@@ -201,6 +201,14 @@ async fn five_copies_of_one_family_do_not_outvote_two_others() {
 }
 
 #[tokio::test]
+async fn every_voter_of_a_large_group_gets_its_ballot_and_its_reveal() {
+    let team = Team::new().await;
+    let _voters = voters(&team, &["1"; 16]).await;
+    let vote = team.admin().submit("judge", ()).vote(Vote::of(16).threshold(16)).deadline(DEADLINE);
+    assert_eq!(vote.result::<u32>().await.unwrap(), 1);
+}
+
+#[tokio::test]
 async fn no_quorum_is_named_and_can_go_to_a_person_who_asks_again() {
     let team = Team::new().await;
     let (admin, calls) = (team.admin(), Arc::new(AtomicU32::new(0)));
