@@ -265,7 +265,12 @@ pub(crate) async fn note_fetched(store: &Store, seen: &Seen) {
             && state.ties().handoff.is_some()
             && state.ties().times.fetched_at.is_none()
     };
-    if is_news(&seen.current.record) {
+    // Writing the state again has it judged by today's policy.
+    let stands = || {
+        !store.requires_signatures()
+            || store.judge(|judge| judge.statement(&seen.task, &seen.current.record, NOW)).is_ok()
+    };
+    if is_news(&seen.current.record) && stands() {
         let note = |_: &_, state: &StateRecord| {
             let mut next = state.clone();
             next.ties_mut().times.fetched_at = Some(store.now());

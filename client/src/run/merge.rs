@@ -81,6 +81,7 @@ impl Owner {
         }
         let wishes =
             Wishes { brief: store.unpack_brief(&child.task).await?, ..Wishes::like(policy) };
+        let wishes = store.ruled(id.subject(), wishes);
         let member = Member {
             subject: id.subject().to_owned(),
             content: store.identify(id.subject(), &payload, &Key::new(), &wishes)?.0,

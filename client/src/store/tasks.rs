@@ -15,7 +15,7 @@ use crate::protocol::layout::{STATE_HEADER, TASK_HEADER, state_key, task_key};
 use crate::protocol::run::index;
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::record::{Admission, Nonce, StoredTask};
-use crate::protocol::task::state::{Current, StateRecord};
+use crate::protocol::task::state::{Current, State, StateRecord};
 use crate::protocol::trust::Digest;
 use crate::protocol::trust::judge::{self, Intent};
 use crate::protocol::trust::rights::NOW;
@@ -120,7 +120,18 @@ impl Store {
         digest: Option<&Bytes>,
         found: &codec::Entry,
     ) -> Result<Admission> {
-        StoredTask::admit(id, digest, found.revision, self.open_task(id, found, Intent::Act).await)
+        let mut task = self.open_task(id, found, Intent::Read).await;
+        // One that today's policy would not let run gives way, unless it has already succeeded.
+        if let Ok(Some(read)) = &task
+            && self.requires_signatures()
+            && self.may_rewrite(read).is_err()
+        {
+            let state = Box::pin(self.read_state(read)).await?;
+            if state.is_none_or(|current| current.record.state != State::Succeeded) {
+                task = self.open_task(id, found, Intent::Act).await;
+            }
+        }
+        StoredTask::admit(id, digest, found.revision, task)
     }
 
     /// Sends the notice of a state again.

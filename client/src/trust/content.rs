@@ -151,11 +151,10 @@ impl Store {
         if task.link().is_some_and(|link| link.shared.is_some()) {
             Box::pin(crate::run::shared::confirm(self, task, &current.record, body)).await?;
         }
-        // A result that is older than the schema stays readable.
+        // A result that is older than the schema stays readable. Its state may have been written since.
         if has_plain_result(task) && self.check_result(task.ruled_by(), NOW, &result).await.is_err()
         {
-            self.check_result(task.ruled_by(), When::stored(task.id(), current.revision), &result)
-                .await?;
+            self.check_result(task.ruled_by(), task.when(), &result).await?;
         }
         Ok(result)
     }

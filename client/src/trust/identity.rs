@@ -33,6 +33,17 @@ impl Identity {
     /// others than its owner can read or write is refused.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        let is_seed = |text: &str| {
+            text.len() > 50
+                && text.starts_with('S')
+                && text.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'2'..=b'7'))
+        };
+        if path.to_str().map(str::trim).is_some_and(is_seed) {
+            return Err(Error::invalid(
+                "the identity must be the path of a key file, and not the seed itself",
+            )
+            .about("identity"));
+        }
         let seed = read(path).and_then(|text| {
             let mut lines = text
                 .split(['\r', '\n'])

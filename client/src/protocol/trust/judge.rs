@@ -159,6 +159,11 @@ impl<'a> Judge<'a> {
         }
         let state = &mut current.record;
         if seal.is_some() || state.testimony.is_some() || self.charter.requires_signatures() {
+            // The administrator may flag a result whose author has lost its right since.
+            let is_kept = |seal: &Proof| {
+                seal.said() == NOTHING && Some(seal.key()) == self.charter.administrator()
+            };
+            let when = if seal.as_ref().is_some_and(is_kept) { task.when() } else { when };
             note_author(task, state, seal);
             self.readable(self.statement(task, state, when))?;
         }

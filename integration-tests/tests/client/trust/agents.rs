@@ -49,6 +49,7 @@ fn a_key_file_is_private_is_an_nkey_and_is_refused_by_cause() {
     std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o640)).unwrap();
     refused(load(seed.as_bytes()), ErrorKind::InvalidInput, "chmod 600");
     refused(Identity::load(folder.path()), ErrorKind::InvalidInput, "directory");
+    assert!(!Identity::load(&seed).unwrap_err().to_string().contains(&seed));
     refused(seed.parse::<PublicKey>(), ErrorKind::InvalidInput, "private");
 }
 
@@ -201,6 +202,9 @@ async fn the_most_specific_policy_decides_and_a_new_one_hides_no_old_result() {
         team.caught_up(client).await;
     }
     assert_eq!(planner.task(&early.id).unwrap().status().await.unwrap(), early);
+    assert!(planner.submit("job.write", "early").await.unwrap().is_duplicate());
+    team.admin().task(&early.id).unwrap().retract("it was a draft").await.unwrap();
+    assert_eq!(planner.task(&early.id).unwrap().status().await.unwrap().result, early.result);
     refused(other.submit("job.write", 1).await, ErrorKind::Forbidden, "other may not submit");
     refused(writer.submit("mail", 1).await, ErrorKind::Forbidden, "writer may not submit");
     refused(

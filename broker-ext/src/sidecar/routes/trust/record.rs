@@ -77,6 +77,8 @@ async fn export_run_log(
     caller: Caller,
     Path(id): Path<String>,
 ) -> Result<impl IntoResponse> {
+    // The file also lists every agent and policy.
+    caller.may(Verb::Read)?;
     let file = read_log(&app, &caller, &id).await?.export().await?;
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], file))
 }
