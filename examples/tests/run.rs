@@ -14,7 +14,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("leases", "the report says: written by b"),
     ("limits", "10 tasks, 1 call, at most 2 at once"),
     ("postgres_counter", "lost updates: 6 without the guard, 0 with it"),
-    ("merge_check", "wrong results in the final answer: 15 of 30 with no merge check, 0 with one"),
+    ("merge_check", "wrong results in the final answer: 14 of 30 with no merge check, 0 with one"),
     ("progress", "5 words"),
     ("research_team", "1 report published, 1 slot released"),
     ("shared_notes", "complete with 3 arrivals"),
