@@ -7,6 +7,7 @@ mod brief;
 mod check;
 mod checker;
 mod checkpoint;
+mod confirm;
 mod connection;
 mod demo;
 mod dev;
