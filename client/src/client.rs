@@ -87,7 +87,7 @@ enum Whose {
 
 impl ClientBuilder {
     /// Takes the settings that the environment has: `NATS_URL`, `FENCEPOST_NAMESPACE`, `NATS_USER`
-    /// with `NATS_PASSWORD`, `NATS_TOKEN`, `NATS_JS_DOMAIN`, `NATS_TLS_FIRST`,
+    /// with `NATS_PASSWORD`, `NATS_TOKEN`, `NATS_JS_DOMAIN`, `NATS_TLS_FIRST`, `NATS_INBOX_PREFIX`,
     /// `FENCEPOST_ADMINISTRATOR`, and the files `FENCEPOST_IDENTITY`,
     /// `NATS_NKEY`, `NATS_CREDS`, `NATS_CA` and `NATS_CERT` with `NATS_KEY`.
     pub fn env(mut self) -> Self {
@@ -108,6 +108,7 @@ impl ClientBuilder {
             credentials_file: path("NATS_CREDS").or(dial.credentials_file),
             tls_ca: path("NATS_CA").or(dial.tls_ca),
             tls_identity: identity.or(dial.tls_identity),
+            inbox_prefix: text("NATS_INBOX_PREFIX").or(dial.inbox_prefix),
             tls_first: text("NATS_TLS_FIRST")
                 .map_or(dial.tls_first, |flag| flag != "0" && flag != "false"),
         };
@@ -205,6 +206,13 @@ impl ClientBuilder {
         self
     }
 
+    /// What this connection's reply subjects begin with, in place of `_INBOX`. With a prefix for
+    /// each NATS user, permissions can keep one from reading another's replies.
+    pub fn inbox_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.dial.inbox_prefix = Some(prefix.into());
+        self
+    }
+
     /// The JetStream domain that holds the namespace, as seen from a leaf node.
     pub fn jetstream_domain(mut self, domain: impl Into<String>) -> Self {
         self.domain = Some(domain.into());
@@ -216,6 +224,9 @@ impl ClientBuilder {
     /// Handlers then run on threads of Fencepost's own, so that one that blocks cannot stop the
     /// connection. Give the connection a short `ping_interval` and reconnect delay: a holder that
     /// is slow to return after an outage loses its lease.
+    ///
+    /// The broker reports a denied subject only to that connection's event callback, so here a
+    /// denial ends as `Unavailable`, after the request timeout.
     pub fn nats(mut self, connection: async_nats::Client) -> Self {
         self.nats = Some(connection);
         self

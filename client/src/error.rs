@@ -70,7 +70,8 @@ pub enum ErrorKind {
     Timeout,
     /// The broker did not answer in time. A write may still take effect; repeating it is safe.
     Unavailable,
-    /// The broker refused the credentials, or the TLS handshake failed.
+    /// The broker refused the credentials, the TLS handshake failed, or the NATS user may not use
+    /// a subject, which the message names.
     Unauthorized,
     /// The broker has no room for the write.
     Full,
@@ -145,6 +146,11 @@ impl Error {
     /// Whether a write that ended this way is sure never to land.
     pub(crate) fn is_refusal(&self) -> bool {
         self.kind != ErrorKind::Unavailable
+    }
+
+    /// Whether it says nothing about the records: a later try, or another NATS user's, could succeed.
+    pub(crate) fn is_circumstantial(&self) -> bool {
+        self.is_passing() || self.kind == ErrorKind::Unauthorized
     }
 
     /// Whether trying again later could succeed with nobody's help.

@@ -59,6 +59,9 @@ pub struct Connection {
     /// JetStream domain [env: NATS_JS_DOMAIN]
     #[arg(long, global = true, value_name = "DOMAIN")]
     js_domain: Option<String>,
+    /// What reply subjects begin with [env: NATS_INBOX_PREFIX] [default: _INBOX]
+    #[arg(long, global = true, value_name = "PREFIX")]
+    inbox_prefix: Option<String>,
 }
 
 impl Connection {
@@ -82,6 +85,7 @@ impl Connection {
             .with(all.tlsca, ClientBuilder::tls_ca)
             .with(certificate, |builder, (cert, key)| builder.tls_client_certificate(cert, key))
             .with(all.tlsfirst.then_some(()), |builder, ()| builder.tls_first())
+            .with(all.inbox_prefix, ClientBuilder::inbox_prefix)
             .with(all.js_domain, ClientBuilder::jetstream_domain))
     }
 
@@ -147,6 +151,7 @@ impl Connection {
             ("NATS_TOKEN", all.token),
             ("NATS_TLS_FIRST", all.tlsfirst.then(|| "true".to_owned())),
             ("NATS_JS_DOMAIN", all.js_domain),
+            ("NATS_INBOX_PREFIX", all.inbox_prefix),
         ];
         let files = [
             ("FENCEPOST_IDENTITY", self.identity()),
@@ -192,6 +197,7 @@ impl Connection {
             bail!("--tlskey needs a certificate: give --tlscert, or set NATS_CERT");
         }
         all.tlsfirst |= text("NATS_TLS_FIRST").is_some_and(|flag| flag != "0" && flag != "false");
+        all.inbox_prefix = all.inbox_prefix.or_else(|| text("NATS_INBOX_PREFIX"));
         all.js_domain = all.js_domain.or_else(|| text("NATS_JS_DOMAIN"));
         Ok(all)
     }

@@ -167,7 +167,7 @@ impl From<Error> for Problem {
             ErrorKind::Loop => Code::Loop,
             ErrorKind::BudgetSpent => Code::BudgetSpent,
             ErrorKind::Untrusted => Code::Untrusted,
-            ErrorKind::Forbidden => Code::Forbidden,
+            ErrorKind::Forbidden | ErrorKind::Unauthorized => Code::Forbidden,
             ErrorKind::Rejected => Code::Rejected,
             ErrorKind::NoQuorum => Code::NoQuorum,
             ErrorKind::Retracted => Code::Retracted,

@@ -47,6 +47,18 @@ pub fn check_subject(subject: &str) -> Result<()> {
     check(subject, false)
 }
 
+/// Checks what a connection's reply subjects begin with.
+pub fn check_inbox_prefix(prefix: &str) -> Result<()> {
+    if check_subject(prefix).is_ok() && !begins_with(prefix, "fencepost") {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "invalid inbox prefix {}: use ASCII letters, digits, '-' and '_', as in _INBOX_writer, and \
+         not the word fencepost",
+        quote(prefix)
+    )))
+}
+
 /// A subject in which `*` stands for one token and a final `>` for one or more.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pattern(String);

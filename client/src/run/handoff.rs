@@ -236,7 +236,7 @@ pub(super) async fn follow(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Ne
             Ok::<_, Error>(())
         };
         return match Box::pin(passes).await {
-            Err(cause) if !cause.is_passing() => {
+            Err(cause) if !cause.is_circumstantial() => {
                 let reason =
                     format!("the result of {} does not count here: {cause}", successor.task.id());
                 Ok(lifecycle::abort(task, state, Cause::GaveUp, &reason, store.now())

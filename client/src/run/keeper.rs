@@ -79,6 +79,10 @@ async fn campaign(store: Arc<Store>) {
                                     _ = futures::future::join_all(partitions) => {}
                                 }
             }
+            Err(cause) if cause.kind() == crate::ErrorKind::Unauthorized => {
+                tracing::debug!("leaving the keeper's work to others: {cause}");
+                sleep(LONG_PAUSE).await;
+            }
             Err(cause) => tracing::debug!("not the active keeper: {cause}"),
         }
         sleep(TICK).await;

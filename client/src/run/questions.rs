@@ -64,7 +64,7 @@ async fn publish(store: &Arc<Store>, seen: &Seen) -> Result<()> {
     match (Client { store: store.clone() }).publish(topic, &question).key(key).await {
         Err(cause) if cause.kind() == ErrorKind::Conflict => Ok(()),
         // It is in the inbox all the same.
-        Err(cause) if !cause.is_passing() => {
+        Err(cause) if !cause.is_circumstantial() => {
             tracing::warn!("cannot publish the question {}: {cause}", question.id);
             Ok(())
         }

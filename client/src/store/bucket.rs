@@ -178,6 +178,7 @@ impl Bucket {
     }
 
     /// Like `get`, but reports the key as absent only once an acknowledged write has proved it.
+    /// One who cannot write takes the leader's word.
     pub async fn get_surely(&self, key: &str) -> Result<Entry> {
         self.read_surely(key, self.api.link.deadline()).await
     }
@@ -185,14 +186,34 @@ impl Bucket {
     async fn read_surely(&self, key: &str, deadline: Instant) -> Result<Entry> {
         loop {
             let entry = self.read(key, deadline).await?;
-            if entry.revision > 0 || !self.replicated {
+            if entry.revision > 0 || !self.replicated || self.denied(self.probe_key()).is_some() {
                 return Ok(entry);
             }
             match self.write_under(self.probe_key(), (key, 0), &Bytes::new(), deadline).await {
                 Ok(Guarded::Refused) => self.pause(deadline).await?,
-                Err(cause) if cause.kind() != ErrorKind::Full => return Err(cause),
+                Err(cause) if !matches!(cause.kind(), ErrorKind::Full | ErrorKind::Unauthorized) => return Err(cause),
                 Ok(Guarded::Stored { .. }) | Err(_) => return Ok(entry),
             }
+        }
+    }
+
+    /// The error, if the broker has lately denied this user a write of the key.
+    pub(super) fn denied(&self, key: &str) -> Option<Error> {
+        self.api.link.denied(&[&self.write_prefix, key].concat())
+    }
+
+    /// The subject, revision and headers of the first message after `revision` under `keys`.
+    pub(super) async fn next_headers(&self, keys: &str, revision: u64) -> Result<Option<(String, u64, String)>> {
+        let query = json!({ "seq": revision + 1, "next_by_subj": format!("{}{keys}", self.key_prefix) });
+        let body = Bytes::from(query.to_string());
+        let request = Request { subject: &self.read_subject, headers: &[], body: &body, bulky: false };
+        match self.ask::<Fetched>(&request, self.api.link.deadline()).await?.said {
+            Ok(Fetched { message }) => {
+                let headers = BASE64.decode(message.hdrs.as_bytes()).unwrap_or_default();
+                Ok(Some((message.subject, message.seq, String::from_utf8_lossy(&headers).into_owned())))
+            }
+            Err(refusal) if refusal.err_code == NO_MESSAGE => Ok(None),
+            Err(refusal) => Err(refusal.into_error(&format!("read {}", self.stream))),
         }
     }
 

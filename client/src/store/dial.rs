@@ -3,11 +3,14 @@
 use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
+use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr, ServerError};
 
+use super::denials::Pending;
 use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::subject::check_inbox_prefix;
 
 pub const DEFAULT_SERVER: &str = "nats://127.0.0.1:4222";
 const SECRET_FILE_BYTES_MAX: u64 = 1024 * 1024;
@@ -24,6 +27,7 @@ pub struct Dial {
     pub tls_ca: Option<PathBuf>,
     pub tls_identity: Option<(PathBuf, PathBuf)>,
     pub tls_first: bool,
+    pub inbox_prefix: Option<String>,
 }
 
 // Any field may hold a secret, the URLs included.
@@ -34,7 +38,7 @@ impl fmt::Debug for Dial {
 }
 
 impl Dial {
-    pub async fn connect(self) -> Result<async_nats::Client> {
+    pub async fn connect(self, pending: Arc<Pending>) -> Result<async_nats::Client> {
         let servers = parse_servers(self.servers.as_deref().unwrap_or(DEFAULT_SERVER))?;
         let mut options = ConnectOptions::new()
             .name("fencepost")
@@ -44,7 +48,14 @@ impl Dial {
             .reconnect_delay_callback(|tries| {
                 Duration::from_millis(25 * tries.saturating_sub(1).min(10) as u64)
             })
-            .event_callback(|event| async move { log(&event) });
+            .event_callback(move |event| {
+                hear(&event, &pending);
+                async {}
+            });
+        if let Some(prefix) = &self.inbox_prefix {
+            check_inbox_prefix(prefix)?;
+            options = options.custom_inbox_prefix(prefix);
+        }
 
         let in_url = servers.iter().find(|server| server.has_user_pass());
         let from_url = |part: Option<&str>| {
@@ -158,8 +169,9 @@ fn refused(servers: &[ServerAddr], cause: &ConnectError) -> Error {
     Error::new(kind, format!("cannot connect to {}: {text}; {advice}", places.join(", ")))
 }
 
-fn log(event: &Event) {
+fn hear(event: &Event, pending: &Pending) {
     match event {
+        Event::ServerError(ServerError::Other(complaint)) if pending.hear(complaint) => {}
         Event::Disconnected => tracing::warn!("lost the connection to the broker; reconnecting"),
         Event::ServerError(cause) => tracing::warn!("the broker reported an error: {cause}"),
         _ => tracing::debug!(%event, "connection event"),

@@ -12,21 +12,19 @@ use async_nats::connection::State;
 use async_nats::message::OutboundMessage;
 use async_nats::{HeaderMap, HeaderName, Message, StatusCode, Subject, Subscriber};
 use bytes::Bytes;
-use dashmap::DashMap;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::clock::Clock;
+use super::denials::{Denial, Pending};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::time::{Time, spell};
 
 const REPEAT_AFTER: Duration = Duration::from_secs(1);
 /// The pause while disconnected, or while nothing listens on the subject (a leader election).
 const RECHECK_AFTER: Duration = Duration::from_millis(50);
-
-type Waiting = DashMap<u64, oneshot::Sender<Message>, foldhash::fast::RandomState>;
 
 pub struct Link {
     pub nats: async_nats::Client,
@@ -36,8 +34,7 @@ pub struct Link {
     pub connection: watch::Sender<(u64, Time)>,
     inbox: String,
     next_token: AtomicU64,
-    // async-nats' own table keeps an entry for good when a request is never answered.
-    waiting: Arc<Waiting>,
+    pending: Arc<Pending>,
 }
 
 pub struct Request<'a> {
@@ -61,27 +58,28 @@ pub enum Silence {
     NoResponders,
     NoAnswer,
     Unsendable(String),
+    Denied(Denial),
 }
 
-struct Token<'a>(&'a Waiting, u64);
+struct Token<'a>(&'a Pending, u64);
 
 impl Token<'_> {
-    fn listen(&self) -> oneshot::Receiver<Message> {
+    fn listen(&self, subject: &Subject) -> oneshot::Receiver<Result<Message, Denial>> {
         let (sender, receiver) = oneshot::channel();
-        self.0.insert(self.1, sender);
+        self.0.waiting.insert(self.1, (subject.clone(), sender));
         receiver
     }
 }
 
 impl Drop for Token<'_> {
     fn drop(&mut self) {
-        self.0.remove(&self.1);
+        self.0.waiting.remove(&self.1);
     }
 }
 
 impl Link {
     /// Must run on the background runtime, which then routes the replies.
-    pub async fn open(nats: async_nats::Client, timeout: Duration) -> Result<Self> {
+    pub async fn open(nats: async_nats::Client, pending: Arc<Pending>, timeout: Duration) -> Result<Self> {
         let link = Self {
             inbox: nats.new_inbox(),
             nats,
@@ -89,15 +87,16 @@ impl Link {
             timeout,
             connection: watch::Sender::default(),
             next_token: AtomicU64::new(0),
-            waiting: Arc::default(),
+            pending,
         };
-        let mut replies = link.subscribe(format!("{}.*", link.inbox)).await?;
-        let (waiting, token_at) = (link.waiting.clone(), link.inbox.len() + 1);
+        let subject = link.pending.replies.get_or_init(|| format!("{}.*", link.inbox));
+ let mut replies = link.subscribe(subject.clone()).await?;
+        let (pending, token_at) = (link.pending.clone(), link.inbox.len() + 1);
         tokio::spawn(async move {
             while let Some(reply) = replies.next().await {
                 let token = reply.subject.get(token_at..).and_then(|token| token.parse().ok());
-                if let Some((_, sender)) = token.and_then(|token| waiting.remove(&token)) {
-                    _ = sender.send(reply);
+                if let Some((_, (_, sender))) = token.and_then(|token| pending.waiting.remove(&token)) {
+                    _ = sender.send(Ok(reply));
                 }
             }
         });
@@ -115,6 +114,11 @@ impl Link {
             self.connection.send_replace((count, self.clock.now()));
         }
         *self.connection.borrow()
+    }
+
+    /// The error, if the broker has lately denied a message to this subject.
+    pub fn denied(&self, subject: &str) -> Option<Error> {
+        self.pending.lately(subject).map(|denial| denial.to_error())
     }
 
     pub fn deadline(&self) -> Instant {
@@ -147,23 +151,27 @@ impl Link {
         request: &Request<'_>,
         deadline: Instant,
     ) -> Result<Reply, Silence> {
-        let token = Token(&self.waiting, self.next_token.fetch_add(1, Ordering::Relaxed));
+        let token = Token(&self.pending, self.next_token.fetch_add(1, Ordering::Relaxed));
         let reply_to = Subject::from([&self.inbox, ".", &token.1.to_string()].concat());
         let patience = if request.bulky { 5 * REPEAT_AFTER } else { REPEAT_AFTER };
-        let mut answer = token.listen();
+        let mut answer = token.listen(request.subject);
         let mut late = false;
         loop {
+            // The subscription to replies may have been denied before this request was there to hear.
+            if (late || token.1 == 0) && let Some(denial) = self.pending.deafness() {
+                return Err(Silence::Denied(denial));
+            }
             let connected = self.is_connected();
             let round = async {
                 if connected {
                     self.send(request, reply_to.clone()).await?;
                 }
-                (&mut answer).await.map_err(|_| Silence::Disconnected)
+                (&mut answer).await.map_err(|_| Silence::Disconnected)?.map_err(Silence::Denied)
             };
             let wait = if connected { patience } else { RECHECK_AFTER };
             let silence = match timeout_at(deadline.min(Instant::now() + wait), round).await {
                 Ok(Ok(reply)) if reply.status == Some(StatusCode::NO_RESPONDERS) => {
-                    answer = token.listen();
+                    answer = token.listen(request.subject);
                     sleep(RECHECK_AFTER).await;
                     Silence::NoResponders
                 }
@@ -201,6 +209,7 @@ impl Link {
             Silence::NoAnswer => {
                 "it may be overloaded or have no leader, or this user may lack permission"
             }
+            Silence::Denied(denial) => return denial.to_error(),
             Silence::Unsendable(cause) => {
                 return Error::new(
                     ErrorKind::Unavailable,

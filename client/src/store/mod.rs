@@ -7,6 +7,7 @@ mod bucket;
 mod cell;
 mod charter;
 mod clock;
+mod denials;
 mod dial;
 mod init;
 mod lines;
@@ -108,11 +109,13 @@ impl Store {
         let background = Background::io()?;
         let borrows_connection = nats.is_some();
         let connect = async move {
+            // The events of the user's own connection go to the user, so its denials are not heard.
+            let pending = Arc::<denials::Pending>::default();
             let nats = match nats {
                 Some(nats) => nats,
-                None => dial.connect().await?,
+                None => dial.connect(pending.clone()).await?,
             };
-            Api::new(Link::open(nats, request_timeout).await?, domain).await
+            Api::new(Link::open(nats, pending, request_timeout).await?, domain).await
         };
         let api = Arc::new(background.run(connect).await?);
         if let Some(options) = init {

@@ -144,6 +144,9 @@ impl Queue {
     /// Creates the consumer unless it exists. A new one delivers every retained task again.
     pub async fn ensure(&self) -> Result<()> {
         let (api, stream, name) = (&self.bucket.api, &self.bucket.stream, &self.name);
+        if let Some(denied) = api.link.denied(&self.pull_subject) {
+            return Err(denied);
+        }
         let required = [
             ("filter_subject", json!(self.filter)),
             ("deliver_policy", json!(self.after.map_or("all", |_| "by_start_sequence"))),

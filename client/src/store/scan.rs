@@ -16,10 +16,11 @@ use super::bucket::Bucket;
 use super::link::Silence;
 use super::nonce;
 use super::queue::AckInfo;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::layout::{STATE_HEADER, TASK_HEADER};
 
 const PAGE: usize = 512;
+const PLODDED_PAGE: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(3);
 /// When the broker removes the consumer of a walk that was abandoned.
 const IDLE_LIMIT: Duration = Duration::from_secs(15);
@@ -43,6 +44,8 @@ struct Scan {
     cursor: Option<Cursor>,
     /// Whether it will be asked again after its end, and so keeps its cursor.
     follows: bool,
+    /// Whether this user may not have a cursor, and so reads key by key.
+    plods: bool,
 }
 
 /// A walk over all of a bucket's keys that can go on as more are written.
@@ -59,6 +62,7 @@ impl Tail {
             end: Some(u64::MAX),
             cursor: None,
             follows: true,
+ plods: false,
         })
     }
 
@@ -96,6 +100,7 @@ impl Bucket {
             end: None,
             cursor: None,
             follows: false,
+ plods: false,
         };
         let pages = stream::try_unfold(scan, async |mut scan| {
             let page = scan.page().await?;
@@ -176,7 +181,14 @@ impl Scan {
         loop {
             let cursor = match self.cursor.take() {
                 Some(cursor) => Some(cursor),
-                None => timeout(PATIENCE, self.open()).await.ok().transpose()?,
+                None if self.plods => return self.plod(end).await.map(Some),
+                None => match timeout(PATIENCE, self.open()).await.ok().transpose() {
+                    Err(cause) if cause.kind() == ErrorKind::Unauthorized => {
+                        self.plods = true;
+                        continue;
+                    }
+                    opened => opened?,
+                },
             };
             if let Some(cursor) = cursor {
                 let before = self.next;
@@ -195,6 +207,25 @@ impl Scan {
             }
             sleep(Duration::from_millis(50)).await;
         }
+    }
+
+    /// A page without a consumer. The right to make one with any name would reach the queues too.
+    async fn plod<K: FromStr>(&mut self, end: u64) -> Result<Vec<Found<K>>> {
+        let keys = &self.filter[self.bucket.key_prefix.len()..];
+        let (mut page, mut next) = (Vec::new(), self.next);
+        for _ in 0..PLODDED_PAGE {
+            let found = self.bucket.next_headers(keys, next - 1).await?;
+            let Some((subject, revision, headers)) = found.filter(|found| found.1 <= end) else {
+                break;
+            };
+            next = revision + 1;
+            let mut fields = headers.lines().filter_map(|line| line.split_once(':'));
+            let header = fields.find(|(name, _)| [STATE_HEADER, TASK_HEADER].contains(name));
+            let id = subject.strip_prefix(&self.prefix).and_then(|id| id.parse().ok());
+            page.extend(id.map(|id| Found { id, header: header.map(|(_, text)| text.trim().to_owned()) }));
+        }
+        self.next = next;
+        Ok(page)
     }
 
     async fn open(&self) -> Result<Cursor> {
@@ -226,10 +257,11 @@ impl Scan {
         let subject =
             api.subject(&format!("CONSUMER.MSG.NEXT.{}.{}", self.bucket.stream, cursor.name));
         let request = json!({ "batch": PAGE, "no_wait": true }).to_string();
-        api.link.tell(subject, Some(cursor.inbox.clone()), request.into()).await;
+        api.link.tell(subject.clone(), Some(cursor.inbox.clone()), request.into()).await;
         let mut page = Vec::new();
         for _ in 0..PAGE {
             let Ok(Some(message)) = timeout(PATIENCE, cursor.messages.next()).await else {
+ self.plods = api.link.denied(&subject).is_some();
                 return page;
             };
             if matches!(message.status, Some(StatusCode::NOT_FOUND | StatusCode::TIMEOUT)) {

@@ -208,6 +208,11 @@ impl Store {
         Ok(false)
     }
 
+    /// The error, if the broker has lately denied this user a write of the task's state.
+    pub fn denied_state(&self, id: &TaskId) -> Option<Error> {
+        self.bucket(id).denied(&state_key(id))
+    }
+
     /// Reads a task and its state, and ends the task if it is overdue.
     ///
     /// `known` saves reading the task record, at the price of not noticing a retry that no worker
@@ -232,12 +237,15 @@ impl Store {
                 let Some(ended) = lifecycle::overdue(&task, &current, self.now()) else {
                     return Ok(Seen { task, current });
                 };
+                if current.damage.is_none() && self.denied_state(id).is_some() {
+                    return Ok(Seen { task, current });
+                }
                 state = match self.write_state(&task, &current, ended, nonce()).await {
                     Ok(Written::Won(current)) => Some(current),
                     Ok(Written::Lost(found)) => found,
                     // A reader that cannot write still gets what is recorded.
                     Err(_) if current.damage.is_none() => return Ok(Seen { task, current }),
-                    Err(cause) if cause.kind() == ErrorKind::Forbidden => {
+                    Err(cause) if matches!(cause.kind(), ErrorKind::Forbidden | ErrorKind::Unauthorized) => {
                         return Err(current.damage.unwrap_or(cause));
                     }
                     Err(cause) => return Err(cause),

@@ -267,7 +267,7 @@ impl Checked {
             store.identify(subject, &payload, key, &Wishes { brief, vote, ..Wishes::default() })
         };
         match identified.await {
-            Err(cause) if cause.is_passing() => Err(cause),
+            Err(cause) if cause.is_circumstantial() => Err(cause),
             identity => Ok(task.ruled_by() == subject
                 && identity.is_ok_and(|(id, digest)| id == self.id && digest == self.digest)),
         }

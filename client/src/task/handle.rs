@@ -144,7 +144,11 @@ impl TaskHandle {
             }
         }
         if seen.current.record.needs_tending() {
-            tend(store, seen.clone(), By::Other).await?;
+            match tend(store, seen.clone(), By::Other).await {
+                // The state says what is left to do, and a worker or a keeper does it.
+                Err(cause) if cause.kind() == ErrorKind::Unauthorized => {}
+                tended => _ = tended?,
+            }
             store.flush().await;
         }
         self.load(&seen).await

@@ -108,6 +108,7 @@ impl Watch {
             if self.store.now() > task.record.deadline + self.store.request_timeout() {
                 let message =
                     format!("{} is past its deadline, but its end cannot be stored", task.id());
+                let failure = failure.or_else(|| self.store.denied_state(task.id()));
                 return Err(failure.unwrap_or_else(|| Error::new(ErrorKind::Unavailable, message)));
             }
         }

@@ -128,7 +128,7 @@ async fn is_repeated(
     let content = store.unpack(&event.said.payload).await;
     match content.and_then(|content| TaskId::derive_with_digest(id.topic(), &content, None, key)) {
         Ok(derived) if derived == (id.0.clone(), digest.cloned()) => Ok(true),
-        Err(cause) if cause.is_passing() => Err(cause),
+        Err(cause) if cause.is_circumstantial() => Err(cause),
         _ => {
             store
                 .set_aside(&id.0, &id.key(), found, "its content is not what its id stands for")

@@ -314,7 +314,7 @@ pub(crate) async fn follow(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Ne
     let review = store.ensure_below(task, kin, Link::new(task.kin(), role)).await?;
     if review.current.record.is_settled() {
         let next = match conclude(store, seen, proposed, &review).await {
-            Err(cause) if !cause.is_passing() => {
+            Err(cause) if !cause.is_circumstantial() => {
                 let reason = format!("its result could not be verified: {cause}");
                 lifecycle::abort(task, state, Cause::GaveUp, &reason, store.now())
             }

@@ -101,7 +101,7 @@ impl Context {
         let relayed = match read.await {
             Ok(Some(event)) => self.relay(&event, &delivery).await,
             Ok(None) => Ok(()),
-            Err(cause) if cause.kind() == ErrorKind::Unsupported || cause.is_passing() => {
+            Err(cause) if cause.kind() == ErrorKind::Unsupported || cause.is_circumstantial() => {
                 Err(cause)
             }
             Err(cause) => {
