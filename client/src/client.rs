@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::error::{Error, Result, quote};
+use crate::error::Result;
 use crate::protocol::config::{NamespaceInfo, NamespaceOptions};
-use crate::protocol::layout::Namespace;
+use crate::protocol::layout::{Namespace, check_domain};
 use crate::store::{Dial, Signer, Store, Target};
 use crate::trust::Identity;
 
@@ -251,17 +251,7 @@ impl ClientBuilder {
     }
 
     async fn open(self, init: Option<NamespaceOptions>) -> Result<Client> {
-        let odd = |c: char| c.is_whitespace() || c.is_control() || matches!(c, '.' | '*' | '>');
-        if let Some(domain) = self
-            .domain
-            .as_ref()
-            .filter(|name| name.is_empty() || name.len() > 255 || name.contains(odd))
-        {
-            return Err(Error::invalid(format!(
-                "invalid JetStream domain {}: it must be one word",
-                quote(domain)
-            )));
-        }
+        self.domain.as_deref().map(check_domain).transpose()?;
         let identity = match self.identity {
             Some(Whose::InFile(path)) => Some(Identity::load(path)?),
             Some(Whose::Given(identity)) => Some(identity),

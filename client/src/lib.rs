@@ -20,6 +20,7 @@
 //! Handlers run **at least once**. An outside effect happens exactly once only if the outside
 //! resource checks a key or a token: use [`Attempt::id`] and [`Attempt::fence`].
 
+pub mod admin;
 mod background;
 pub mod barrier;
 pub mod checkpoint;

@@ -118,6 +118,10 @@ impl Connection {
         given.unwrap_or_else(|| "default".to_owned())
     }
 
+    pub fn domain_and_inbox_prefix(&self) -> Result<(Option<String>, Option<String>)> {
+        self.resolve().map(|all| (all.js_domain, all.inbox_prefix))
+    }
+
     /// The namespace, a space, and where it is.
     pub fn home(&self) -> Result<String> {
         let all = self.resolve()?;

@@ -23,6 +23,7 @@ mod mcp;
 mod output;
 mod parent;
 mod payloads;
+mod permissions;
 mod policy;
 mod rate;
 mod record;
@@ -89,6 +90,8 @@ enum Command {
     /// Say who may submit to or serve a subject, and what its payloads and results must pass
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Print the NATS permissions that a role needs, with no broker
+    Permissions(permissions::Args),
     /// List the unsigned, forged and unauthorised records that were not acted on
     Aside,
     /// List who said what in a run; export that as a signed file, or verify one
@@ -181,6 +184,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Init(args) => init::run(args, &global).await,
             Command::Agent(command) => agent::run(command, &global).await,
             Command::Policy(command) => policy::run(command, &global).await,
+            Command::Permissions(args) => permissions::run(args, &global),
             Command::Aside => aside::run(&global).await,
             Command::Log(args) => record::log(args, &global).await,
             Command::Trace(target) => record::trace(target, &global).await,

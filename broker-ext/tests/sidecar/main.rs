@@ -6,6 +6,7 @@ mod claims;
 mod cli;
 mod holds;
 mod logs;
+mod permissions;
 mod push;
 mod push_agent;
 mod resources;

@@ -90,6 +90,15 @@ pub fn queue_name(pattern: &Pattern) -> String {
     format!("work_{readable:.64}_{hash}")
 }
 
+pub fn check_domain(name: &str) -> Result<()> {
+    let odd = |c: char| c.is_whitespace() || c.is_control() || matches!(c, '.' | '*' | '>');
+    if name.is_empty() || name.len() > 255 || name.contains(odd) {
+        let message = format!("invalid JetStream domain {}: it must be one word", quote(name));
+        return Err(Error::invalid(message));
+    }
+    Ok(())
+}
+
 /// A checked namespace name. Bucket names end in a token with no `_`, so two namespaces never
 /// share one.
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or draws a random number: callers hand in the time and
 //! any randomness. Every protocol decision is made in this module, once.
 
+pub(crate) mod admin;
 pub(crate) mod barrier;
 pub(crate) mod checkpoint;
 pub(crate) mod codec;

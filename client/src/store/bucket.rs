@@ -191,7 +191,11 @@ impl Bucket {
             }
             match self.write_under(self.probe_key(), (key, 0), &Bytes::new(), deadline).await {
                 Ok(Guarded::Refused) => self.pause(deadline).await?,
-                Err(cause) if !matches!(cause.kind(), ErrorKind::Full | ErrorKind::Unauthorized) => return Err(cause),
+                Err(cause)
+                    if !matches!(cause.kind(), ErrorKind::Full | ErrorKind::Unauthorized) =>
+                {
+                    return Err(cause);
+                }
                 Ok(Guarded::Stored { .. }) | Err(_) => return Ok(entry),
             }
         }
@@ -203,14 +207,24 @@ impl Bucket {
     }
 
     /// The subject, revision and headers of the first message after `revision` under `keys`.
-    pub(super) async fn next_headers(&self, keys: &str, revision: u64) -> Result<Option<(String, u64, String)>> {
-        let query = json!({ "seq": revision + 1, "next_by_subj": format!("{}{keys}", self.key_prefix) });
+    pub(super) async fn next_headers(
+        &self,
+        keys: &str,
+        revision: u64,
+    ) -> Result<Option<(String, u64, String)>> {
+        let query =
+            json!({ "seq": revision + 1, "next_by_subj": format!("{}{keys}", self.key_prefix) });
         let body = Bytes::from(query.to_string());
-        let request = Request { subject: &self.read_subject, headers: &[], body: &body, bulky: false };
+        let request =
+            Request { subject: &self.read_subject, headers: &[], body: &body, bulky: false };
         match self.ask::<Fetched>(&request, self.api.link.deadline()).await?.said {
             Ok(Fetched { message }) => {
                 let headers = BASE64.decode(message.hdrs.as_bytes()).unwrap_or_default();
-                Ok(Some((message.subject, message.seq, String::from_utf8_lossy(&headers).into_owned())))
+                Ok(Some((
+                    message.subject,
+                    message.seq,
+                    String::from_utf8_lossy(&headers).into_owned(),
+                )))
             }
             Err(refusal) if refusal.err_code == NO_MESSAGE => Ok(None),
             Err(refusal) => Err(refusal.into_error(&format!("read {}", self.stream))),

@@ -115,7 +115,8 @@ impl Pending {
 
     fn find(&self, wanted: impl Fn(&Denial) -> bool) -> Option<Denial> {
         let recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = recent.iter().find(|(denial, at)| wanted(denial) && at.elapsed() < REMEMBERED_FOR);
+        let found =
+            recent.iter().find(|(denial, at)| wanted(denial) && at.elapsed() < REMEMBERED_FOR);
         found.map(|(denial, _)| denial.clone())
     }
 }

@@ -79,7 +79,11 @@ impl Drop for Token<'_> {
 
 impl Link {
     /// Must run on the background runtime, which then routes the replies.
-    pub async fn open(nats: async_nats::Client, pending: Arc<Pending>, timeout: Duration) -> Result<Self> {
+    pub async fn open(
+        nats: async_nats::Client,
+        pending: Arc<Pending>,
+        timeout: Duration,
+    ) -> Result<Self> {
         let link = Self {
             inbox: nats.new_inbox(),
             nats,
@@ -90,12 +94,14 @@ impl Link {
             pending,
         };
         let subject = link.pending.replies.get_or_init(|| format!("{}.*", link.inbox));
- let mut replies = link.subscribe(subject.clone()).await?;
+        let mut replies = link.subscribe(subject.clone()).await?;
         let (pending, token_at) = (link.pending.clone(), link.inbox.len() + 1);
         tokio::spawn(async move {
             while let Some(reply) = replies.next().await {
                 let token = reply.subject.get(token_at..).and_then(|token| token.parse().ok());
-                if let Some((_, (_, sender))) = token.and_then(|token| pending.waiting.remove(&token)) {
+                if let Some((_, (_, sender))) =
+                    token.and_then(|token| pending.waiting.remove(&token))
+                {
                     _ = sender.send(Ok(reply));
                 }
             }
@@ -158,7 +164,9 @@ impl Link {
         let mut late = false;
         loop {
             // The subscription to replies may have been denied before this request was there to hear.
-            if (late || token.1 == 0) && let Some(denial) = self.pending.deafness() {
+            if (late || token.1 == 0)
+                && let Some(denial) = self.pending.deafness()
+            {
                 return Err(Silence::Denied(denial));
             }
             let connected = self.is_connected();

@@ -62,7 +62,7 @@ impl Tail {
             end: Some(u64::MAX),
             cursor: None,
             follows: true,
- plods: false,
+            plods: false,
         })
     }
 
@@ -100,7 +100,7 @@ impl Bucket {
             end: None,
             cursor: None,
             follows: false,
- plods: false,
+            plods: false,
         };
         let pages = stream::try_unfold(scan, async |mut scan| {
             let page = scan.page().await?;
@@ -222,7 +222,9 @@ impl Scan {
             let mut fields = headers.lines().filter_map(|line| line.split_once(':'));
             let header = fields.find(|(name, _)| [STATE_HEADER, TASK_HEADER].contains(name));
             let id = subject.strip_prefix(&self.prefix).and_then(|id| id.parse().ok());
-            page.extend(id.map(|id| Found { id, header: header.map(|(_, text)| text.trim().to_owned()) }));
+            page.extend(
+                id.map(|id| Found { id, header: header.map(|(_, text)| text.trim().to_owned()) }),
+            );
         }
         self.next = next;
         Ok(page)
@@ -261,7 +263,7 @@ impl Scan {
         let mut page = Vec::new();
         for _ in 0..PAGE {
             let Ok(Some(message)) = timeout(PATIENCE, cursor.messages.next()).await else {
- self.plods = api.link.denied(&subject).is_some();
+                self.plods = api.link.denied(&subject).is_some();
                 return page;
             };
             if matches!(message.status, Some(StatusCode::NOT_FOUND | StatusCode::TIMEOUT)) {

@@ -245,7 +245,12 @@ impl Store {
                     Ok(Written::Lost(found)) => found,
                     // A reader that cannot write still gets what is recorded.
                     Err(_) if current.damage.is_none() => return Ok(Seen { task, current }),
-                    Err(cause) if matches!(cause.kind(), ErrorKind::Forbidden | ErrorKind::Unauthorized) => {
+                    Err(cause)
+                        if matches!(
+                            cause.kind(),
+                            ErrorKind::Forbidden | ErrorKind::Unauthorized
+                        ) =>
+                    {
                         return Err(current.damage.unwrap_or(cause));
                     }
                     Err(cause) => return Err(cause),

@@ -35,7 +35,13 @@ impl Cluster {
 
     /// Three nodes, ready for a stream with three replicas.
     pub async fn three() -> Self {
-        let options = options().await;
+        Self::three_with("").await
+    }
+
+    /// Three nodes, with text added to each configuration file. It must let a client connect with
+    /// no credentials or TLS, to an account that has JetStream.
+    pub async fn three_with(config: &str) -> Self {
+        let options = options().await.config(config);
         let routes = Routes::new(3).await;
         let mut nodes = Vec::new();
         for index in 0..3 {

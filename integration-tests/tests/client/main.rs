@@ -18,6 +18,7 @@ mod links;
 mod listing;
 mod namespace;
 mod records;
+mod roles;
 mod runs;
 mod shared_log;
 mod steps;

@@ -1,0 +1,3 @@
+//! The decisions behind operators' commands.
+
+pub(crate) mod permissions;

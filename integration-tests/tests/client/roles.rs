@@ -1,0 +1,254 @@
+//! Each role, under the permissions that are printed for it, on brokers with TLS and accounts.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fencepost::local::Options;
+use fencepost_client::admin::{Needs, Role};
+use fencepost_client::run::{Ask, Child};
+use fencepost_client::trust::Identity;
+use fencepost_client::{
+    Attempt, Client, ClientBuilder, Error, ErrorKind, Failure, NamespaceOptions, Payload, State,
+};
+use fencepost_testkit::{Cluster, DEADLINE, Port, eventually};
+use futures::{StreamExt, TryStreamExt};
+use tempfile::TempDir;
+
+use crate::support::{HOUR, echo, ended, ms, reaches, refused, result};
+
+/// The users of one account, and the authority that they trust.
+struct Secured {
+    config: String,
+    ca: PathBuf,
+    _folder: TempDir,
+}
+
+impl Secured {
+    fn new(adjust: impl Fn(Needs) -> Needs) -> Self {
+        let needs = |role| Needs::new([role]);
+        let users = [
+            ("operator", needs(Role::Operator)),
+            ("observer", needs(Role::Observer)),
+            ("keeper", needs(Role::Keeper)),
+            ("planner", needs(Role::Submitter).subject("report.>").topic("news.*")),
+            ("writer", needs(Role::Worker).subject("report.*").related("check.facts")),
+            ("checker", needs(Role::Worker).subject("check.facts").related("report.*")),
+            ("reader", needs(Role::Worker).group("digest").shared(true)),
+        ];
+        let users = users.map(|(name, needs)| {
+            let block = adjust(needs).inbox_prefix(format!("_INBOX_{name}")).permissions().unwrap();
+            format!("{{ user: {name}, password: {name}\n{block}\n}}")
+        });
+        let (folder, users) = (TempDir::new().unwrap(), users.join("\n"));
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let [ca, key] = ["server.pem", "server.key"].map(|name| folder.path().join(name));
+        std::fs::write(&ca, made.cert.pem()).unwrap();
+        std::fs::write(&key, made.signing_key.serialize_pem()).unwrap();
+        // The harness itself connects in the clear, to an account of its own.
+        let config = format!(
+            "tls {{ cert_file: {ca:?}, key_file: {key:?} }}\nallow_non_tls: true\n\
+             no_auth_user: harness\naccounts {{\n\
+             HARNESS {{ jetstream: enabled, users: [{{ user: harness, password: harness }}] }}\n\
+             AGENTS {{ jetstream: enabled, users: [\n{users}\n] }}\n}}"
+        );
+        Self { config, ca, _folder: folder }
+    }
+
+    /// Its requests would wait an hour, so an error that comes at all has come by a denial.
+    fn user(&self, url: &str, name: &str) -> ClientBuilder {
+        let builder = Client::builder().servers(url).tls_ca(&self.ca).request_timeout(HOUR);
+        builder.user_and_password(name, name).inbox_prefix(format!("_INBOX_{name}"))
+    }
+}
+
+async fn denied<T: std::fmt::Debug>(
+    call: impl IntoFuture<Output = Result<T, Error>>,
+    subject: &str,
+) {
+    let outcome = tokio::time::timeout(DEADLINE, call.into_future()).await;
+    refused(
+        outcome.unwrap_or_else(|_| panic!("no denial of {subject}")),
+        ErrorKind::Unauthorized,
+        subject,
+    );
+}
+
+fn large() -> Payload {
+    Payload::from_bytes(vec![7; 600_000])
+}
+
+async fn report(payload: Payload, attempt: Attempt) -> Result<Payload, Failure> {
+    let draft: Payload = attempt.step("draft").run(async |_| Ok(payload)).await?;
+    let checks = attempt.spawn("checks", (0..3).map(|n| Child::new("check.facts", n))).await?;
+    assert_eq!(checks.all::<u8>().await?, [0, 1, 2]);
+    attempt.ask("send", Ask::question("Send it?").for_person()).await?.answer::<bool>().await?;
+    Ok(draft)
+}
+
+async fn each_does_its_job_and_no_other(
+    user: impl Fn(&str) -> ClientBuilder,
+    options: NamespaceOptions,
+    signed: bool,
+) {
+    let names = ["operator", "observer", "keeper", "planner", "writer", "checker", "reader"];
+    let keys = names.map(|_| Identity::generate());
+    let user = |name: &str| match names.iter().position(|known| *known == name) {
+        Some(index) if signed => user(name).identity(keys[index].clone()),
+        _ => user(name),
+    };
+    let options = if signed { options.require_signatures() } else { options };
+    let operator = user("operator").init(options.clone()).await.unwrap();
+    for (name, key) in names.iter().zip(&keys).skip(1).filter(|_| signed) {
+        operator.agent(*name).register(key.public_key(), None).await.unwrap();
+    }
+    let connect = async |name| user(name).connect().await.unwrap();
+    let (observer, planner) = (connect("observer").await, connect("planner").await);
+    let (writer, checker) = (connect("writer").await, connect("checker").await);
+    let reader = connect("reader").await;
+
+    // A run, with a large payload, a step, children and a question.
+    let writing = writer.worker("report.*").start(report).await.unwrap();
+    let (checking, _) = echo(&checker, "check.facts").await;
+    let task = planner.submit("report.daily", large()).await.unwrap();
+    let question =
+        eventually("the question", || async { observer.inbox().next().await }).await.unwrap();
+    denied(
+        planner.question(&question.id).unwrap().answer(true, "planner"),
+        "run-state._run.question",
+    )
+    .await;
+    operator.question(&question.id).unwrap().answer(true, "operator").await.unwrap();
+    assert!(ended(&task).await.result == Some(large()));
+    let seen = observer.task(task.id()).unwrap();
+    assert!(seen.status().await.unwrap().result == Some(large()));
+    let listed = async |client: &Client| {
+        let tasks: Vec<_> =
+            client.list().state(State::Succeeded).stream().try_collect().await.unwrap();
+        tasks.into_iter().map(|task| task.id.to_string()).collect::<std::collections::BTreeSet<_>>()
+    };
+    assert_eq!(listed(&observer).await.len(), 4);
+    assert_eq!(listed(&observer).await, listed(&operator).await);
+    let absent = observer.task(format!("report.daily.{}", "a".repeat(32))).unwrap();
+    refused(absent.status().await, ErrorKind::NotFound, "not found");
+
+    // Topics, and what is shared by name.
+    let digest = reader.group("digest", "news.>").subscriber();
+    let _reading = digest.start(async |n: u8, _| Ok(n)).await.unwrap();
+    let event = planner.publish("news.daily", 1).await.unwrap();
+    assert!(event.groups(["digest"]).wait(DEADLINE).await.unwrap().acknowledged);
+    let lease = reader.lease("editor").try_acquire().await.unwrap();
+    lease.put("page", 1).await.unwrap();
+    lease.release().await.unwrap();
+
+    // A submitter cancels and retries its own. The children are left to one who may end them.
+    checking.shutdown().await;
+    let second = planner.submit("report.weekly", 2).await.unwrap();
+    eventually("the children", || async {
+        observer.list().subject("check.facts").stream().count().await == 6
+    })
+    .await;
+    reaches(&second, State::Waiting).await;
+    writing.shutdown().await;
+    denied(observer.task(second.id()).unwrap().cancel(), "state.report.weekly").await;
+    assert_eq!(second.cancel().await.unwrap().state, State::Cancelled);
+    let late = planner.submit("report.late.one", 3).deadline(ms(100)).await.unwrap();
+    let _keeper = connect("keeper").await.keeper();
+    reaches(&observer.task(late.id()).unwrap(), State::Expired).await;
+    eventually("the keeper to cancel the children", || async {
+        observer.list().subject("check.facts").state(State::Queued).stream().count().await == 0
+    })
+    .await;
+    late.retry().await.unwrap();
+
+    denied(planner.submit("check.facts", 9), "task.check.facts").await;
+    denied(planner.publish("gossip", 9), "event.gossip").await;
+    denied(planner.lease("editor").try_acquire(), "lease.editor").await;
+    denied(observer.submit("report.daily", 9), "task.report.daily").await;
+    denied(observer.submit("report.daily", Payload::from_bytes(vec![9; 600_000])), "$O.").await;
+    denied(writer.submit("payroll", 9), "task.payroll").await;
+    for (client, pattern) in
+        [(&planner, "report.*"), (&observer, "report.*"), (&writer, "check.facts"), (&writer, ">")]
+    {
+        denied(client.worker(pattern).start(async |n: u8, _| Ok(n)), "CONSUMER.CREATE").await;
+    }
+    for name in ["observer", "keeper", "planner", "writer"] {
+        let longer = options.clone().retention(Duration::from_secs(30 * 86_400));
+        denied(user(name).init(longer), "permission denied").await;
+    }
+    if !signed {
+        denied(writer.agent("extra").register(keys[0].public_key(), None), "lasting.trust").await;
+    }
+    denied(user("planner").inbox_prefix("_INBOX_writer").connect(), "subscribe to _INBOX_writer.")
+        .await;
+    denied(user("operator").namespace("other").init(NamespaceOptions::new()), "fp_other").await;
+}
+
+#[tokio::test]
+async fn on_one_node() {
+    let secured = Secured::new(|needs| needs);
+    let cluster = Cluster::single_with(&secured.config).await;
+    each_does_its_job_and_no_other(
+        |name| secured.user(cluster.url(0), name),
+        NamespaceOptions::new(),
+        false,
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn with_replicas_partitions_and_signatures() {
+    let secured = Secured::new(|needs| needs.partitions(2));
+    let cluster = Cluster::three_with(&secured.config).await;
+    let options = NamespaceOptions::new().replicas(3).partitions(2);
+    each_does_its_job_and_no_other(|name| secured.user(cluster.url(0), name), options, true).await;
+}
+
+#[tokio::test]
+async fn in_a_domain_and_through_a_leaf_node() {
+    let (secured, port) = (Secured::new(|needs| needs.jetstream_domain("hub")), Port::reserve());
+    let (config, address) = (&secured.config, port.address());
+    let hub = format!(
+        "{config}\njetstream {{ domain: hub }}\nleafnodes {{ listen: \"{address}\"\n\
+         authorization {{ user: leaf, password: leaf, account: AGENTS }} }}"
+    );
+    let hub = Cluster::single_with(&hub).await;
+    let edge = format!(
+        "{config}\njetstream {{ domain: edge }}\n\
+         leafnodes {{ remotes: [{{ url: \"nats://leaf:leaf@{address}\", account: AGENTS }}] }}"
+    );
+    let leaf = Options::new().config(edge).start().await.unwrap();
+    let user = |url: &str, name| secured.user(url, name).jetstream_domain("hub");
+    user(hub.url(0), "operator").init(NamespaceOptions::new()).await.unwrap();
+    let (_worker, _) = echo(&user(hub.url(0), "writer").connect().await.unwrap(), "report.*").await;
+    for (n, url) in [hub.url(0).to_owned(), leaf.url().to_string()].iter().enumerate() {
+        let planner = eventually("the leaf to link up", || async {
+            user(url, "planner").connect().await.ok()
+        })
+        .await;
+        assert_eq!(
+            result::<usize>(&ended(&planner.submit("report.daily", n).await.unwrap()).await),
+            n
+        );
+        denied(planner.submit("payroll", n), "task.payroll").await;
+        denied(planner.worker("report.*").start(async |n: u8, _| Ok(n)), "CONSUMER.CREATE").await;
+    }
+}
+
+#[test]
+fn needs_that_make_no_sense_are_refused() {
+    let worker = || Needs::new([Role::Worker]).subject("a");
+    for (needs, words) in [
+        (Needs::new([]), "name a role"),
+        (Needs::new([Role::Worker]), "needs a subject"),
+        (Needs::new([Role::Observer]).subject("a"), "cannot be limited"),
+        (Needs::new([Role::Submitter]).group("g"), "only a worker"),
+        (worker().related("_run.>"), "reserved"),
+        (worker().topic("a b"), "not allowed"),
+        (worker().partitions(0), "partitions"),
+        (worker().inbox_prefix("*"), "inbox prefix"),
+        (worker().jetstream_domain("*"), "domain"),
+        (worker().namespace("*"), "namespace"),
+    ] {
+        refused(needs.permissions(), ErrorKind::InvalidInput, words);
+    }
+}
