@@ -56,7 +56,7 @@ impl Client {
 
     /// The namespace's settings, as last read.
     pub fn namespace(&self) -> NamespaceInfo {
-        self.store.config().info(self.store.namespace.as_str())
+        self.store.config().info(self.store.namespace.as_str(), self.store.max_bytes())
     }
 }
 

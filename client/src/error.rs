@@ -73,7 +73,7 @@ pub enum ErrorKind {
     /// The broker refused the credentials, the TLS handshake failed, or the NATS user may not use
     /// a subject, which the message names.
     Unauthorized,
-    /// The broker has no room for the write.
+    /// The broker has no room for the write, or keeps what is left for accepted tasks.
     Full,
     /// The broker is older than 2.12.
     ServerTooOld,

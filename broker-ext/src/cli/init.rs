@@ -26,11 +26,18 @@ pub struct Args {
     /// The largest payload or result [default: 64MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_payload: Option<usize>,
+    /// The size limit of each work bucket and of the object store, or `none`; new work is refused
+    /// at four fifths of it [default: none]
+    #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
+    max_bytes: Option<Limit>,
     /// Count only what a registered agent has signed; --identity becomes the administrator. This
     /// cannot be undone
     #[arg(long)]
     require_signatures: bool,
 }
+
+#[derive(Clone)]
+struct Limit(Option<u64>);
 
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let options = NamespaceOptions::new()
@@ -38,6 +45,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         .with(args.partitions, NamespaceOptions::partitions)
         .with(args.retention, NamespaceOptions::retention)
         .with(args.max_payload, NamespaceOptions::max_payload_bytes)
+        .with(args.max_bytes, |options, Limit(bytes)| options.max_bytes(bytes))
         .when(Some(args.require_signatures), NamespaceOptions::require_signatures);
     let turns_on = args.require_signatures && !are_required(global).await?;
     let client = global.connection.builder()?.init(options).await?;
@@ -51,6 +59,9 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
             "retention": retention,
             "max_payload_bytes": info.max_payload_bytes,
         });
+        if let Some(bytes) = info.max_bytes {
+            settings["max_bytes"] = bytes.into();
+        }
         if let Some(key) = trust.administrator {
             settings["signatures_required"] = true.into();
             settings["administrator"] = json!(key);
@@ -68,7 +79,8 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
             ["retention".into(), retention],
             ["max payload".into(), ByteSize(info.max_payload_bytes as u64).to_string()],
         ];
-        output::print(output::table::render(rows.into_iter().chain(signatures)))?;
+        let limit = info.max_bytes.map(|bytes| ["max bytes".into(), ByteSize(bytes).to_string()]);
+        output::print(output::table::render(rows.into_iter().chain(limit).chain(signatures)))?;
     }
     if let Some(key) = trust.administrator.filter(|_| args.require_signatures) {
         let name = trust.agent.unwrap_or_default();
@@ -118,6 +130,10 @@ async fn explain_the_change(client: &Client, administrator: PublicKey) -> Result
          no longer count; `fencepost aside` lists them as readers meet them",
     );
     Ok(())
+}
+
+fn parse_limit(text: &str) -> Result<Limit, &'static str> {
+    Ok(Limit(if text == "none" { None } else { Some(parse_size(text)? as u64) }))
 }
 
 fn parse_size(text: &str) -> Result<usize, &'static str> {

@@ -9,6 +9,7 @@ use super::limits::{
     KIB, PARTITIONS_MAX, PAYLOAD_BYTES_DEFAULT, PAYLOAD_BYTES_MAX, REPLICAS_MAX, RETENTION_DEFAULT,
     RETENTION_MAX, RETENTION_MIN,
 };
+use super::room::MAX_BYTES_MIN;
 use super::time::{Millis, spell};
 use crate::error::{Error, Result};
 
@@ -22,6 +23,8 @@ pub struct NamespaceOptions {
     partitions: Option<u32>,
     retention: Option<Duration>,
     max_payload_bytes: Option<usize>,
+    /// `Some(None)` removes the limit.
+    pub(crate) max_bytes: Option<Option<u64>>,
     pub(crate) require_signatures: bool,
 }
 
@@ -55,6 +58,14 @@ impl NamespaceOptions {
         self
     }
 
+    /// The size limit of each work bucket and of the object store: at least 1 MiB, or `None` (the
+    /// default) for no limit. New tasks and events are refused as [`Full`](crate::ErrorKind::Full)
+    /// at four fifths of it. A limit that what is stored has already reached so is refused.
+    pub fn max_bytes(mut self, bytes: impl Into<Option<u64>>) -> Self {
+        self.max_bytes = Some(bytes.into());
+        self
+    }
+
     /// From now on only what a registered agent has signed counts. The client's
     /// [identity](crate::ClientBuilder::identity) becomes the administrator. This cannot be undone.
     pub fn require_signatures(mut self) -> Self {
@@ -64,6 +75,11 @@ impl NamespaceOptions {
 
     /// The settings that result from applying these options to `current`.
     pub(crate) fn apply(&self, current: Option<&Config>) -> Result<Config> {
+        let allowed = MAX_BYTES_MIN..=1 << 60;
+        if let Some(bytes) = self.max_bytes.flatten().filter(|bytes| !allowed.contains(bytes)) {
+            let why = format!("the size limit must be 1 MiB to 1 EiB, not {bytes} bytes");
+            return Err(Error::invalid(why).about("max_bytes"));
+        }
         let base = current.cloned().unwrap_or_default();
         let config = Config {
             replicas: self.replicas.unwrap_or(base.replicas),
@@ -100,6 +116,8 @@ pub struct NamespaceInfo {
     pub retention: Duration,
     /// The largest payload or result.
     pub max_payload_bytes: usize,
+    /// The size limit of each bucket of tasks or content.
+    pub max_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -171,13 +189,14 @@ impl Config {
         self.retention_ms.get() / 2
     }
 
-    pub fn info(&self, name: &str) -> NamespaceInfo {
+    pub fn info(&self, name: &str, max_bytes: Option<u64>) -> NamespaceInfo {
         NamespaceInfo {
             name: name.to_owned(),
             replicas: self.replicas,
             partitions: self.partitions,
             retention: self.retention_ms.get(),
             max_payload_bytes: self.max_payload_bytes,
+            max_bytes,
         }
     }
 }

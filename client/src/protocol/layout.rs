@@ -158,9 +158,14 @@ impl Namespace {
 
     /// The command that creates or repairs this namespace, for error messages.
     pub fn init_command(&self) -> String {
+        self.command("init")
+    }
+
+    /// A command of the CLI, aimed at this namespace.
+    pub fn command(&self, words: &str) -> String {
         match self.as_str() {
-            "default" => "`fencepost init`".to_owned(),
-            name => format!("`fencepost init --namespace {name}`"),
+            "default" => format!("`fencepost {words}`"),
+            name => format!("`fencepost {words} --namespace {name}`"),
         }
     }
 }

@@ -17,6 +17,7 @@ pub(crate) mod limits;
 pub(crate) mod name;
 pub(crate) mod payload;
 pub(crate) mod rate;
+pub(crate) mod room;
 pub(crate) mod run;
 pub(crate) mod shared_log;
 pub(crate) mod step;

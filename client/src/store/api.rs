@@ -92,6 +92,10 @@ pub struct StreamInfo {
 #[derive(Deserialize)]
 pub struct StreamState {
     pub last_seq: u64,
+    #[serde(default)]
+    pub messages: u64,
+    #[serde(default)]
+    pub bytes: u64,
 }
 
 pub struct Api {

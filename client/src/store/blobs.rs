@@ -13,9 +13,11 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::bucket::{Bucket, Swap};
+use super::gauge::Gauge;
 use super::{Store, nonce};
 use crate::error::{Error, Result};
 use crate::protocol::codec::corrupt;
+use crate::protocol::id::TaskId;
 use crate::protocol::limits::{INLINE_BYTES_MAX, PAYLOAD_BYTES_MAX};
 use crate::protocol::payload::{Blob, Body, Payload};
 
@@ -26,6 +28,7 @@ const REPLACEMENTS_MAX: usize = 10;
 
 pub struct Blobs {
     bucket: Arc<Bucket>,
+    gauge: Arc<Gauge>,
     chunks: Semaphore,
 }
 
@@ -62,8 +65,8 @@ fn missing() -> Error {
 }
 
 impl Blobs {
-    pub fn new(bucket: Arc<Bucket>) -> Self {
-        Self { bucket, chunks: Semaphore::new(CHUNKS_IN_FLIGHT) }
+    pub fn new(gauge: Arc<Gauge>) -> Self {
+        Self { bucket: gauge.bucket.clone(), gauge, chunks: Semaphore::new(CHUNKS_IN_FLIGHT) }
     }
 
     /// The revision of the object's metadata, and the key of its chunks.
@@ -129,12 +132,39 @@ impl Store {
         payload: &Payload,
         room: usize,
     ) -> Result<Body> {
+        self.pack_for(owner.as_ref(), payload, room, None).await
+    }
+
+    /// Like [`pack`](Self::pack), for a new task or event, which may not use the headroom.
+    pub async fn pack_new(&self, id: &TaskId, payload: &Payload) -> Result<Body> {
+        if self.needs_blob(payload) {
+            drop(self.room_for(id, 0).await?);
+            self.expect_blob(payload.as_bytes().len()).await?;
+        }
+        self.pack_for(id.as_str(), payload, self.inline_limit(), Some(&self.blobs.gauge)).await
+    }
+
+    /// Refuses new content of this size if it needs a blob, and the object store has no room.
+    pub async fn expect_blob(&self, bytes: usize) -> Result<()> {
+        if bytes <= self.inline_limit() {
+            return Ok(());
+        }
+        self.blobs.gauge.admit(bytes as u64).await.map(drop)
+    }
+
+    async fn pack_for(
+        &self,
+        owner: &str,
+        payload: &Payload,
+        room: usize,
+        gauge: Option<&Arc<Gauge>>,
+    ) -> Result<Body> {
         if payload.as_bytes().len() <= room {
             return Ok(Body::inline(payload));
         }
-        let body = Body::in_blob(payload, format!("{}/{}", owner.as_ref(), nonce()));
+        let body = Body::in_blob(payload, format!("{owner}/{}", nonce()));
         if let Some(blob) = &body.blob {
-            Box::pin(self.put_blob(blob, payload, 0)).await?;
+            Box::pin(self.put_blob(blob, payload, 0, gauge)).await?;
         }
         Ok(body)
     }
@@ -150,7 +180,7 @@ impl Store {
     pub async fn keep_blob(&self, body: &Body) -> Result<()> {
         let Some(blob) = &body.blob else { return Ok(()) };
         let (revision, old_chunks) = self.blobs.locate(blob).await?;
-        if self.put_blob(blob, &self.unpack(body).await?, revision).await? {
+        if self.put_blob(blob, &self.unpack(body).await?, revision, None).await? {
             purge(&self.blobs.bucket, &old_chunks).await;
         }
         Ok(())
@@ -166,13 +196,24 @@ impl Store {
     }
 
     /// Writes the object over the metadata at `expected`. False if another write came first.
-    async fn put_blob(&self, blob: &Blob, payload: &Payload, expected: u64) -> Result<bool> {
+    async fn put_blob(
+        &self,
+        blob: &Blob,
+        payload: &Payload,
+        expected: u64,
+        gauge: Option<&Arc<Gauge>>,
+    ) -> Result<bool> {
         let (bucket, nuid, chunk_size) = (&self.blobs.bucket, nonce(), 2 * self.inline_limit());
         let key = format!("C.{nuid}");
         let mut upload = Upload(self, Some(key.clone()));
         let put = async {
             let mut last = 0;
             for chunk in payload.as_bytes().chunks(chunk_size) {
+                // Chunk by chunk, so that uploads which began together see each other.
+                let _pass = match gauge {
+                    Some(gauge) => Some(gauge.admit(chunk.len() as u64).await?),
+                    None => None,
+                };
                 let _turn = self.blobs.chunks.acquire().await;
                 match bucket.swap(&key, last, None, &Bytes::copy_from_slice(chunk)).await? {
                     Swap::Won(revision) => last = revision,

@@ -33,7 +33,7 @@ pub struct Bucket {
     pub(super) key_prefix: String,
     write_prefix: String,
     read_subject: Subject,
-    holds_objects: bool,
+    pub(super) holds_objects: bool,
     /// Whether an ex-leader could answer a read.
     replicated: bool,
     last_break: AtomicU64,
@@ -96,6 +96,11 @@ impl Bucket {
             replicated,
             last_break: AtomicU64::new(0),
         })
+    }
+
+    /// The bucket's name, as `nats kv` and `nats object` show it.
+    pub fn name(&self) -> &str {
+        self.stream.split_once('_').unwrap_or_default().1
     }
 
     /// Records that the bucket has just answered after a time in which it did not.

@@ -41,6 +41,9 @@ async fn try_init(
     if shortened {
         check_unfinished_tasks_fit(api, namespace, &new).await?;
     }
+    if let Some(Some(limit)) = options.max_bytes {
+        check_contents_fit(api, namespace, &new, limit).await?;
+    }
     if !exists {
         // The other streams need the broker's time, and only a stream's reply tells it.
         streams::blobs(namespace, &new).ensure(api).await?;
@@ -62,11 +65,27 @@ async fn try_init(
     if record_first && !store_settings().await? {
         return Ok(false);
     }
-    streams::blobs(namespace, &new).ensure(api).await?;
-    for partition in 0..new.partitions as usize {
-        streams::work(namespace, &new, partition).ensure(api).await?;
+    for stream in streams::expiring(namespace, &new) {
+        stream.resized(options.max_bytes).ensure(api).await?;
     }
     Ok(record_first || store_settings().await?)
+}
+
+/// Refuses to lower a size limit to where a bucket would have no headroom.
+async fn check_contents_fit(
+    api: &Arc<Api>,
+    namespace: &Namespace,
+    new: &Config,
+    limit: u64,
+) -> Result<()> {
+    for stream in streams::expiring(namespace, new) {
+        let Some(info) = api.stream_info(&stream.name).await? else { continue };
+        if info.max_bytes().is_none_or(|old| limit < old) {
+            let settled = Bucket::new(api, &stream.name, false).count_settled(&info).await?;
+            info.room(limit, settled).check_as_limit(&stream.bucket)?;
+        }
+    }
+    Ok(())
 }
 
 /// Refuses a retention under which the broker could remove a task before it has ended.

@@ -9,6 +9,7 @@ mod charter;
 mod clock;
 mod denials;
 mod dial;
+mod gauge;
 mod init;
 mod lines;
 mod link;
@@ -19,6 +20,7 @@ mod signer;
 mod streams;
 mod tasks;
 mod topics;
+mod usage;
 mod verify;
 
 use std::sync::{Arc, Weak};
@@ -35,6 +37,7 @@ pub(crate) use self::bucket::{Bucket, Guarded, Swap};
 pub(crate) use self::cell::{Cell, Haste, View};
 use self::charter::Trust;
 pub(crate) use self::dial::Dial;
+use self::gauge::Gauge;
 pub(crate) use self::lines::Lines;
 use self::link::Link;
 use self::notices::Listener;
@@ -92,6 +95,8 @@ pub(crate) struct Store {
     trust: Trust,
     api: Arc<Api>,
     blobs: Blobs,
+    /// One for each partition.
+    gauges: Vec<Arc<Gauge>>,
     listener: Listener,
     cleanups: TaskTracker,
     checked_queues: DashMap<String, Instant>,
@@ -122,16 +127,22 @@ impl Store {
             init::init(&api, &namespace, &options).await?;
         }
 
-        let lasting = streams::lasting(&namespace, 1).open(&api, &namespace).await?;
+        let (lasting, _) = streams::lasting(&namespace, 1).open(&api, &namespace).await?;
         let found = decode_config(&lasting.get_surely(CONFIG_KEY).await?)?;
         let config = found.ok_or_else(|| streams::missing(&namespace, "its settings record"))?;
         let work = (0..config.partitions as usize).map(|n| streams::work(&namespace, &config, n));
         let partitions = work.map(async |stream| stream.open(&api, &namespace).await);
-        let partitions = futures::future::try_join_all(partitions).await?;
-        let blobs = streams::blobs(&namespace, &config).open(&api, &namespace).await?;
+        let (work, account) =
+            futures::join!(futures::future::try_join_all(partitions), api.account());
+        let (account, buckets) = (account.ok(), u64::from(config.partitions) + 1);
+        let gauge = |opened| Gauge::new(opened, account.as_ref(), &namespace, buckets);
+        let gauges: Vec<_> = work?.into_iter().map(gauge).collect();
+        let partitions = gauges.iter().map(|gauge| gauge.bucket.clone()).collect();
+        let blobs = gauge(streams::blobs(&namespace, &config).open(&api, &namespace).await?);
 
         let store = Arc::new(Self {
             blobs: Blobs::new(blobs),
+            gauges,
             listener: Listener::default(),
             cleanups: TaskTracker::new(),
             trust: Trust::new(pin),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
-use super::api::{Api, NOT_CLUSTERED, STREAM_EXISTS};
+use super::api::{Api, NOT_CLUSTERED, STREAM_EXISTS, StreamInfo};
 use super::bucket::Bucket;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::config::Config;
@@ -20,6 +20,8 @@ pub struct Stream {
     replicas: u32,
     /// The settings that must hold. Others, such as size limits and placement, are the operator's.
     required: Value,
+    /// A size limit to set, or to remove.
+    resize: Option<Option<u64>>,
 }
 
 pub fn lasting(namespace: &Namespace, replicas: u32) -> Stream {
@@ -56,6 +58,12 @@ pub fn blobs(namespace: &Namespace, config: &Config) -> Stream {
     Stream::new(format!("OBJ_{bucket}"), bucket, config.replicas, required)
 }
 
+/// The object store, and then the work buckets.
+pub fn expiring(namespace: &Namespace, config: &Config) -> Vec<Stream> {
+    let work = (0..config.partitions as usize).map(|n| work(namespace, config, n));
+    [blobs(namespace, config)].into_iter().chain(work).collect()
+}
+
 pub fn missing(namespace: &Namespace, part: &str) -> Error {
     let message = format!(
         "the namespace {:?} does not exist on this broker ({part} is missing); create it with {}",
@@ -84,11 +92,15 @@ impl Stream {
             "subject_transform": null,
         });
         merge(&mut required, &common);
-        Self { name, bucket, replicas, required }
+        Self { name, bucket, replicas, required, resize: None }
+    }
+
+    pub fn resized(self, resize: Option<Option<u64>>) -> Self {
+        Self { resize, ..self }
     }
 
     /// The ways in which a stream's settings differ from the required ones.
-    fn drift(&self, actual: &Value) -> Vec<String> {
+    pub fn drift(&self, actual: &Value) -> Vec<String> {
         let required = self.required.as_object().into_iter().flat_map(Map::iter);
         let differing = required.filter_map(|(setting, wanted)| {
             // The broker leaves out a flag that is off.
@@ -110,13 +122,17 @@ impl Stream {
     }
 
     /// Checks the stream's settings first.
-    pub async fn open(&self, api: &Arc<Api>, namespace: &Namespace) -> Result<Arc<Bucket>> {
+    pub async fn open(
+        &self,
+        api: &Arc<Api>,
+        namespace: &Namespace,
+    ) -> Result<(Arc<Bucket>, StreamInfo)> {
         let info = api.stream_info(&self.name).await?;
         let info =
             info.ok_or_else(|| missing(namespace, &format!("the bucket {}", self.bucket)))?;
         let drift = self.drift(&info.config);
         if drift.is_empty() {
-            return Ok(Bucket::new(api, &self.name, replicas(&info.config) > 1));
+            return Ok((Bucket::new(api, &self.name, info.replicas() > 1), info));
         }
         let message = format!(
             "the bucket {} has wrong settings: {}; repair it with {}",
@@ -136,7 +152,8 @@ impl Stream {
             let (verb, mut settings) = match api.stream_info(&self.name).await? {
                 Some(info)
                     if self.drift(&info.config).is_empty()
-                        && replicas(&info.config) == u64::from(self.replicas) =>
+                        && replicas(&info.config) == u64::from(self.replicas)
+                        && self.resize.is_none_or(|wanted| wanted == info.max_bytes()) =>
                 {
                     return Ok(());
                 }
@@ -150,6 +167,9 @@ impl Stream {
                 }
             };
             merge(&mut settings, &self.required);
+            if let Some(limit) = self.resize {
+                settings["max_bytes"] = limit.map_or(json!(-1), Value::from);
+            }
             // Fencepost sets no message ids, and the window may not be longer than `max_age`.
             merge(
                 &mut settings,

@@ -176,7 +176,7 @@ impl Checked {
                     StoredTask::new(submission, wishes.delay, listener)
                 }
             };
-            let written = store.create_task(&task, found.revision).await;
+            let written = self.create(&task, found.revision).await;
             if written.as_ref().is_err_and(Error::is_refusal) {
                 Box::pin(store.discard_blobs(&task.submission)).await;
             }
@@ -197,11 +197,29 @@ impl Checked {
         }
     }
 
+    /// Writes the task if there is room. Where there is none, a duplicate is still found.
+    async fn create(&self, task: &StoredTask, over: u64) -> Result<Result<StoredTask, Entry>> {
+        let (store, Submission { payload, brief, .. }) = (self.store(), &task.submission);
+        let inline = payload.data.len() + brief.as_ref().map_or(0, |brief| brief.data.len());
+        match store.room_for(&self.id, inline).await {
+            Ok(_pass) => store.create_task(task, over).await,
+            Err(full) => Box::pin(store.found_despite(full, &self.id, &task_key(&self.id), over))
+                .await
+                .map(Err),
+        }
+    }
+
     async fn build(&self) -> Result<Submission> {
         let (store, wishes) = (self.store(), &self.asked.2);
+        if !wishes.brief.is_empty() {
+            let inputs = wishes.brief.inputs.iter().map(|input| input.content.data.len());
+            let instructions = wishes.brief.instructions.as_ref().map_or(0, String::len);
+            drop(store.room_for(&self.id, 0).await?);
+            store.expect_blob(instructions + inputs.sum::<usize>()).await?;
+        }
         let (kin, payload) = (
             Kin { id: self.id.clone(), incarnation: nonce() },
-            store.pack(&self.id, &self.payload).await?,
+            store.pack_new(&self.id, &self.payload).await?,
         );
         let submission = Submission {
             digest: self.digest.clone(),

@@ -88,21 +88,25 @@ impl Publish {
                 return Ok(reply(true));
             }
         }
-        let payload = store.pack(&id.0, &payload).await?;
+        let payload = store.pack_new(&id.0, &payload).await?;
         let said =
             Publication { id: id.clone(), incarnation: nonce(), at: store.now(), payload, digest };
         let store_it = async {
             let vouched = said::event(said.incarnation, &said.payload);
             let (record, _) = store.seal(&id.key(), vouched, said.encode()).await?;
-            while let Swap::Lost(entry) =
-                bucket.swap(&id.key(), found.revision, None, &record).await?
-            {
+            loop {
+                let swap = match store.room_for(&id.0, said.payload.data.len()).await {
+                    Ok(_pass) => bucket.swap(&id.key(), found.revision, None, &record).await?,
+                    Err(full) => Swap::Lost(
+                        store.found_despite(full, &id.0, &id.key(), found.revision).await?,
+                    ),
+                };
+                let Swap::Lost(entry) = swap else { return Ok(false) };
                 if is_repeated(store, (&id, said.digest.as_ref()), &key, &entry).await? {
                     return Ok(true);
                 }
                 found = entry;
             }
-            Ok(false)
         };
         let duplicate: Result<bool> = store_it.await;
         if duplicate.as_ref().map_or_else(Error::is_refusal, |duplicate| *duplicate) {

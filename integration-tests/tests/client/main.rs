@@ -19,6 +19,7 @@ mod listing;
 mod namespace;
 mod records;
 mod roles;
+mod room;
 mod runs;
 mod shared_log;
 mod steps;
