@@ -251,13 +251,21 @@ impl ClientBuilder {
     }
 
     async fn open(self, init: Option<NamespaceOptions>) -> Result<Client> {
+        Ok(Client { store: Store::open(self.target()?, init).await? })
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.administrator.is_some()
+    }
+
+    pub(crate) fn target(self) -> Result<Target> {
         self.domain.as_deref().map(check_domain).transpose()?;
         let identity = match self.identity {
             Some(Whose::InFile(path)) => Some(Identity::load(path)?),
             Some(Whose::Given(identity)) => Some(identity),
             None => None,
         };
-        let target = Target {
+        Ok(Target {
             signer: identity.map(|identity| Signer::new(identity.secret())),
             pin: self.administrator.as_deref().map(str::parse).transpose()?,
             namespace: Namespace::parse(self.namespace.as_deref().unwrap_or("default"))?,
@@ -265,7 +273,6 @@ impl ClientBuilder {
             dial: self.dial,
             nats: self.nats,
             domain: self.domain,
-        };
-        Ok(Client { store: Store::open(target, init).await? })
+        })
     }
 }

@@ -89,6 +89,12 @@ impl Connection {
             .with(all.js_domain, ClientBuilder::jetstream_domain))
     }
 
+    /// The same brokers, as another NATS user, whose password is in `NATS_SYSTEM_PASSWORD`.
+    pub fn as_system(&self, user: Option<String>, creds: Option<PathBuf>) -> Result<ClientBuilder> {
+        let password = user.as_ref().map(|_| text("NATS_SYSTEM_PASSWORD").unwrap_or_default());
+        Self { user, password, creds, token: None, nkey: None, ..self.clone() }.builder()
+    }
+
     /// Adds the identity and the pinned administrator, which hold on any broker.
     pub fn with_trust(&self, builder: ClientBuilder) -> ClientBuilder {
         builder

@@ -11,6 +11,7 @@ mod confirm;
 mod connection;
 mod demo;
 mod dev;
+mod doctor;
 mod guard;
 mod holding;
 mod inbox;
@@ -20,11 +21,13 @@ mod keeper;
 mod key;
 mod lease;
 mod mcp;
+mod namespace;
 mod output;
 mod parent;
 mod payloads;
 mod permissions;
 mod policy;
+mod queue;
 mod rate;
 mod record;
 mod run;
@@ -84,6 +87,14 @@ enum Command {
     Mcp(mcp::Args),
     /// Create the namespace, or apply the flags given to it; safe to repeat
     Init(init::Args),
+    /// Check the brokers and the namespace, and say what to do about each fault
+    Doctor(doctor::Args),
+    /// List or delete namespaces
+    #[command(subcommand)]
+    Namespace(namespace::Command),
+    /// List the queues, or remove unused ones
+    #[command(subcommand)]
+    Queue(queue::Command),
     /// Make, list, rotate or revoke the identities that agents sign with
     #[command(subcommand)]
     Agent(agent::Command),
@@ -182,6 +193,9 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Sidecar(args) => sidecar::run(args, &global).await,
             Command::Mcp(args) => mcp::run(args, &global).await,
             Command::Init(args) => init::run(args, &global).await,
+            Command::Doctor(args) => doctor::run(args, &global).await,
+            Command::Namespace(command) => namespace::run(command, &global).await,
+            Command::Queue(command) => queue::run(command, &global).await,
             Command::Agent(command) => agent::run(command, &global).await,
             Command::Policy(command) => policy::run(command, &global).await,
             Command::Permissions(args) => permissions::run(args, &global),

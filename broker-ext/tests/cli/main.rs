@@ -7,6 +7,7 @@ mod children;
 mod connection;
 mod demo;
 mod dev;
+mod doctor;
 mod guard;
 mod inbox;
 mod lease;

@@ -1,3 +1,12 @@
 //! For those who operate a namespace.
 
 pub use crate::protocol::admin::permissions::{Allowed, Needs, Permissions, Role};
+
+mod doctor;
+mod namespaces;
+mod queues;
+
+pub use self::doctor::Doctor;
+pub use self::namespaces::NamespaceUsage;
+pub use self::queues::{QueueInfo, UnusedGroup, Usage};
+pub use crate::protocol::admin::health::{Finding, Level};

@@ -43,6 +43,16 @@ impl Room {
         self.free().min(self.limit / HEADROOM_PARTS / ALLOWANCE_PARTS)
     }
 
+    /// Whether there is no room for even an empty task.
+    pub fn is_full(&self) -> bool {
+        self.free() < record_cost(0)
+    }
+
+    /// Whether new work has used three quarters of what it may.
+    pub fn is_tight(&self) -> bool {
+        self.free() < self.limit / HEADROOM_PARTS
+    }
+
     pub fn describe(&self) -> String {
         let [stored, limit, owed] = [self.stored, self.limit, self.owed].map(size);
         match self.owed {

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::link::{Link, Request, Silence};
 use crate::error::{Error, ErrorKind, Result, quote};
+use crate::protocol::admin::health::Placement;
 use crate::protocol::limits::BROKER_MESSAGE_BYTES_MIN;
 use crate::protocol::time::Time;
 
@@ -86,7 +87,9 @@ pub struct StreamInfo {
     pub config: Value,
     pub state: StreamState,
     #[serde(default)]
-    ts: String,
+    pub cluster: Placement,
+    #[serde(default)]
+    pub ts: String,
 }
 
 #[derive(Deserialize)]
@@ -96,6 +99,8 @@ pub struct StreamState {
     pub messages: u64,
     #[serde(default)]
     pub bytes: u64,
+    #[serde(default)]
+    pub consumer_count: u64,
 }
 
 pub struct Api {
@@ -225,10 +230,15 @@ fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T> {
     })
 }
 
-fn check_version(version: &str) -> Result<()> {
+/// The major and the minor version.
+pub fn release(version: &str) -> (u32, u32) {
     let mut parts =
         version.trim_start_matches('v').split('.').map(|part| part.parse().unwrap_or(0));
-    if (parts.next().unwrap_or(0), parts.next().unwrap_or(0)) >= SERVER_VERSION_MIN {
+    (parts.next().unwrap_or(0), parts.next().unwrap_or(0))
+}
+
+fn check_version(version: &str) -> Result<()> {
+    if release(version) >= SERVER_VERSION_MIN {
         return Ok(());
     }
     let message = format!(

@@ -3,10 +3,12 @@
 mod api;
 mod beside;
 mod blobs;
+mod broker;
 mod bucket;
 mod cell;
 mod charter;
 mod clock;
+mod consumers;
 mod denials;
 mod dial;
 mod gauge;
@@ -20,6 +22,7 @@ mod signer;
 mod streams;
 mod tasks;
 mod topics;
+mod unserved;
 mod usage;
 mod verify;
 
@@ -33,6 +36,7 @@ use tokio_util::task::TaskTracker;
 
 use self::api::Api;
 use self::blobs::Blobs;
+pub(crate) use self::broker::{Broker, Examined, Server};
 pub(crate) use self::bucket::{Bucket, Guarded, Swap};
 pub(crate) use self::cell::{Cell, Haste, View};
 use self::charter::Trust;
@@ -46,6 +50,7 @@ pub(crate) use self::queue::{Delivery, Opened, Pulled, Queue, Slip};
 pub(crate) use self::scan::Tail;
 pub(crate) use self::signer::Signer;
 pub(crate) use self::tasks::{Seen, Written};
+pub(crate) use self::usage::{Account, limit};
 use crate::background::Background;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::{self, Entry};
@@ -113,16 +118,7 @@ impl Store {
         }
         let background = Background::io()?;
         let borrows_connection = nats.is_some();
-        let connect = async move {
-            // The events of the user's own connection go to the user, so its denials are not heard.
-            let pending = Arc::<denials::Pending>::default();
-            let nats = match nats {
-                Some(nats) => nats,
-                None => dial.connect(pending.clone()).await?,
-            };
-            Api::new(Link::open(nats, pending, request_timeout).await?, domain).await
-        };
-        let api = Arc::new(background.run(connect).await?);
+        let api = reach(&background, dial, nats, domain, request_timeout).await?;
         if let Some(options) = init {
             init::init(&api, &namespace, &options).await?;
         }
@@ -250,6 +246,25 @@ impl Store {
         }
         self.refresh_charter().await
     }
+}
+
+async fn reach(
+    background: &Background,
+    dial: Dial,
+    nats: Option<async_nats::Client>,
+    domain: Option<String>,
+    request_timeout: Duration,
+) -> Result<Arc<Api>> {
+    let connect = async move {
+        // The events of the user's own connection go to the user, so its denials are not heard.
+        let pending = Arc::<denials::Pending>::default();
+        let nats = match nats {
+            Some(nats) => nats,
+            None => dial.connect(pending.clone()).await?,
+        };
+        Api::new(Link::open(nats, pending, request_timeout).await?, domain).await
+    };
+    Ok(Arc::new(background.run(connect).await?))
 }
 
 fn decode_config(entry: &Entry) -> Result<Option<Config>> {

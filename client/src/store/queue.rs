@@ -87,6 +87,18 @@ impl AckInfo {
     }
 }
 
+/// The settings that every queue must have.
+pub(super) fn fixed_settings() -> [(&'static str, Value); 6] {
+    [
+        ("ack_policy", json!("explicit")),
+        ("ack_wait", json!(ACK_WAIT.as_nanos() as u64)),
+        ("max_deliver", json!(-1)),
+        ("max_ack_pending", json!(-1)),
+        ("backoff", Value::Null),
+        ("headers_only", Value::Null),
+    ]
+}
+
 /// A queue, and what its pulls bring.
 pub type Opened = (Queue, BoxStream<'static, Pulled>);
 
@@ -151,13 +163,8 @@ impl Queue {
             ("filter_subject", json!(self.filter)),
             ("deliver_policy", json!(self.after.map_or("all", |_| "by_start_sequence"))),
             ("opt_start_seq", json!(self.after.map(|after| after.saturating_add(1)))),
-            ("ack_policy", json!("explicit")),
-            ("ack_wait", json!(ACK_WAIT.as_nanos() as u64)),
-            ("max_deliver", json!(-1)),
-            ("max_ack_pending", json!(-1)),
-            ("backoff", Value::Null),
-            ("headers_only", Value::Null),
         ];
+        let required = [&required[..], &fixed_settings()].concat();
         let own = [("durable_name", json!(name)), ("max_waiting", json!(OPEN_PULLS_MAX))];
         let config: Value = required.iter().cloned().chain(own).collect();
         let body = json!({ "stream_name": stream, "config": config, "action": "create" });

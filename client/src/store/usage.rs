@@ -30,6 +30,7 @@ pub struct Account {
 #[serde(default)]
 struct AccountLimits {
     max_storage: i64,
+    max_consumers: i64,
 }
 
 /// A broker writes "no limit" as -1 or 0.
@@ -44,6 +45,10 @@ impl Account {
         let (account, copies) = self.tier(replicas).map_or((self, replicas), |tier| (tier, 1));
         let limit = limit(account.limits.max_storage)? / copies;
         Some(Room { limit, stored: account.storage / replicas, owed: 0 })
+    }
+
+    pub fn max_consumers(&self, replicas: u64) -> Option<u64> {
+        limit(self.tier(replicas).unwrap_or(self).limits.max_consumers)
     }
 
     fn tier(&self, replicas: u64) -> Option<&Self> {

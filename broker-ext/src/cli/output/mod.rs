@@ -33,6 +33,24 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     write_stdout(escape::json(serde_json::to_string(value)?))
 }
 
+/// Prints a listing as JSON lines or as a table. An empty table is the note `none`.
+pub fn print_all<T: Serialize, const N: usize>(
+    all: &[T],
+    json: bool,
+    header: [&str; N],
+    row: impl Fn(&T) -> [String; N],
+    none: &str,
+) -> Result<()> {
+    if json {
+        all.iter().try_for_each(print_json)
+    } else if all.is_empty() {
+        note(none);
+        Ok(())
+    } else {
+        print(table::render([header.map(String::from)].into_iter().chain(all.iter().map(row))))
+    }
+}
+
 /// Prints what a command printed: byte for byte, unless stdout is a terminal.
 pub fn replay(bytes: &[u8]) -> Result<()> {
     if *STDOUT_IS_TERMINAL {

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Arg;
 
-use super::Global;
+use super::{Global, queue};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -26,6 +26,8 @@ pub enum Command {
     CreateGroup(group::Create),
     /// Remove a group, and stop its subscribers
     RemoveGroup(group::Name),
+    /// Remove the groups that have no subscriber
+    PruneGroups(queue::Prune),
     /// List the events that a group has failed on; `task retry` runs one again
     DeadLetters(group::Name),
 }
@@ -38,6 +40,7 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
         Command::Groups => group::list(global).await,
         Command::CreateGroup(args) => group::create(args, global).await,
         Command::RemoveGroup(args) => group::remove(args, global).await,
+        Command::PruneGroups(args) => queue::prune_groups(args, global).await,
         Command::DeadLetters(args) => group::dead_letters(args, global).await,
     }
 }
