@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use fencepost::local::Options;
 use fencepost_client::admin::{Needs, Role};
+use fencepost_client::checkpoint::Checkpoint;
 use fencepost_client::run::{Ask, Child};
-use fencepost_client::trust::Identity;
+use fencepost_client::trust::{Identity, Vote};
 use fencepost_client::{
     Attempt, Client, ClientBuilder, Error, ErrorKind, Failure, NamespaceOptions, Payload, State,
 };
@@ -181,6 +182,18 @@ async fn each_does_its_job_and_no_other(
     denied(user("planner").inbox_prefix("_INBOX_writer").connect(), "subscribe to _INBOX_writer.")
         .await;
     denied(user("operator").namespace("other").init(NamespaceOptions::new()), "fp_other").await;
+
+    // Only the operator manages streams and queues.
+    let findings = user("operator").doctor().run().await.unwrap();
+    assert!(findings.iter().all(|found| !found.message.contains("denied")), "{findings:#?}");
+    let queues = observer.queues().await.unwrap();
+    let queue = operator.queue(&queues[0].name).await.unwrap();
+    denied(writer.remove_queue(&queue), "CONSUMER.DELETE").await;
+    operator.remove_queue(&queue).await.unwrap();
+    for name in ["observer", "keeper", "writer"] {
+        denied(user(name).delete_namespace(), "$JS.API.STREAM.").await;
+    }
+    user("operator").delete_namespace().await.unwrap();
 }
 
 #[tokio::test]
@@ -201,6 +214,90 @@ async fn with_replicas_partitions_and_signatures() {
     let cluster = Cluster::three_with(&secured.config).await;
     let options = NamespaceOptions::new().replicas(3).partitions(2);
     each_does_its_job_and_no_other(|name| secured.user(cluster.url(0), name), options, true).await;
+}
+
+#[tokio::test]
+async fn checks_votes_budgets_sagas_and_limits_need_no_more() {
+    let secured = Secured::new(|needs| needs);
+    let cluster = Cluster::single_with(&secured.config).await;
+    let user = |name| secured.user(cluster.url(0), name);
+    let options = NamespaceOptions::new().require_signatures();
+    let operator = user("operator").identity(Identity::generate()).init(options).await.unwrap();
+    let agent = async |name, agent: &str| {
+        let key = Identity::generate();
+        operator.agent(agent).register(key.public_key(), None).await.unwrap();
+        user(name).identity(key).connect().await.unwrap()
+    };
+    let (planner, reader) = (agent("planner", "planner").await, agent("reader", "reader").await);
+    let checker = agent("checker", "checker").await;
+    let check = async |_: Payload, attempt: Attempt| {
+        Ok(attempt.input("result").map_or(Ok(true), |result| result.decode())?)
+    };
+    let _checking = checker.worker("check.facts").start(check).await.unwrap();
+    let write = async |_: u8, attempt: Attempt| match attempt.subject() {
+        "report.checked" => Ok(attempt.rejection().is_some()),
+        "report.charged" => {
+            attempt.charge("model", "tokens", 5).await?;
+            attempt.save_checkpoint(&Checkpoint::new("drafted")).await?;
+            Ok(attempt.call("check", Child::new("check.facts", 0)).await?)
+        }
+        "report.undone" => {
+            let step = attempt.step("book").undo(Child::new("check.facts", "undo"));
+            step.run(async |_| Ok(1)).await?;
+            Err(Failure::give_up("no room"))
+        }
+        "report.stray" => Ok(attempt.call("pay", Child::new("payroll", 0)).await?),
+        _ => Ok(true),
+    };
+    let mut writers = Vec::new();
+    for name in ["first", "second"] {
+        writers.push(agent("writer", name).await.worker("report.*").start(write).await.unwrap());
+    }
+
+    let submit = |subject| planner.submit(subject, 0).backoff(ms(1), ms(1));
+    for submit in [
+        submit("report.checked").verifier("check.facts"),
+        submit("report.charged").budget("tokens", 9).concurrency_key("desk", 1),
+        submit("report.voted").vote(Vote::of(2)),
+    ] {
+        assert!(result::<bool>(&ended(&submit.await.unwrap()).await));
+    }
+    submit("report.undone").await.unwrap();
+    eventually("two checks, a child and the compensation", || async {
+        operator.list().subject("check.facts").state(State::Succeeded).stream().count().await == 4
+    })
+    .await;
+    let stray = ended(&submit("report.stray").attempts(1).await.unwrap()).await;
+    assert!(stray.error.as_ref().is_some_and(|why| why.contains("task.payroll")), "{stray:#?}");
+
+    reader.semaphore("desk", 1).try_acquire().await.unwrap().release().await.unwrap();
+    reader.rate_limit("api", 1, HOUR).acquire(HOUR).await.unwrap();
+    reader.shared_call("prices", HOUR).run(async || Ok::<_, Error>(1)).await.unwrap();
+    assert_eq!(reader.shared_log("notes").append(1).await.unwrap(), 1);
+    let barrier = reader.barrier("release").parties(1).deadline(HOUR);
+    assert!(barrier.arrive("reader").await.unwrap().is_complete());
+
+    // Nobody has recorded this expiry, and the observer may not.
+    let late = planner.submit("report.late.one", 0).deadline(ms(100)).await.unwrap();
+    let key = Identity::generate();
+    operator.agent("observer").register(key.public_key(), None).await.unwrap();
+    let observer = user("observer").identity(key).request_timeout(ms(500)).connect().await.unwrap();
+    let seen = observer.task(late.id()).unwrap();
+    denied(seen.wait(), "state.report.late.one").await;
+    assert_eq!(seen.status().await.unwrap().state, State::Queued);
+    assert_eq!(late.status().await.unwrap().state, State::Expired);
+
+    // A worker's own connection, on which a denial is only an event.
+    let (tell, mut told) = tokio::sync::mpsc::unbounded_channel();
+    let own = async_nats::ConnectOptions::with_user_and_password("writer".into(), "writer".into())
+        .custom_inbox_prefix("_INBOX_writer")
+        .event_callback(move |event| std::future::ready(_ = tell.send(event.to_string())));
+    let own = own.connect(cluster.url(0)).await.unwrap();
+    let borrower = Client::builder().nats(own).request_timeout(ms(500));
+    let longer = NamespaceOptions::new().retention(Duration::from_secs(30 * 86_400));
+    refused(borrower.init(longer).await, ErrorKind::Unavailable, "may lack permission");
+    let mut events = std::iter::from_fn(|| told.try_recv().ok());
+    assert!(events.any(|event| event.contains("Permissions Violation")));
 }
 
 #[tokio::test]

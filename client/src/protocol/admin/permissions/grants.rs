@@ -104,7 +104,10 @@ impl<'a> Grants<'a> {
             }
         }
         self.api("STREAM.NAMES");
-        self.api("STREAM.LIST");
+        // A restore first tries whether the replicas can be placed.
+        for verb in ["CREATE", "DELETE"] {
+            self.api(&format!("STREAM.{verb}.KV_fp_{}_trial", self.namespace.as_str()));
+        }
     }
 
     pub fn publish_events(&mut self, topics: &Pattern) {
