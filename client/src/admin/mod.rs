@@ -1,5 +1,10 @@
 //! For those who operate a namespace.
 
+mod bulk;
+mod pause;
+
+pub use self::bulk::{Bulk, Handled};
+pub use self::pause::{Pause, Resumed};
 pub use crate::protocol::admin::permissions::{Allowed, Needs, Permissions, Role};
 
 mod doctor;

@@ -101,6 +101,23 @@ pub fn matches(pattern: &str, subject: &str) -> bool {
     tokens.next().is_none()
 }
 
+/// Whether `pattern` matches every subject that `wanted` matches.
+pub fn covers(pattern: &str, wanted: &str) -> bool {
+    matches(pattern, wanted) && (pattern.ends_with('>') || !wanted.ends_with('>'))
+}
+
+/// Whether some subject matches both patterns.
+pub fn overlap(first: &str, second: &str) -> bool {
+    let (mut first, mut second) = (first.split('.'), second.split('.'));
+    loop {
+        match (first.next(), second.next()) {
+            (None, None) | (Some(">"), Some(_)) | (Some(_), Some(">")) => return true,
+            (Some(one), Some(other)) if one == other || one == "*" || other == "*" => {}
+            _ => return false,
+        }
+    }
+}
+
 fn check(subject: &str, wildcards: bool) -> Result<()> {
     let refuse = |why: &str| {
         Err(Error::invalid(format!("invalid subject {}: {why}", quote(subject))).about("subject"))

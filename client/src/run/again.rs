@@ -88,13 +88,18 @@ pub(super) async fn heed_parent(store: &Arc<Store>, task: &StoredTask) -> Result
 }
 
 pub(crate) async fn retry_by_hand(store: &Arc<Store>, seen: Seen) -> Result<()> {
+    check_by_hand(store, &seen).await?;
+    retry(store, seen).await
+}
+
+/// Refuses a task that its run does not let anyone retry.
+pub(crate) async fn check_by_hand(store: &Store, seen: &Seen) -> Result<()> {
     let parent = store.find_parent(&seen.task).await?;
     after::check_retriable(
         &seen.task,
         &seen.current.record,
         parent.as_ref().map(|parent| &parent.current.record),
-    )?;
-    retry(store, seen).await
+    )
 }
 
 pub(super) async fn retry(store: &Arc<Store>, mut seen: Seen) -> Result<()> {

@@ -16,6 +16,7 @@ mod init;
 mod lines;
 mod link;
 mod notices;
+mod pauses;
 mod queue;
 mod scan;
 mod signer;
@@ -98,6 +99,7 @@ pub(crate) struct Store {
     pub charges: Lines<()>,
     pub signer: Option<Signer>,
     trust: Trust,
+    brake: pauses::Brake,
     api: Arc<Api>,
     blobs: Blobs,
     /// One for each partition.
@@ -142,6 +144,7 @@ impl Store {
             listener: Listener::default(),
             cleanups: TaskTracker::new(),
             trust: Trust::new(pin),
+            brake: pauses::Brake::default(),
             signer,
             marks: Lines::default(),
             charges: Lines::default(),
@@ -244,6 +247,7 @@ impl Store {
             }
             self.config.send_replace(Arc::new(config));
         }
+        self.refresh_pauses().await;
         self.refresh_charter().await
     }
 }

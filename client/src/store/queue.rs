@@ -272,6 +272,11 @@ impl Slip {
         }
     }
 
+    /// A copy to keep for long, which shares no buffer with the connection.
+    pub(super) fn detached(&self) -> Self {
+        Self { bucket: self.bucket.clone(), ack: self.ack.as_str().to_owned().into() }
+    }
+
     pub fn ack_subject(&self) -> &str {
         &self.ack
     }

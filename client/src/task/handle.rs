@@ -127,9 +127,19 @@ impl TaskHandle {
     ///
     /// Cancelling twice is fine; a task that ended otherwise is refused.
     pub async fn cancel(&self) -> Result<Task> {
+        let seen = self.client.store.see(&self.id, None).await?;
+        self.load(&self.cancel_from(seen, |_| Ok(())).await?).await
+    }
+
+    /// Cancels the task unless `check` refuses the state that would be replaced.
+    pub(crate) async fn cancel_from(
+        &self,
+        mut seen: Seen,
+        check: impl Fn(&Seen) -> Result<()>,
+    ) -> Result<Seen> {
         let store = &self.client.store;
-        let mut seen = store.see(&self.id, None).await?;
         while let Some(next) = lifecycle::cancel(&seen.task, &seen.current, store.now())? {
+            check(&seen)?;
             match store.write_state(&seen.task, &seen.current, next, nonce()).await? {
                 Written::Won(current) => {
                     if let Some(hint) = &seen.current.record.ack {
@@ -151,7 +161,7 @@ impl TaskHandle {
             }
             store.flush().await;
         }
-        self.load(&seen).await
+        Ok(seen)
     }
 
     /// Queues a failed, cancelled or expired task again, with all its attempts and a new deadline.

@@ -111,6 +111,10 @@ async fn claim(
             holds_it: shared.running.contains(&(id.clone(), current.record.fence)),
         };
         let next = match lifecycle::on_delivery(&task, current, &claimant, store.now()) {
+            Step::Claim(_) if store.is_paused(task.ruled_by()) => {
+                Box::pin(store.hold_back(&task, delivery, &shared.pattern)).await;
+                return Ok(None);
+            }
             Step::Claim(_) if !warranted => {
                 match Box::pin(warrant::check(store, &task, &shared.settings.name)).await? {
                     Warrant::Granted => {

@@ -70,6 +70,7 @@ pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
     // Whether the partition's pulls broke, and nothing has come from it since.
     let mut silent = vec![false; queues.len()];
     let mut drops = vec![Drops::new(shared.store.connects()); queues.len()];
+    let mut pauses = shared.store.pause_changes();
 
     while !shared.draining.is_cancelled() {
         while slots.try_join_next().is_some() {}
@@ -77,6 +78,7 @@ pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
             slots.spawn(job);
         }
         let free = count.borrow_and_update().saturating_sub(slots.len());
+        let free = if shared.is_paused() { 0 } else { free };
         for pull in credit.pulls(free, Instant::now()) {
             queues[pull.partition].pull(pull.count, pull.expires).await;
         }
@@ -92,6 +94,7 @@ pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
             }
             () = sleep_until(loss_at), if loss.is_some() => Some((lossy, Pulled::Broken)),
             Ok(()) = count.changed() => None,
+            Ok(()) = pauses.changed() => None,
             Some(job) = extra.recv() => {
                 slots.spawn(job);
                 None
@@ -193,6 +196,7 @@ async fn drain(shared: &Shared, mut slots: JoinSet<()>) {
     // If the broker is away, the leases of what is left run out instead.
     let limit = shared.settings.stop_grace.saturating_add(shared.store.request_timeout());
     _ = timeout(limit, all_done()).await;
+    shared.store.hand_over_held(&shared.pattern);
     shared.store.finish_cleanups().await;
     shared.store.flush().await;
 }

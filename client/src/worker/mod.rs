@@ -188,6 +188,7 @@ impl WorkerBuilder {
         let mut pattern = Pattern::parse_unreserved(&subject)?;
         settings.check()?;
         store.permit_worker(&subject).await?;
+        store.follow_pauses().await?;
         let (mut relay, mut topics) = (None, None);
         if let Some(group) = &group {
             let relay = relay.insert(Relay::open(&store, group).await?);
@@ -200,7 +201,7 @@ impl WorkerBuilder {
             runtime: own_runtime.as_ref().map_or_else(Handle::current, |own| own.handle().clone()),
             _own_runtime: own_runtime,
             store,
-            pattern,
+            pattern: Arc::new(pattern),
             topics,
             settings,
             running: DashSet::default(),
@@ -244,7 +245,7 @@ impl Settings {
 /// What all of a worker's parts use.
 struct Shared {
     store: Arc<Store>,
-    pattern: Pattern,
+    pattern: Arc<Pattern>,
     /// For a subscriber: the topics of its group.
     topics: Option<Pattern>,
     settings: Settings,
@@ -264,6 +265,11 @@ struct Shared {
 }
 
 impl Shared {
+    /// Whether all that it serves is paused, so that it need not pull.
+    fn is_paused(&self) -> bool {
+        self.store.is_paused(self.topics.as_ref().unwrap_or(&self.pattern).as_str())
+    }
+
     /// Runs `work` on the library's thread, beside the relay if there is one, then drops `guard`.
     fn spawn(
         self: &Arc<Self>,

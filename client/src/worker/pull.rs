@@ -122,10 +122,19 @@ async fn search(shared: &Arc<Shared>, queues: Vec<Opened>, end: Instant) -> Resu
     let mut pulled = select_all(numbered.map(|(n, stream)| stream.map(move |pulled| (n, pulled))));
     let mut lost_at: Vec<Option<Instant>> = vec![None; queues.len()];
     let mut dry = vec![false; queues.len()];
+    let mut pauses = shared.store.pause_changes();
     let held = loop {
-        let now = Instant::now();
+        let (now, paused) = (Instant::now(), shared.is_paused());
+        if paused && lost_at.iter().all(Option::is_none) {
+            tokio::select! {
+                biased;
+                () = shared.draining.cancelled() => break None,
+                () = sleep_until(end) => break None,
+                _ = pauses.changed() => continue,
+            }
+        }
         for (n, queue) in queues.iter().enumerate() {
-            if lost_at[n].is_none() && (now < end || !dry[n]) {
+            if !paused && lost_at[n].is_none() && (now < end || !dry[n]) {
                 let expires = end.saturating_duration_since(now).clamp(PULL.0, PULL.1);
                 queue.pull(1, expires).await;
                 lost_at[n] = Some(now + expires + SLACK);
@@ -137,6 +146,7 @@ async fn search(shared: &Arc<Shared>, queues: Vec<Opened>, end: Instant) -> Resu
             biased;
             () = shared.draining.cancelled() => break None,
             Some(event) = pulled.next() => event,
+            Ok(()) = pauses.changed() => continue,
             () = sleep_until(loss) => (lossy, Pulled::Broken),
         };
         (lost_at[n], dry[n]) = (None, matches!(what, Pulled::Unfilled(_)));

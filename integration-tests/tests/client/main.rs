@@ -6,6 +6,7 @@ mod checkpoint_format;
 mod checkpoints;
 mod cluster;
 mod connect;
+mod control;
 mod crashes;
 mod dedup;
 mod guards;

@@ -1,5 +1,7 @@
 //! The decisions behind operators' commands.
 
+pub(crate) mod bulk;
 pub(crate) mod health;
+pub(crate) mod pause;
 pub(crate) mod permissions;
 pub(crate) mod unused;

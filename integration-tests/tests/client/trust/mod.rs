@@ -9,5 +9,5 @@ mod inputs;
 mod insiders;
 mod record;
 mod runs;
-mod team;
+pub mod team;
 mod votes;
