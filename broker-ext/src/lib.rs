@@ -1,5 +1,6 @@
 //! The `fencepost` command line, and the local broker that it starts.
 
+pub mod diagnostics;
 pub mod input;
 pub mod local;
 pub mod process;

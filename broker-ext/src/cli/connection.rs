@@ -1,4 +1,4 @@
-//! How to reach the namespace: flags first, then the environment.
+//! How to reach the namespace: flags first, then the environment, then a named context.
 
 use std::env;
 use std::ffi::OsString;
@@ -9,6 +9,7 @@ use fencepost::process::Command;
 use fencepost_client::{Client, ClientBuilder};
 
 use super::optional::With;
+use super::{context, output};
 
 /// Where `dev` listens, and clients look, unless told otherwise.
 pub const DEFAULT_PORT: u16 = 4222;
@@ -20,6 +21,9 @@ pub struct Connection {
     /// Brokers to connect to [env: NATS_URL] [default: nats://127.0.0.1:4222]
     #[arg(long, global = true, value_name = "URL[,URL]")]
     server: Option<String>,
+    /// Take what no flag or variable gives from this `nats` context [env: NATS_CONTEXT]
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
     /// The namespace [env: FENCEPOST_NAMESPACE] [default: default]
     #[arg(long, global = true, value_name = "NAME")]
     namespace: Option<String>,
@@ -110,8 +114,13 @@ impl Connection {
         self.administrator.clone().or_else(|| text("FENCEPOST_ADMINISTRATOR"))
     }
 
-    /// Takes a server and a namespace that neither a flag nor a variable gives.
+    fn context(&self) -> Option<String> {
+        self.context.clone().or_else(|| text("NATS_CONTEXT"))
+    }
+
+    /// Takes a server and a namespace that no flag, variable or context gives.
     pub fn or(&self, server: Option<String>, namespace: Option<String>) -> Self {
+        let server = server.filter(|_| self.context().is_none());
         Self {
             server: self.server.clone().or_else(|| text("NATS_URL")).or(server),
             namespace: self.namespace.clone().or_else(|| text("FENCEPOST_NAMESPACE")).or(namespace),
@@ -156,6 +165,10 @@ impl Connection {
             ("NATS_URL", Some(server)),
             ("FENCEPOST_NAMESPACE", Some(self.namespace())),
             ("FENCEPOST_ADMINISTRATOR", self.administrator()),
+            // The context's settings are all among these.
+            ("NATS_CONTEXT", None),
+            // A command's stderr is read as text, and wrapped by this process.
+            (output::LOG_FORMAT, None),
             ("NATS_USER", all.user),
             ("NATS_PASSWORD", all.password),
             ("NATS_TOKEN", all.token),
@@ -209,7 +222,44 @@ impl Connection {
         all.tlsfirst |= text("NATS_TLS_FIRST").is_some_and(|flag| flag != "0" && flag != "false");
         all.inbox_prefix = all.inbox_prefix.or_else(|| text("NATS_INBOX_PREFIX"));
         all.js_domain = all.js_domain.or_else(|| text("NATS_JS_DOMAIN"));
+        if let Some(name) = self.context() {
+            all.fill_from(&context::Context::load(&name)?)?;
+        }
         Ok(all)
+    }
+
+    /// A way to authenticate, or a certificate with its key, is taken whole or not at all.
+    fn fill_from(&mut self, context: &context::Context) -> Result<()> {
+        if self.server.is_none() {
+            self.server = context.text("url")?;
+        }
+        if self.user.is_none()
+            && self.token.is_none()
+            && self.nkey.is_none()
+            && self.creds.is_none()
+        {
+            // The first that is set counts, as for the `nats` command.
+            if let Some(user) = context.text("user")? {
+                self.password = text("NATS_PASSWORD").or(context.text("password")?);
+                self.user = Some(user);
+            } else if let Some(creds) = context.file("creds")? {
+                self.creds = Some(creds);
+            } else if let Some(nkey) = context.file("nkey")? {
+                self.nkey = Some(nkey);
+            } else {
+                self.token = context.text("token")?;
+            }
+        }
+        if self.tlsca.is_none() {
+            self.tlsca = context.file("ca")?;
+        }
+        if self.tlscert.is_none() {
+            (self.tlscert, self.tlskey) = (context.file("cert")?, context.file("key")?);
+        }
+        self.tlsfirst |= text("NATS_TLS_FIRST").is_none() && context.flag("tls_first")?;
+        self.js_domain = self.js_domain.take().or(context.text("jetstream_domain")?);
+        self.inbox_prefix = self.inbox_prefix.take().or(context.text("inbox_prefix")?);
+        Ok(())
     }
 }
 

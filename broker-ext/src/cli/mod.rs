@@ -7,8 +7,10 @@ mod brief;
 mod check;
 mod checker;
 mod checkpoint;
+mod completions;
 mod confirm;
 mod connection;
+mod context;
 mod demo;
 mod dev;
 mod doctor;
@@ -24,6 +26,7 @@ mod mcp;
 mod namespace;
 mod output;
 mod parent;
+mod pause;
 mod payloads;
 mod permissions;
 mod policy;
@@ -71,6 +74,9 @@ struct Global {
     /// Print results as JSON, one value a line
     #[arg(long, global = true, display_order = 100)]
     json: bool,
+    /// How messages on stderr are written [env: FENCEPOST_LOG_FORMAT] [default: text]
+    #[arg(long, global = true, display_order = 101, value_name = "FORMAT")]
+    log_format: Option<output::LogFormat>,
     #[command(flatten)]
     connection: Connection,
 }
@@ -126,6 +132,12 @@ enum Command {
     /// Show, await, list, cancel or retry tasks; decide on their results, or show their votes
     #[command(subcommand)]
     Task(task::Command),
+    /// Stop every worker from starting a subject's tasks; their deadlines go on
+    Pause(pause::Args),
+    /// Lift a pause
+    Resume(pause::Target),
+    /// List the paused subjects
+    Paused,
     /// Show a run's tree; inside `work`, spawn, join, sleep, ask, charge or hand off
     #[command(subcommand)]
     Run(run::Command),
@@ -161,6 +173,8 @@ enum Command {
     /// Save, show, export or import a task's checkpoint
     #[command(subcommand)]
     Checkpoint(checkpoint::Command),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Args),
     #[command(name = demo::ACTOR_COMMAND, hide = true)]
     DemoActor(demo::Part),
 }
@@ -177,6 +191,10 @@ pub fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
     };
+    if let Err(usage) = output::set_log_format(cli.global.log_format) {
+        output::note(format!("error: {usage}"));
+        return ExitCode::from(WRONG_USAGE);
+    }
     output::install_log();
     run(cli).unwrap_or_else(|error| {
         output::note_lines(&format!("error: {error:#}"));
@@ -209,6 +227,9 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Submit(args) => submit::run(*args, &global).await,
             Command::Work(args) => work::run(args, &global).await,
             Command::Task(command) => task::run(command, &global).await,
+            Command::Pause(args) => pause::pause(args, &global).await,
+            Command::Resume(target) => pause::resume(target, &global).await,
+            Command::Paused => pause::list(&global).await,
             Command::Run(command) => run::run(command, &global).await,
             Command::Inbox(args) => inbox::run(args, &global).await,
             Command::Answer(args) => inbox::answer(args, &global).await,
@@ -222,6 +243,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Topic(command) => topic::run(command, &global).await,
             Command::Step(command) => step::run(command, &global).await,
             Command::Checkpoint(command) => checkpoint::run(command, &global).await,
+            Command::Completions(args) => completions::run(args),
             Command::DemoActor(part) => demo::act(part).await,
         }
     });

@@ -67,5 +67,8 @@ async fn fetch(staging: &Path, search: &Search, reason: &str) -> Result<Server> 
 }
 
 fn say(notice: &str) {
-    let _ = writeln!(io::stderr(), "fencepost: {notice}");
+    match crate::diagnostics::sink() {
+        Some(sink) => sink("fencepost", notice),
+        None => _ = writeln!(io::stderr(), "fencepost: {notice}"),
+    }
 }

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::command::{Ending, Output};
 use super::tail::Tail;
+use crate::diagnostics;
 
 const TAIL_BYTES: usize = 4096;
 const CHUNK_BYTES: usize = 16 * 1024;
@@ -30,7 +31,12 @@ impl Pipes {
                 limit,
                 over_limit: false,
             },
-            stderr: Relay { pipe: child.stderr.take(), tail: Tail::new(TAIL_BYTES), quiet },
+            stderr: Relay {
+                pipe: child.stderr.take(),
+                tail: Tail::new(TAIL_BYTES),
+                quiet,
+                line: Vec::new(),
+            },
         }
     }
 
@@ -57,6 +63,9 @@ impl Pipes {
     pub(super) fn finish(mut self, ending: Ending) -> Output {
         drain(self.stdout.pipe.take(), |bytes| self.stdout.push(bytes));
         drain(self.stderr.pipe.take(), |bytes| self.stderr.tail.push(bytes));
+        if let Some(sink) = diagnostics::sink() {
+            self.stderr.divert(sink, true);
+        }
         Output {
             ending: match ending {
                 Ending::Exited(_) if self.stdout.over_limit => Ending::OverLimit,
@@ -101,9 +110,23 @@ struct Relay {
     pipe: Option<ChildStderr>,
     tail: Tail,
     quiet: bool,
+    /// What has yet to be given to the sink, if there is one.
+    line: Vec<u8>,
 }
 
 impl Relay {
+    /// Gives the sink each whole line, and a long one in parts. With `is_last`, also the rest.
+    fn divert(&mut self, sink: diagnostics::Sink, is_last: bool) {
+        let mut given = 0;
+        for line in self.line.split_inclusive(|byte| *byte == b'\n') {
+            if is_last || line.ends_with(b"\n") || line.len() >= CHUNK_BYTES {
+                sink("command", String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']));
+                given += line.len();
+            }
+        }
+        self.line.drain(..given);
+    }
+
     async fn pump(&mut self) {
         let mut chunk = vec![0; CHUNK_BYTES];
         let mut ours = tokio::io::stderr();
@@ -113,7 +136,10 @@ impl Relay {
                 return;
             };
             self.tail.push(&chunk[..length]);
-            if !self.quiet {
+            if let Some(sink) = diagnostics::sink().filter(|_| !self.quiet) {
+                self.line.extend(&chunk[..length]);
+                self.divert(sink, false);
+            } else if !self.quiet {
                 // A closed stderr of ours is no fault of the command's.
                 let _ = ours.write_all(&chunk[..length]).await;
                 let _ = ours.flush().await;

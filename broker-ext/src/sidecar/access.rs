@@ -109,6 +109,11 @@ impl Caller {
         }
     }
 
+    /// Whether the pause holds any subject of the caller's.
+    pub fn is_held_by(&self, pause: &client::admin::Pause) -> bool {
+        self.subjects.as_ref().is_none_or(|own| own.iter().any(|pattern| pause.touches(pattern)))
+    }
+
     /// The verb alone, for a handler that has yet to learn the subject.
     pub fn has(&self, verb: Verb) -> Result<()> {
         if self.verbs.as_ref().is_none_or(|verbs| verbs.contains(&verb)) {

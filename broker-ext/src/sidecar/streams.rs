@@ -1,7 +1,6 @@
 //! Replies that go on: server-sent events, and listings of one item a line.
 
 use std::convert::Infallible;
-use std::future::ready;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -40,22 +39,42 @@ pub fn events(app: &App, events: impl Stream<Item = Result<Event>> + Send + 'sta
     Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)).into_response()
 }
 
+fn is_about_one_record(problem: &Problem) -> bool {
+    matches!(problem.code, Code::Corrupt | Code::Unsupported | Code::Untrusted | Code::Rejected)
+}
+
 /// Sends one item a line. A failure before the first is the reply; a later one is a line.
 pub async fn lines<T: Serialize + Send + 'static>(
     items: impl Stream<Item = fencepost_client::Result<T>> + Send + 'static,
 ) -> Result<Response> {
-    let one_record = |problem: &Problem| {
-        matches!(problem.code, Code::Corrupt | Code::Unsupported | Code::Untrusted | Code::Rejected)
-    };
     let mut items = Box::pin(items.map(|item| to_json(&item?)).fuse());
     let first = match items.next().await {
-        Some(Err(problem)) if !one_record(&problem) => return Err(problem),
+        Some(Err(problem)) if !is_about_one_record(&problem) => return Err(problem),
         first => first,
     };
-    let lines = stream::iter(first).chain(items).scan(false, move |failed, item| {
-        let ended = std::mem::replace(failed, item.as_ref().is_err_and(|cause| !one_record(cause)));
+    Ok(send_lines(stream::iter(first).chain(items)))
+}
+
+/// Like [`lines`], for work that a client must not take for stalled and send again: the reply
+/// begins at once, and a blank line fills each silence.
+pub fn report<T: Serialize + Send + 'static>(
+    items: impl Stream<Item = fencepost_client::Result<T>> + Send + 'static,
+) -> Response {
+    let items = Box::pin(items.map(|item| to_json(&item?)));
+    send_lines(stream::unfold(items, async |mut items| {
+        let item = tokio::time::timeout(KEEP_ALIVE, items.next()).await;
+        Some((item.unwrap_or(Some(Ok(String::new())))?, items))
+    }))
+}
+
+/// Asks for no item after a failure that is not one record's.
+fn send_lines(items: impl Stream<Item = Result<String>> + Send + 'static) -> Response {
+    let lines = stream::unfold(Some(Box::pin(items)), async |items| {
+        let mut items = items?;
+        let item = items.next().await?;
+        let goes_on = item.as_ref().err().is_none_or(is_about_one_record);
         let line = item.unwrap_or_else(|problem| json!({ "problem": problem }).to_string());
-        ready((!ended).then(|| Ok::<_, Infallible>(line + "\n")))
+        Some((Ok::<_, Infallible>(line + "\n"), goes_on.then_some(items)))
     });
-    Ok(([(CONTENT_TYPE, LINES)], Body::from_stream(lines)).into_response())
+    ([(CONTENT_TYPE, LINES)], Body::from_stream(lines)).into_response()
 }

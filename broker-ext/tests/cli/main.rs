@@ -5,6 +5,7 @@ mod check;
 mod checkpoints;
 mod children;
 mod connection;
+mod control;
 mod demo;
 mod dev;
 mod doctor;

@@ -62,7 +62,7 @@ impl Site {
         }
         command.env_remove("FENCEPOST_NAMESPACE").env_remove("RUST_LOG").env("NATS_URL", &self.url);
         command.env_remove("FENCEPOST_LEASE").env_remove("FENCEPOST_FENCE");
-        command.env_remove("FENCEPOST_TASK_ID");
+        command.env_remove("FENCEPOST_TASK_ID").env_remove("FENCEPOST_LOG_FORMAT");
         for setting in
             ["CONFIG", "LISTEN", "SOCKET", "TOKEN_FILE", "HTTPS_CERT", "IDENTITY", "ADMINISTRATOR"]
         {

@@ -4,6 +4,7 @@ mod claims;
 #[expect(dead_code, reason = "shared with the command line's tests")]
 #[path = "../cli/support.rs"]
 mod cli;
+mod control;
 mod holds;
 mod logs;
 mod permissions;

@@ -6,7 +6,7 @@ import re
 
 import schemathesis
 
-from fuzzing.requests_that_work import request_for
+from fuzzing.requests_that_work import lift_pause, request_for
 
 chance = random.Random(int(os.environ["FUZZED_SEED"]))
 worked_once = set()
@@ -62,5 +62,8 @@ def could_be_a_duration(value):
 
 @schemathesis.hook
 def after_call(context, case, response):
+    called = case.method.upper(), case.operation.path, response.status_code
+    if called == ("POST", "/v1/pauses", 200):
+        lift_pause(response.json()["subject"])
     with open("replies.txt", "a") as replies:
         print(response.status_code, case.operation.label, file=replies)

@@ -224,7 +224,14 @@ def barriers(name, method, last, path):
     return {}, terms | ({"party": "b"} if last == "arrive" else {})
 
 
+def lift_pause(subject):
+    """A random pause could hold the tasks that other routes claim."""
+    sidecar.post("/v1/pauses/resume", subject=subject)
+
+
 ROUTES = {
+    "pauses": lambda *_: ({}, {"subject": "paused"}),
+    "bulk": lambda *_: ({}, {"subject": "voted", "dry_run": True}),
     "tasks": tasks,
     "questions": questions,
     "claims": claims,

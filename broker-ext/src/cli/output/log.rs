@@ -33,6 +33,9 @@ struct PlainLines;
 
 impl<S: Subscriber> Layer<S> for PlainLines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        if super::json_log::is_on() {
+            return super::json_log::event(event);
+        }
         let mut line = match *event.metadata().level() {
             Level::WARN => "warning:".to_owned(),
             level => format!("{}:", level.as_str().to_lowercase()),

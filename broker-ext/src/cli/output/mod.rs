@@ -4,6 +4,7 @@
 //! exception is a command's output that is replayed to a pipe or a file.
 
 pub mod escape;
+mod json_log;
 mod log;
 mod progress;
 pub mod table;
@@ -17,6 +18,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 pub use self::escape::shorten;
+pub use self::json_log::{LOG_FORMAT, LogFormat, set_log_format};
 pub use self::log::install_log;
 pub use self::progress::Progress;
 
@@ -66,12 +68,12 @@ pub fn stdout_is_closed() -> bool {
 
 /// Writes exactly one line to stderr.
 pub fn note(text: impl Display) {
-    write_stderr(escape::line(&text.to_string()));
+    write_stderr(&text.to_string(), escape::line);
 }
 
 /// Writes text to stderr, keeping its line ends.
 pub fn note_lines(text: &str) {
-    write_stderr(escape::lines(text));
+    write_stderr(text, escape::lines);
 }
 
 fn write_stdout(text: String) -> Result<()> {
@@ -89,7 +91,11 @@ fn write_bytes(bytes: &[u8]) -> Result<()> {
     }
 }
 
-fn write_stderr(text: String) {
+fn write_stderr(text: &str, escape: fn(&str) -> String) {
+    if json_log::is_on() {
+        return json_log::note(text);
+    }
+    let text = escape(text);
     // There is nowhere left to report a failure.
     _ = progress::suspend(|| io::stderr().write_all((text + "\n").as_bytes()));
 }

@@ -20,6 +20,9 @@ impl Progress {
             Some(total) => (ProgressBar::new(total), "{bar:20} {percent:>3}% {wide_msg}"),
             None => (ProgressBar::no_length(), "{spinner} {elapsed} {wide_msg}"),
         };
+        if super::json_log::is_on() {
+            bar.set_draw_target(indicatif::ProgressDrawTarget::hidden());
+        }
         if let Ok(style) = ProgressStyle::with_template(template) {
             bar.set_style(style);
         }

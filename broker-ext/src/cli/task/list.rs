@@ -4,11 +4,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use fencepost_client::{Client, ErrorKind, List, State, Task};
+use fencepost_client::{Client, ErrorKind, List, Task};
 use futures::StreamExt;
 
+use super::filter::Filter;
 use super::view;
-use crate::cli::optional::With;
 use crate::cli::output::table::Pages;
 use crate::cli::{Global, agent, duration, output};
 
@@ -16,20 +16,9 @@ const PAGE_ROWS: usize = 500;
 const HEADER: [&str; 5] = ["ID", "STATE", "ATTEMPTS", "AGE", "ERROR"];
 const SIGNED_HEADER: [&str; 7] = ["ID", "STATE", "ATTEMPTS", "AGE", "SENDER", "SIGNER", "ERROR"];
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Only this state: queued, running, waiting, succeeded, failed, cancelled or expired
-    #[arg(long)]
-    state: Option<State>,
-    /// Only this subject; * stands for one word and a final > for the rest
-    #[arg(long)]
-    subject: Option<String>,
-}
-
-pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+pub async fn run(filter: Filter, global: &Global) -> Result<ExitCode> {
     let client = global.connection.connect().await?;
-    let list = client.list().with(args.state, List::state).with(args.subject, List::subject);
-    print_list(&client, list, global).await
+    print_list(&client, filter.list(&client), global).await
 }
 
 pub async fn print_list(client: &Client, list: List, global: &Global) -> Result<ExitCode> {

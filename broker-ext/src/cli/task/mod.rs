@@ -1,6 +1,8 @@
 //! `fencepost task`
 
+mod bulk;
 mod decide;
+mod filter;
 mod list;
 mod view;
 mod votes;
@@ -34,11 +36,11 @@ pub enum Command {
         proposal: bool,
     },
     /// List tasks; the failed ones are the dead-letter queue
-    List(list::Args),
-    /// End a task as cancelled, and stop its handler
-    Cancel(Target),
-    /// Queue a failed, cancelled or expired task again
-    Retry(Target),
+    List(filter::Filter),
+    /// End a task as cancelled, and stop its handler; or all that match
+    Cancel(bulk::Args),
+    /// Queue a failed, cancelled or expired task again; or all that match
+    Retry(bulk::Args),
     /// Let the result count that a task submitted with --caller-checks has proposed
     Accept(decide::Args),
     /// Reject such a result; the task runs again if it has attempts left
@@ -73,8 +75,8 @@ impl Target {
 pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     let task = match command {
         Command::Show(target) => target.open(global).await?.status().await?,
-        Command::Cancel(target) => target.open(global).await?.cancel().await?,
-        Command::Retry(target) => target.open(global).await?.retry().await?,
+        Command::Cancel(args) => return bulk::run(bulk::Change::Cancel, args, global).await,
+        Command::Retry(args) => return bulk::run(bulk::Change::Retry, args, global).await,
         Command::List(args) => return list::run(args, global).await,
         Command::Accept(args) => decide::run(args, None, global).await?,
         Command::Reject { args, reason } => decide::run(args, Some(&reason), global).await?,

@@ -4,6 +4,7 @@ mod barriers;
 mod call;
 mod checkpoints;
 mod claims;
+mod control;
 mod events;
 mod groups;
 mod health;
@@ -41,6 +42,7 @@ const RESOURCES: &[fn() -> Routes] = &[
     health::routes,
     submit::routes,
     tasks::routes,
+    control::routes,
     claims::routes,
     reports::routes,
     steps::routes,

@@ -108,3 +108,23 @@ pub struct FailedAttempt {
     cause: String,
     reason: String,
 }
+
+/// A subject or pattern whose tasks no worker starts.
+#[derive(ToSchema)]
+pub struct Pause {
+    subject: String,
+    reason: Option<String>,
+    since: Time,
+    /// The agent that paused it.
+    by: Option<String>,
+}
+
+/// What a resume did.
+#[derive(ToSchema)]
+pub struct Resumed {
+    subject: String,
+    /// Whether exactly that was paused until now.
+    resumed: bool,
+    /// The other pauses that still hold some or all of it.
+    still_paused: Vec<Pause>,
+}

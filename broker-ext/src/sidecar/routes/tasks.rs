@@ -133,6 +133,11 @@ struct Filter {
     subject: Option<String>,
     #[param(value_type = Option<shapes::State>)]
     state: Option<client::State>,
+    /// Counted from the first submission, as `newer_than` is.
+    older_than: Option<Span>,
+    newer_than: Option<Span>,
+    /// Text in the task's error, or in that of its last failed attempt.
+    error: Option<String>,
     /// `false` leaves out payloads and results.
     content: Option<bool>,
 }
@@ -148,7 +153,10 @@ async fn list_tasks(
     Query(filter): Query<Filter>,
 ) -> Result<Response> {
     caller.may_on(Verb::Read, filter.subject.as_deref().unwrap_or(">"))?;
-    let list = app.client()?.list().with(filter.subject, List::subject);
+    let list = (app.client()?.list().with(filter.subject, List::subject))
+        .with(filter.older_than, |list, age| list.older_than(age.0))
+        .with(filter.newer_than, |list, age| list.newer_than(age.0))
+        .with(filter.error, List::error);
     listing(list, filter.state, filter.content).await
 }
 
