@@ -116,6 +116,21 @@ class Driver(Runs, Trust):
     def tasks(self, **filters):
         return self.collect(self.client.tasks(**filters))
 
+    def retry_tasks(self, **options):
+        return self.client.retry_tasks(**options)
+
+    def cancel_tasks(self, **options):
+        return self.client.cancel_tasks(**options)
+
+    def pause(self, **options):
+        return self.client.pause(**options)
+
+    def resume(self, subject):
+        return self.client.resume(subject)
+
+    def paused(self):
+        return self.client.paused()
+
     def follow(self, call, id):
         return self.relay(call, self.client.task(id).follow())
 

@@ -1,5 +1,14 @@
 import process from "node:process";
 import { Barrier, type BarrierOptions } from "./barrier.js";
+import {
+  type BulkOptions,
+  type BulkReport,
+  changeAll,
+  type Pause,
+  type Resumed,
+  selection,
+  type TaskFilters,
+} from "./control.js";
 import { type Duration, millis } from "./duration.js";
 import { InvalidInput, NotFound } from "./errors.js";
 import { EventHandle, type Published } from "./event.js";
@@ -116,8 +125,39 @@ export class Client {
   tasks({
     signal,
     ...filter
-  }: ListOptions & { subject?: string | undefined } = {}): AsyncGenerator<Task, void> {
-    return list(this.#transport, `/v1/tasks${query(filter)}`, signal);
+  }: ListOptions & TaskFilters & { subject?: string | undefined } = {}): AsyncGenerator<
+    Task,
+    void
+  > {
+    return list(this.#transport, `/v1/tasks${query(selection(filter))}`, signal);
+  }
+
+  /** Retries the matching tasks that have failed or expired, or are in the given `state`. */
+  retryTasks(subject: string, options: BulkOptions = {}): Promise<BulkReport> {
+    return changeAll(this.#transport, "retry", subject, options);
+  }
+
+  /** Cancels the matching tasks that have not ended. */
+  cancelTasks(subject: string, options: BulkOptions = {}): Promise<BulkReport> {
+    return changeAll(this.#transport, "cancel", subject, options);
+  }
+
+  /** Stops every worker from starting the subject's tasks. Their deadlines go on. */
+  async pause(subject: string, options: { reason?: string | undefined } = {}): Promise<Pause> {
+    const text = body({ ...options, subject });
+    return this.#transport.call({ method: "POST", path: "/v1/pauses", body: text });
+  }
+
+  /** Lifts the pause of exactly this subject or pattern. */
+  async resume(subject: string): Promise<Resumed> {
+    const text = body({ subject });
+    return this.#transport.call({ method: "POST", path: "/v1/pauses/resume", body: text });
+  }
+
+  /** Every pause, by its subject. */
+  async paused(): Promise<Pause[]> {
+    const request = { method: "GET", path: "/v1/pauses" } as const;
+    return (await this.#transport.call<{ pauses: Pause[] }>(request)).pauses;
   }
 
   /** Runs `handler` on the subject's tasks. The subject may have wildcards. */

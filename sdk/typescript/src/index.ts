@@ -1,5 +1,6 @@
 export type { Barrier, BarrierOptions } from "./barrier.js";
 export { Client, type ClientOptions, type ListOptions } from "./client.js";
+export type { BulkOptions, BulkReport, Handled, Pause, Resumed, TaskFilters } from "./control.js";
 export type { Duration } from "./duration.js";
 export * from "./errors.js";
 export type { EventHandle, EventOptions, Published } from "./event.js";

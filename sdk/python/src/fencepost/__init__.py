@@ -2,6 +2,7 @@
 
 from ._barrier import Barrier
 from ._client import AsyncClient, Client
+from ._control import BulkReport, Handled, Pause, Resumed
 from ._duration import Duration
 from ._errors import (
     BudgetSpent,
@@ -111,6 +112,7 @@ __all__ = [
     "Barrier",
     "BarrierStatus",
     "BudgetSpent",
+    "BulkReport",
     "Caught",
     "Checkpoint",
     "Child",
@@ -136,6 +138,7 @@ __all__ = [
     "Full",
     "GiveUp",
     "Group",
+    "Handled",
     "HandoffStatus",
     "Held",
     "HeldLease",
@@ -161,6 +164,7 @@ __all__ = [
     "OutcomeUnknown",
     "Overloaded",
     "Parked",
+    "Pause",
     "Pending",
     "Permit",
     "Policy",
@@ -173,6 +177,7 @@ __all__ = [
     "Rejected",
     "Reliance",
     "Reporter",
+    "Resumed",
     "Retracted",
     "Retraction",
     "RetractionNotice",

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ._barrier import Barrier
 from ._connect import connect
 from ._content import checked, content, listed, members, segment
+from ._control import BulkReport, Pause, Resumed, TaskFilters, report, selection
 from ._duration import Duration, spell
 from ._errors import Forbidden, NotFound
 from ._event import EventHandle
@@ -128,11 +129,47 @@ class BaseClient(Handle[M]):
 
     @streaming
     def tasks(
-        self, subject: str | None = None, *, state: State | None = None, content: bool = True
+        self, subject: str | None = None, *, content: bool = True, **filters: Unpack[TaskFilters]
     ) -> AsyncGenerator[Task, None]:
         """Lists tasks. Without `content`, it leaves out payloads and results."""
-        query = [("subject", checked("subject", subject)), *_filters(state, content)]
+        query = [
+            ("subject", checked("subject", subject)),
+            ("content", None if content else "false"),
+        ]
+        query += selection(filters).items()
         return self._list(Task, Request("GET", "/v1/tasks", query=query))
+
+    @operation
+    async def retry_tasks(
+        self, subject: str, *, dry_run: bool = False, **filters: Unpack[TaskFilters]
+    ) -> BulkReport:
+        """Retries the matching tasks that have failed or expired, or are in the given `state`."""
+        return await self._change_all("retry", subject, dry_run, filters)
+
+    @operation
+    async def cancel_tasks(
+        self, subject: str, *, dry_run: bool = False, **filters: Unpack[TaskFilters]
+    ) -> BulkReport:
+        """Cancels the matching tasks that have not ended."""
+        return await self._change_all("cancel", subject, dry_run, filters)
+
+    @operation
+    async def pause(self, subject: str, *, reason: str | None = None) -> Pause:
+        """Stops every worker from starting the subject's tasks. Their deadlines go on."""
+        body = members(subject=subject, reason=reason)
+        return parse(Pause, await self._send(Request("POST", "/v1/pauses", body)))
+
+    @operation
+    async def resume(self, subject: str) -> Resumed:
+        """Lifts the pause of exactly this subject or pattern."""
+        request = Request("POST", "/v1/pauses/resume", members(subject=subject))
+        return parse(Resumed, await self._send(request))
+
+    @operation
+    async def paused(self) -> list[Pause]:
+        """Every pause, by its subject."""
+        reply = await self._send(Request("GET", "/v1/pauses"))
+        return [parse(Pause, pause) for pause in reply["pauses"]]
 
     @streaming
     def inbox(self) -> AsyncGenerator[Question, None]:
@@ -332,6 +369,13 @@ class BaseClient(Handle[M]):
         names = listed("party_names", party_names)
         terms = members(parties=parties, party_names=names, deadline=spell("deadline", deadline))
         return Barrier(self._transport, self._mode, name, terms)
+
+    async def _change_all(
+        self, change: str, subject: str, dry_run: bool, filters: TaskFilters
+    ) -> BulkReport:
+        body = members(subject=subject, dry_run=dry_run, **selection(filters))
+        lines = listing(self._transport, Request("POST", f"/v1/bulk/{change}", body))
+        return await self._mode._io(report(lines))
 
     def _list(self, model: type[T], request: Request) -> AsyncGenerator[T, None]:
         return self._items(listing(self._transport, request), partial(parse, model))

@@ -28,13 +28,17 @@ export function openEvents(
   });
 }
 
-/** An unreadable record hides no others: the first is thrown once the rest has been listed. */
-export async function* list<T>(
+export function list<T>(
   transport: Transport,
   path: string,
   signal?: AbortSignal,
 ): AsyncGenerator<T, void> {
-  const reply = await transport.open({ method: "GET", path, signal }, async (reply) => reply);
+  return items(transport, { method: "GET", path, signal });
+}
+
+/** An unreadable record hides no others: the first is thrown once the rest has been listed. */
+export async function* items<T>(transport: Transport, request: Request): AsyncGenerator<T, void> {
+  const reply = await transport.open(request, async (reply) => reply);
   let unreadable: FencepostError | undefined;
   try {
     for await (const line of reply.lines()) {
