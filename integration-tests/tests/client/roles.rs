@@ -132,6 +132,16 @@ async fn each_does_its_job_and_no_other(
     let absent = observer.task(format!("report.daily.{}", "a".repeat(32))).unwrap();
     refused(absent.status().await, ErrorKind::NotFound, "not found");
 
+    // Only the operator pauses, and a worker hears when that is over.
+    if !signed {
+        denied(writer.pause("check.facts", None), "lasting.paused").await;
+    }
+    operator.pause("check.facts", None).await.unwrap();
+    assert_eq!(observer.paused().await.unwrap().len(), 1);
+    let held = operator.submit("check.facts", 7).await.unwrap();
+    operator.resume("check.facts").await.unwrap();
+    assert_eq!(result::<u8>(&ended(&held).await), 7);
+
     // Topics, and what is shared by name.
     let digest = reader.group("digest", "news.>").subscriber();
     let _reading = digest.start(async |n: u8, _| Ok(n)).await.unwrap();
@@ -145,7 +155,7 @@ async fn each_does_its_job_and_no_other(
     checking.shutdown().await;
     let second = planner.submit("report.weekly", 2).await.unwrap();
     eventually("the children", || async {
-        observer.list().subject("check.facts").stream().count().await == 6
+        observer.list().subject("check.facts").stream().count().await == 7
     })
     .await;
     reaches(&second, State::Waiting).await;
