@@ -77,6 +77,10 @@ async fn each_fault_is_found_and_its_advice_mends_it() {
         &["may read tasks, submit to doctor, store large content, serve doctor, change"],
     );
 
+    site.run(&["pause", "job"]).await.ok();
+    assert_has(&doctor(&site, &[], 0).await, &["on job, which is paused"]);
+    site.run(&["resume", "job"]).await.ok();
+
     // A worker with no free slot is a worker all the same.
     let _worker = site.worker(&[], "echo begun >&2; exec sleep 600").await;
     eventually("a claim", || async { site.list(&["--state", "running"]).await.len() == 1 }).await;
@@ -196,6 +200,9 @@ async fn only_what_is_unused_and_its_own_is_removed_and_only_when_confirmed() {
     assert_eq!(names(&["queue", "list"]).await, ["live", "live", "job"]);
     site.run(&["queue", "remove", "job", "--yes"]).await.ok();
     assert_eq!(site.finish(&["7"]).await["result"], 7);
+    site.run(&["pause", "gone.a"]).await.ok();
+    assert!(names(&["topic", "prune-groups", "--idle", "0s", "--yes"]).await.is_empty());
+    site.run(&["resume", "gone.a"]).await.ok();
     assert_eq!(names(&["topic", "prune-groups", "--idle", "0s", "--yes"]).await, ["gone.*"]);
     assert_eq!(names(&["topic", "groups"]).await, ["news"]);
 

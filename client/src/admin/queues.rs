@@ -99,10 +99,14 @@ impl Client {
         self.store.delete_consumer(&queue.name).await
     }
 
-    /// The groups with no subscriber, no unfinished task and no delivery for `idle`.
+    /// The groups with no subscriber, no unfinished task, no paused topic and no delivery for `idle`.
     /// [`remove_group`](Self::remove_group) removes one.
     pub async fn unused_groups(&self, idle: Duration) -> Result<Vec<UnusedGroup>> {
-        let (groups, consumers) = (self.store.read_groups().await?, self.store.consumers().await?);
+        let (mut groups, consumers) =
+            (self.store.read_groups().await?, self.store.consumers().await?);
+        // The subscribers of a paused topic don't pull, so they can't be seen.
+        let pauses = self.paused().await?;
+        groups.retain(|group| !pauses.iter().any(|pause| pause.touches(&group.pattern)));
         let unused = groups.into_iter().filter_map(|group| {
             let own = consumers_of(&group).filter_map(|name| Some(consumers.get(&name)?.activity));
             let activity = own.fold(Activity::since(group.created_at), Activity::and);

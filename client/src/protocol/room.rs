@@ -68,7 +68,7 @@ impl Room {
         }
         let message = format!(
             "no room for new work: {place} {}; the last fifth is for accepted tasks to finish in. \
-             Wait for the retention to remove old records, or {remedy}",
+             Wait for queued tasks to run or old ones to expire, or {remedy}",
             self.describe()
         );
         Err(Error::new(ErrorKind::Full, message))

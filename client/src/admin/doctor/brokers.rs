@@ -107,7 +107,9 @@ impl System {
             }));
         }
         findings.extend(self.blind(FSYNC, "the fsync setting"));
-        findings.extend(self.blind(CAPACITY, "the brokers' own storage limit"));
+        if !examined.is_empty() {
+            findings.extend(self.blind(CAPACITY, "the brokers' own storage limit"));
+        }
         findings
     }
 

@@ -94,8 +94,14 @@ async fn workers(client: &Client) -> Result<Vec<Finding>> {
     let Ok(found) = tokio::time::timeout(WALK_MAX, client.store.unserved()).await else {
         return Err(Error::new(ErrorKind::Timeout, "there are too many tasks to walk in a minute"));
     };
-    let (unserved, is_whole) = found?;
+    let ((unserved, is_whole), pauses) = (found?, client.paused().await?);
     let unserved = unserved.iter().map(|(subject, count)| {
+        // The workers of a paused subject don't pull, so they can't be seen.
+        if let Some(pause) = pauses.iter().find(|pause| pause.holds(subject)) {
+            let resume = client.store.namespace.command(&format!("resume '{}'", pause.subject));
+            let message = format!("{count} task(s) are queued on {subject}, which is paused");
+            return WORKERS.found(Level::Warning, message, format!("Let them run with {resume}"));
+        }
         let start = client.store.namespace.command(&format!("work {subject}"));
         let message = format!("{count} task(s) are queued on {subject}, and no worker serves it");
         WORKERS.found(
