@@ -52,3 +52,12 @@ def test_a_secret_is_rotated_in_without_a_restart(push, agent, subject, tmp_path
     assert "401" in history[0]["reason"] and "No matching signature" in history[0]["reason"]
     file.write_text(f"# old, then new\r\n{old}\r\n\r\n{agent.secret}\r\n", encoding="utf-16")
     assert sidecar.finished(id)["result"] == {"words": 2}
+
+
+def test_nothing_is_pushed_while_its_subject_is_paused(push, agent, subject):
+    sidecar = push('secret_env = "PUSH_SECRET"', env={"PUSH_SECRET": agent.secret})
+    sidecar.post("/v1/pauses", subject=subject)
+    held, hurried = sidecar.submit(subject, "a b"), sidecar.submit(subject, "c", deadline="300ms")
+    assert (sidecar.finished(hurried)["state"], sidecar.task(held)["attempts"]) == ("expired", 0)
+    sidecar.post("/v1/pauses/resume", subject=subject)
+    assert sidecar.ran_once(held) == {"words": 2}
