@@ -131,6 +131,11 @@ impl ClientBuilder {
         self
     }
 
+    pub(crate) fn or_namespace(mut self, name: &str) -> Self {
+        self.namespace.get_or_insert_with(|| name.to_owned());
+        self
+    }
+
     /// Signs all that this client writes.
     pub fn identity(mut self, identity: Identity) -> Self {
         self.identity = Some(Whose::Given(identity));

@@ -2,6 +2,7 @@
 
 mod agent;
 mod aside;
+mod backup;
 mod barrier;
 mod brief;
 mod check;
@@ -101,6 +102,10 @@ enum Command {
     /// List the queues, or remove unused ones
     #[command(subcommand)]
     Queue(queue::Command),
+    /// Copy the namespace, while it runs, to a file
+    Backup(backup::BackupArgs),
+    /// Check a backup, and make a namespace from it
+    Restore(backup::RestoreArgs),
     /// Make, list, rotate or revoke the identities that agents sign with
     #[command(subcommand)]
     Agent(agent::Command),
@@ -214,6 +219,8 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Doctor(args) => doctor::run(args, &global).await,
             Command::Namespace(command) => namespace::run(command, &global).await,
             Command::Queue(command) => queue::run(command, &global).await,
+            Command::Backup(args) => backup::backup(args, &global).await,
+            Command::Restore(args) => backup::restore(args, &global).await,
             Command::Agent(command) => agent::run(command, &global).await,
             Command::Policy(command) => policy::run(command, &global).await,
             Command::Permissions(args) => permissions::run(args, &global),

@@ -1,5 +1,6 @@
 //! The `fencepost` binary, run as users run it, against real brokers.
 
+mod backup;
 mod barrier;
 mod check;
 mod checkpoints;

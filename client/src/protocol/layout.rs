@@ -131,6 +131,11 @@ impl Namespace {
         format!("fp_{}_blobs", self.0)
     }
 
+    /// An empty stream that a restore makes and deletes before it touches the others.
+    pub fn trial_stream(&self) -> String {
+        format!("fp_{}_trial", self.0)
+    }
+
     /// Where the broker republishes each write to a key of the lasting bucket.
     pub fn lasting_notices(&self, key: &str) -> String {
         format!("fencepost.{}.lasting.{key}", self.0)

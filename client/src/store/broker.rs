@@ -30,7 +30,7 @@ const ROLL_CALL: Duration = Duration::from_secs(2);
 
 pub struct Broker {
     pub namespace: Namespace,
-    api: Arc<Api>,
+    pub(super) api: Arc<Api>,
     _background: Background,
 }
 

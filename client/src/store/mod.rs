@@ -1,6 +1,7 @@
 //! The only code that talks to JetStream. It carries out what `protocol` decides.
 
 mod api;
+mod backup;
 mod beside;
 mod blobs;
 mod broker;
@@ -36,6 +37,7 @@ use tokio::task::JoinHandle;
 use tokio_util::task::TaskTracker;
 
 use self::api::Api;
+pub(crate) use self::backup::{Followed, Source, Staging};
 use self::blobs::Blobs;
 pub(crate) use self::broker::{Broker, Examined, Server};
 pub(crate) use self::bucket::{Bucket, Guarded, Swap};

@@ -71,6 +71,7 @@ pub(super) struct AckInfo {
     count: u64,
     pub revision: u64,
     pub consumer_sequence: u64,
+    pub stored_at_ns: u64,
     pending: u64,
 }
 
@@ -83,7 +84,8 @@ impl AckInfo {
         let mut numbers = tokens.map(|token| token.parse().ok());
         let (count, revision, consumer_sequence) =
             (numbers.next()??, numbers.next()??, numbers.next()??);
-        Some(Self { count, revision, consumer_sequence, pending: numbers.nth(1)?? })
+        let (stored_at_ns, pending) = (numbers.next()??, numbers.next()??);
+        Some(Self { count, revision, consumer_sequence, stored_at_ns, pending })
     }
 }
 

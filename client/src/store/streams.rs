@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use super::api::{Api, NOT_CLUSTERED, STREAM_EXISTS, StreamInfo};
+use super::backup::check_whole;
 use super::bucket::Bucket;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::config::Config;
@@ -130,6 +131,7 @@ impl Stream {
         let info = api.stream_info(&self.name).await?;
         let info =
             info.ok_or_else(|| missing(namespace, &format!("the bucket {}", self.bucket)))?;
+        check_whole(&info.config)?;
         let drift = self.drift(&info.config);
         if drift.is_empty() {
             return Ok((Bucket::new(api, &self.name, info.replicas() > 1), info));
@@ -141,6 +143,19 @@ impl Stream {
             namespace.init_command()
         );
         Err(Error::new(ErrorKind::WrongSettings, message))
+    }
+
+    /// Puts what must hold into a stream's settings.
+    pub fn settle(&self, settings: &mut Value) {
+        merge(settings, &self.required);
+        if let Some(limit) = self.resize {
+            settings["max_bytes"] = limit.map_or(json!(-1), Value::from);
+        }
+        // Fencepost sets no message ids, and the window may not be longer than `max_age`.
+        merge(
+            settings,
+            &json!({ "num_replicas": self.replicas, "duplicate_window": 1_000_000_000 }),
+        );
     }
 
     /// Creates the stream, or brings its settings into line.
@@ -157,7 +172,7 @@ impl Stream {
                 {
                     return Ok(());
                 }
-                Some(info) => ("UPDATE", info.config),
+                Some(info) => ("UPDATE", check_whole(&info.config).map(|()| info.config)?),
                 None => {
                     let first_seq = api.link.clock.now().0;
                     (
@@ -166,15 +181,7 @@ impl Stream {
                     )
                 }
             };
-            merge(&mut settings, &self.required);
-            if let Some(limit) = self.resize {
-                settings["max_bytes"] = limit.map_or(json!(-1), Value::from);
-            }
-            // Fencepost sets no message ids, and the window may not be longer than `max_age`.
-            merge(
-                &mut settings,
-                &json!({ "num_replicas": self.replicas, "duplicate_window": 1_000_000_000 }),
-            );
+            self.settle(&mut settings);
             let refusal =
                 match api.stream_call(&format!("STREAM.{verb}.{}", self.name), &settings).await? {
                     Ok(_) => return Ok(()),

@@ -14,7 +14,7 @@ use crate::protocol::layout::task_key;
 use crate::protocol::payload::Body;
 use crate::protocol::task::record::Admission;
 use crate::protocol::topic::event::StoredEvent;
-use crate::protocol::topic::group::{GroupRecord, Request, group_key, needs_own_blob};
+use crate::protocol::topic::group::{GroupRecord, Request, group_key, has_lapsed, needs_own_blob};
 use crate::protocol::trust::judge::Intent;
 use crate::store::{Delivery, Notices, Opened, Store};
 
@@ -121,6 +121,9 @@ impl Context {
     async fn relay(&self, event: &StoredEvent, delivery: &Delivery) -> Result<()> {
         let (store, group) = (&self.shared.store, self.group.borrow().clone());
         let (id, config) = (group.task_id(event), store.config());
+        if has_lapsed(event, &config, store.now()) {
+            return Ok(());
+        }
         let (mut found, mut copy) = (Entry::default(), None);
         if needs_own_blob(event, &config, store.now()) {
             delivery.park(store.now() + COPY_TIME).await;

@@ -1,6 +1,7 @@
 //! The client crate against real brokers.
 
 mod agent;
+mod backup;
 mod barrier;
 mod checkpoint_format;
 mod checkpoints;

@@ -1,5 +1,6 @@
 //! The decisions behind operators' commands.
 
+pub(crate) mod backup;
 pub(crate) mod bulk;
 pub(crate) mod health;
 pub(crate) mod pause;

@@ -175,6 +175,16 @@ impl Record for LeaseRecord {
 }
 
 impl LeaseRecord {
+    /// The record as a restore stores it. A holder may have lost its grant since the backup, so none
+    /// gets it back; or it may still act on it, so each grant runs out under a fence that nobody has.
+    pub fn disowned(mut self, now: Time, writer: Nonce) -> Self {
+        for grant in &mut self.holders {
+            self.fence = now.next_fence(self.fence);
+            (grant.fence, grant.token) = (self.fence, Nonce(writer.0 ^ self.fence));
+        }
+        Self { writer, queue: Vec::new(), parked: Vec::new(), ..self }
+    }
+
     pub fn live(&self, now: Time) -> impl Iterator<Item = &Grant> {
         self.holders.iter().filter(move |grant| now < grant.expires_at)
     }

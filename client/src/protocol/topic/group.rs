@@ -212,3 +212,9 @@ pub fn needs_own_blob(event: &StoredEvent, config: &Config, now: Time) -> bool {
     let limit = SHARING_AGE_MAX.min(config.retention_ms.get() / 100);
     event.said.payload.blob.is_some() && now.since(event.said.at) > limit
 }
+
+/// Whether the event is older than the retention, as only a restored one can be. A group's task for
+/// it may have come and gone, so it gets no other.
+pub fn has_lapsed(event: &StoredEvent, config: &Config, now: Time) -> bool {
+    now.since(event.said.at) > config.retention_ms.get()
+}

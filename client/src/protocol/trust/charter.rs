@@ -178,6 +178,25 @@ impl Charter {
         }
     }
 
+    /// Each change of policy, and each revocation.
+    pub fn moments(&self) -> impl Iterator<Item = &Moment> {
+        let keys = self.agents.values().flat_map(|agent| &agent.keys);
+        self.rules.moments().chain(keys.filter_map(|key| key.revoked.as_ref()))
+    }
+
+    /// The charter for records that are restored `now`, with other revisions. Their retention begins
+    /// anew, so the changes of policy are remembered for as long again.
+    pub fn restored(&self, now: Time, translate: impl Fn(&mut [u64])) -> Self {
+        let mut next = Self { serial: now.next_fence(self.serial), ..self.clone() };
+        for moment in next.rules.moments_mut() {
+            translate(&mut moment.ends);
+            moment.at = now;
+        }
+        let keys = next.agents.values_mut().flat_map(|agent| &mut agent.keys);
+        keys.filter_map(|key| key.revoked.as_mut()).for_each(|moment| translate(&mut moment.ends));
+        next
+    }
+
     /// The agent that has or had this key.
     pub fn owner(&self, key: &PublicKey) -> Option<(&str, &AgentRecord)> {
         let name = self.owners.get(key)?;

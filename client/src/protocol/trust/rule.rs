@@ -105,6 +105,14 @@ impl Rules {
         having.min_by_key(|(pattern, _)| vagueness(pattern)).map(|(_, setting)| setting)
     }
 
+    pub fn moments(&self) -> impl Iterator<Item = &Moment> {
+        self.changes.iter().map(|change| &change.moment)
+    }
+
+    pub fn moments_mut(&mut self) -> impl Iterator<Item = &mut Moment> {
+        self.changes.iter_mut().map(|change| &mut change.moment)
+    }
+
     /// Notes how these differ from the ones `before`, and forgets what no record is as old as.
     pub fn note_changes(&mut self, before: &Self, moment: &Moment, oldest: Time) {
         let patterns: BTreeSet<_> = before.current.keys().chain(self.current.keys()).collect();

@@ -162,6 +162,10 @@ pub fn open(namespace: &str, place: &str, value: &Bytes) -> Result<Option<Proof>
     proof.verify(namespace, place).map(|()| Some(proof))
 }
 
+pub fn is_sealed(value: &Bytes) -> bool {
+    split(value).is_some()
+}
+
 fn split(value: &Bytes) -> Option<(&[u8], Proof)> {
     let (steps, rest) = value.strip_suffix(MAGIC)?.split_last()?;
     let start = rest.len().checked_sub(FIXED_BYTES + 32 * usize::from(*steps))?;

@@ -103,6 +103,9 @@ impl<'a> Grants<'a> {
                 self.api(&format!("CONSUMER.{verb}.{stream}.>"));
             }
         }
+        for verb in ["CREATE", "DELETE"] {
+            self.api(&format!("STREAM.{verb}.{}", self.namespace.trial_stream()));
+        }
         self.api("STREAM.NAMES");
         // A restore first tries whether the replicas can be placed.
         for verb in ["CREATE", "DELETE"] {
