@@ -32,6 +32,7 @@ pub mod lease;
 pub mod limit;
 mod protocol;
 pub mod run;
+pub mod schedule;
 pub mod shared_log;
 pub mod step;
 mod store;

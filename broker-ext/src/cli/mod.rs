@@ -35,6 +35,7 @@ mod queue;
 mod rate;
 mod record;
 mod run;
+mod schedule;
 mod semaphore;
 mod shared_call;
 mod shared_log;
@@ -143,6 +144,9 @@ enum Command {
     Resume(pause::Target),
     /// List the paused subjects
     Paused,
+    /// Submit a task at each tick of a cron expression
+    #[command(subcommand)]
+    Schedule(schedule::Command),
     /// Show a run's tree; inside `work`, spawn, join, sleep, ask, charge or hand off
     #[command(subcommand)]
     Run(run::Command),
@@ -237,6 +241,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Pause(args) => pause::pause(args, &global).await,
             Command::Resume(target) => pause::resume(target, &global).await,
             Command::Paused => pause::list(&global).await,
+            Command::Schedule(command) => schedule::run(command, &global).await,
             Command::Run(command) => run::run(command, &global).await,
             Command::Inbox(args) => inbox::run(args, &global).await,
             Command::Answer(args) => inbox::answer(args, &global).await,

@@ -19,6 +19,7 @@ pub(crate) mod payload;
 pub(crate) mod rate;
 pub(crate) mod room;
 pub(crate) mod run;
+pub(crate) mod schedule;
 pub(crate) mod shared_log;
 pub(crate) mod step;
 pub(crate) mod subject;

@@ -75,6 +75,7 @@ async fn campaign(store: Arc<Store>) {
                     (0..store.partitions.len()).map(|partition| keep(&store, partition));
                 tokio::select! {
                                     _ = hold.lost() => {}
+                () = crate::schedule::keep(&store) => {}
                 () = async { while store.permit_now(|_, _| Ok(())).is_ok() { sleep(LEASE / 6).await } } => {}
                                     _ = futures::future::join_all(partitions) => {}
                                 }

@@ -22,7 +22,7 @@ use crate::protocol::time::Time;
 const EXPECTED_REVISION: &str = "Nats-Expected-Last-Subject-Sequence";
 /// Makes [`EXPECTED_REVISION`] apply to another key than the one written.
 const EXPECTED_KEY: &str = "Nats-Expected-Last-Subject-Sequence-Subject";
-pub(super) const DELETE_MARKER: &str = "KV-Operation";
+pub const DELETE_MARKER: &str = "KV-Operation";
 /// The pause when a read and a write contradict each other, as they can during a leader change.
 const DISAGREEMENT_PAUSE: Duration = Duration::from_millis(25);
 

@@ -40,7 +40,7 @@ use self::api::Api;
 pub(crate) use self::backup::{Followed, Source, Staging};
 use self::blobs::Blobs;
 pub(crate) use self::broker::{Broker, Examined, Server};
-pub(crate) use self::bucket::{Bucket, Guarded, Swap};
+pub(crate) use self::bucket::{Bucket, DELETE_MARKER, Guarded, Swap};
 pub(crate) use self::cell::{Cell, Haste, View};
 use self::charter::Trust;
 pub(crate) use self::dial::Dial;

@@ -12,6 +12,7 @@ use crate::protocol::task::history::{Cause, Failed};
 use crate::protocol::task::state::State;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::Check;
+use crate::schedule::Tick;
 use crate::store::{Seen, Store};
 use crate::trust::{Flag, Input, Proposal, Signer};
 
@@ -26,6 +27,8 @@ pub struct Task {
     pub id: TaskId,
     /// For a subscriber group's task: the event that it handles.
     pub event: Option<Origin>,
+    /// For a scheduled task: its schedule, and the time that it is for.
+    pub tick: Option<Tick>,
     /// The task that delegated it, or handed off to it.
     pub parent: Option<TaskId>,
     /// The root of its run, unless it is one itself.
@@ -146,6 +149,7 @@ impl Task {
         Ok(Self {
             id: task.id().clone(),
             event: task.submission.event.clone(),
+            tick: Tick::of(task),
             parent: task.link().map(|link| link.parent.id.clone()),
             run: Some(task.root().id).filter(|root| root != task.id()),
             handed_to: state.ties().handoff.as_ref().map(|handoff| handoff.to.clone()),
@@ -278,6 +282,7 @@ impl Serialize for Task {
         map.serialize_entry("id", &self.id)?;
         map.serialize_entry("subject", self.subject())?;
         optional(&mut map, "event", self.event.as_ref())?;
+        optional(&mut map, "tick", self.tick.as_ref())?;
         optional(&mut map, "parent", self.parent.as_ref())?;
         optional(&mut map, "run", self.run.as_ref())?;
         optional(&mut map, "handed_to", self.handed_to.as_ref())?;

@@ -179,6 +179,10 @@ impl Submit {
         &self.subject
     }
 
+    pub(crate) fn into_parts(self) -> Result<(String, Payload, Key, Wishes)> {
+        Ok((self.subject, self.payload?, self.key, self.wishes))
+    }
+
     pub(crate) fn wishes(self, wishes: Wishes) -> Self {
         Self { wishes, ..self }
     }

@@ -162,7 +162,7 @@ impl TaskHandle {
         }
         if let Some(proposed) = check::pending(&task, state, fence, accepts)? {
             let submitter = store.judge(|judge| {
-                judge.agent(task.record.author.as_ref()).map(|agent| agent.map(str::to_owned))
+                judge.agent(task.submitter()).map(|agent| agent.map(str::to_owned))
             })?;
             store
                 .permit(|_, me| {

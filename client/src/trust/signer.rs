@@ -40,11 +40,11 @@ impl Signer {
 
     pub(crate) fn of_task(charter: &Charter, task: &StoredTask) -> Option<Self> {
         let proof = if task.submission.event.is_some() {
-            &task.submission.publisher
+            task.submission.publisher.as_ref()
         } else {
-            &task.record.author
+            task.submitter()
         };
-        Self::of(charter, proof.as_ref())
+        Self::of(charter, proof)
     }
 
     /// A vote's outcome is its voters', and not that of whoever counted.

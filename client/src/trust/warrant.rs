@@ -53,7 +53,8 @@ fn outlawed(store: &Store, task: &StoredTask) -> Option<Error> {
         let author = judge
             .agent(task.record.author.as_ref().filter(|_| store.requires_signatures()))
             .ok()?;
-        let publisher = judge.agent(task.submission.publisher.as_ref()).ok().flatten();
+        let setter = task.submission.tick.as_ref().and(task.submitter());
+        let publisher = judge.agent(task.submission.publisher.as_ref().or(setter)).ok().flatten();
         let published = || {
             publisher.map_or(Ok(()), |_| judge.charter.may_submit(publisher, task.ruled_by(), NOW))
         };
@@ -173,7 +174,7 @@ fn review(
     };
     task.link().filter(|link| link.role == role)?;
     store.judge(|judge| {
-        let asker = judge.agent(chooser.record.author.as_ref());
+        let asker = judge.agent(chooser.submitter());
         if let Err(cause) = asker.and_then(|asker| {
             judge.charter.may_choose(asker, chooser.ruled_by(), &check, chooser.when())
         }) {

@@ -19,6 +19,7 @@ use crate::protocol::task::state::StateRecord;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::last_rejection;
 use crate::run::Hop;
+use crate::schedule::Tick;
 use crate::step::Owner;
 use crate::store::Store;
 use crate::trust::Input;
@@ -110,6 +111,11 @@ impl Attempt {
     /// For a subscriber: the event that it is handling.
     pub fn event(&self) -> Option<&Origin> {
         self.0.task.submission.event.as_ref()
+    }
+
+    /// If a [schedule](crate::schedule) submitted the task: which, and for what time.
+    pub fn tick(&self) -> Option<Tick> {
+        Tick::of(&self.0.task)
     }
 
     /// Which attempt this is, from 1. A postponed attempt's number is used again.

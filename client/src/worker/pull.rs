@@ -20,6 +20,7 @@ use crate::protocol::time::Time;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::last_rejection;
 use crate::run::Hop;
+use crate::schedule::Tick;
 use crate::step::Owner;
 use crate::store::{Opened, Pulled};
 use crate::trust::{Input, Signer};
@@ -41,6 +42,8 @@ pub struct Claim {
     pub id: TaskId,
     /// For a subscriber: the event to handle.
     pub event: Option<Origin>,
+    /// For a scheduled task: its schedule, and the time that it is for.
+    pub tick: Option<Tick>,
     /// See [`Attempt::hop`](crate::Attempt::hop).
     pub hop: Option<Hop>,
     /// The task's input.
@@ -223,6 +226,7 @@ impl Unseen {
             rejection: self.rejection.take(),
             id: task.id().clone(),
             event: task.submission.event.clone(),
+            tick: Tick::of(task),
             hop: Hop::of(task),
             payload,
             attempt: self.number,

@@ -77,10 +77,10 @@ async function block(call, item, given) {
 
 async function work(call, { echo, ...options }, start) {
   const handler = (payload, attempt) => {
-    const { id, subject, number, fence, event, hop } = attempt;
+    const { id, subject, number, fence, event, hop, tick } = attempt;
     const { instructions, inputs, sender, rejection } = attempt;
     const brief = { instructions, inputs, sender, rejection };
-    const facts = { id, subject, number, fence, event, hop, payload, ...brief };
+    const facts = { id, subject, number, fence, event, hop, tick, payload, ...brief };
     return echo ? payload : block(call, facts, attempt);
   };
   const worker = await start(handler, options);
@@ -124,6 +124,10 @@ const clientOps = {
   pause: ({ subject, ...options }) => client.pause(subject, options),
   resume: async ({ subject }) => snake(await client.resume(subject)),
   paused: () => client.paused(),
+  set_schedule: async ({ name, cron, subject, payload, ...options }) =>
+    snake(await client.schedule(name).set(cron, subject, payload, camel(options))),
+  schedule: ({ name, method }) => client.schedule(name)[method](),
+  schedules: () => collect(client.schedules()),
   follow: ({ id }, call) => relay(call, client.task(id).follow()),
   cancel: async ({ id }) => snake(await client.task(id).cancel()),
   retry: async ({ id }) => snake(await client.task(id).retry()),

@@ -16,7 +16,7 @@ from python_trust import Trust
 
 import fencepost
 
-ATTEMPT = ["id", "subject", "number", "fence", "event", "hop"]
+ATTEMPT = ["id", "subject", "number", "fence", "event", "hop", "tick"]
 ATTEMPT += ["instructions", "inputs", "sender", "rejection"]
 _saying = threading.Lock()
 
@@ -130,6 +130,15 @@ class Driver(Runs, Trust):
 
     def paused(self):
         return self.client.paused()
+
+    def set_schedule(self, name, **terms):
+        return self.client.schedule(name).set(**terms)
+
+    def schedule(self, name, method):
+        return getattr(self.client.schedule(name), method)()
+
+    def schedules(self):
+        return self.collect(self.client.schedules())
 
     def follow(self, call, id):
         return self.relay(call, self.client.task(id).follow())

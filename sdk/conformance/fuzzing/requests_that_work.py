@@ -224,6 +224,12 @@ def barriers(name, method, last, path):
     return {}, terms | ({"party": "b"} if last == "arrive" else {})
 
 
+def schedules(name, method, last, path):
+    terms = {"cron": "@yearly", "subject": "scheduled", "payload": 1}
+    sidecar.ok("PUT", f"/v1/schedules/{name}", terms)
+    return {}, terms if method == "PUT" else {}
+
+
 def lift_pause(subject):
     """A random pause could hold the tasks that other routes claim."""
     sidecar.post("/v1/pauses/resume", subject=subject)
@@ -245,4 +251,5 @@ ROUTES = {
     "groups": topics,
     "logs": logs,
     "barriers": barriers,
+    "schedules": schedules,
 }

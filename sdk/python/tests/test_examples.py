@@ -10,6 +10,7 @@ LAST_LINES = {
     "hello.py": "42",
     "langgraph_agent.py": "2 attempts, 1 refund",
     "research_team.py": "2400 tokens spent, slots booked: tides",
+    "schedule.py": "2 ticks, 1 s apart",
     "tour.py": "3 charges, 3 receipts",
 }
 

@@ -21,6 +21,7 @@ import { SharedCall, type SharedCallOptions } from "./lease/shared-call.js";
 import type { Abortable, KeyOptions, TimeoutOptions } from "./options.js";
 import { QuestionHandle } from "./run/inbox.js";
 import type { Question } from "./run/types.js";
+import { Schedule, type ScheduleStatus } from "./schedule.js";
 import { SharedLog, type SharedLogOptions } from "./shared-log.js";
 import { TaskHandle } from "./task/handle.js";
 import { type SubmitOptions, type Submitted, submit, submitAndWait } from "./task/submit.js";
@@ -258,6 +259,16 @@ export class Client {
 
   sharedLog<T = unknown>(name: string, options: SharedLogOptions = {}): SharedLog<T> {
     return new SharedLog(this.#transport, name, options);
+  }
+
+  /** A schedule, which submits a task at each tick of a cron expression. */
+  schedule<P = unknown>(name: string): Schedule<P> {
+    return new Schedule(this.#transport, name);
+  }
+
+  /** Every schedule, by name. */
+  schedules({ signal }: Abortable = {}): AsyncGenerator<ScheduleStatus, void> {
+    return list(this.#transport, "/v1/schedules", signal);
   }
 
   barrier(name: string, options: BarrierOptions = {}): Barrier {

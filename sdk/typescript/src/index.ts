@@ -17,6 +17,7 @@ export type { Child, ChildOptions, OwnChild, Undo } from "./run/child.js";
 export type { Children, Joined, Need } from "./run/children.js";
 export type { QuestionHandle } from "./run/inbox.js";
 export type * from "./run/types.js";
+export type { Schedule, ScheduleOptions, ScheduleStatus } from "./schedule.js";
 export type { AppendOptions, SharedLog, SharedLogOptions } from "./shared-log.js";
 export type { FencedTask } from "./task/fenced.js";
 export type { Settlement, TaskHandle } from "./task/handle.js";

@@ -17,6 +17,8 @@ export interface Task<R = unknown> {
   subject: string;
   /** For a subscriber group's task: the event that it handles. */
   event?: Origin;
+  /** For a scheduled task: its schedule, and the time that it is for. */
+  tick?: Tick;
   /** The task that delegated it. */
   parent?: string;
   /** The root of its run, if it has a parent. */
@@ -65,6 +67,12 @@ export interface Flag {
   origin?: string;
   reason: string;
   by?: string;
+  at: Date;
+}
+
+export interface Tick {
+  schedule: string;
+  /** The time that it was scheduled for, however late it fired. */
   at: Date;
 }
 

@@ -26,6 +26,7 @@ const DURATIONS = new Set([
   "delay",
   "duration",
   "flat_after",
+  "grace",
   "lease",
   "longest_hold",
   "per",

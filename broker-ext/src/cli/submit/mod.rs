@@ -14,6 +14,7 @@ use anyhow::Result;
 
 pub use self::options::{Options, parse_backoff};
 use self::target::Target;
+pub use self::terms::Terms;
 use super::{Global, brief, checker, output, payloads, task};
 
 /// An input up to this size is checked before connecting. A larger one needs the namespace's limit.
@@ -26,7 +27,7 @@ pub struct Args {
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
-    terms: terms::Terms,
+    terms: Terms,
     #[command(flatten)]
     brief: brief::Args,
     #[command(flatten)]

@@ -20,6 +20,8 @@ pub fn print(task: &Task, json: bool) -> Result<()> {
         ("id", Some(task.id.to_string())),
         ("event", task.event.as_ref().map(|event| event.id.to_string())),
         ("group", task.event.as_ref().map(|event| one_line(&event.group))),
+        ("schedule", task.tick.as_ref().map(|tick| one_line(&tick.schedule))),
+        ("scheduled for", task.tick.as_ref().map(|tick| time(tick.at))),
         ("parent", task.parent.as_ref().map(ToString::to_string)),
         ("run", task.run.as_ref().map(ToString::to_string)),
         ("handed to", task.handed_to.as_ref().map(ToString::to_string)),

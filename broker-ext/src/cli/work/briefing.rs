@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use fencepost::process::Command;
 use fencepost_client::Attempt;
+use humantime::format_rfc3339_seconds;
 use tempfile::TempPath;
 
 pub const INPUTS: &str = "FENCEPOST_INPUTS";
@@ -13,8 +14,11 @@ const INSTRUCTIONS: &str = "FENCEPOST_INSTRUCTIONS";
 const SENDER: &str = "FENCEPOST_SENDER";
 const SENDER_KEY: &str = "FENCEPOST_SENDER_KEY";
 const REJECTION: &str = "FENCEPOST_REJECTION";
+const SCHEDULE: &str = "FENCEPOST_SCHEDULE";
+const SCHEDULED_AT: &str = "FENCEPOST_SCHEDULED_AT";
 /// Each is set only where it applies, and is never inherited.
-pub const VARIABLES: [&str; 5] = [INSTRUCTIONS, INPUTS, SENDER, SENDER_KEY, REJECTION];
+pub const VARIABLES: [&str; 7] =
+    [INSTRUCTIONS, INPUTS, SENDER, SENDER_KEY, REJECTION, SCHEDULE, SCHEDULED_AT];
 
 /// The files last while the paths are kept. A variable could hold neither their size nor a NUL.
 pub fn give(
@@ -23,11 +27,13 @@ pub fn give(
     folder: &Path,
 ) -> Result<(Command, Vec<TempPath>)> {
     let mut command = VARIABLES.into_iter().fold(command, Command::env_remove);
-    let sender = attempt.sender();
+    let (sender, tick) = (attempt.sender(), attempt.tick());
     let texts = [
         (SENDER_KEY, sender.as_ref().map(|sender| sender.key.to_string())),
         (SENDER, sender.and_then(|sender| sender.agent)),
         (REJECTION, attempt.rejection().map(str::to_owned)),
+        (SCHEDULED_AT, tick.as_ref().map(|tick| format_rfc3339_seconds(tick.at).to_string())),
+        (SCHEDULE, tick.map(|tick| tick.schedule)),
     ];
     for (name, text) in texts.into_iter().filter_map(|(name, text)| Some((name, text?))) {
         command = command.env(name, text.replace('\0', "\\u0000"));

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use fencepost_client::run::Hop;
+use fencepost_client::schedule::Tick;
 use fencepost_client::topic::Origin;
 use fencepost_client::trust::{Input, Signer};
 use fencepost_client::{Attempt, Claim, Error, ErrorKind, Failure, Payload, TaskHandle, TaskId};
@@ -59,6 +60,9 @@ pub struct Offer {
     #[schema(value_type = Option<shapes::Origin>)]
     event: Option<Origin>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<shapes::Tick>)]
+    tick: Option<Tick>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<shapes::Hop>)]
     hop: Option<Hop>,
     /// What its assigner wants done.
@@ -89,6 +93,7 @@ impl Offer {
             fence: attempt.fence(),
             deadline: Time(attempt.deadline()),
             event: attempt.event().cloned(),
+            tick: attempt.tick(),
             hop: attempt.hop(),
             instructions: attempt.instructions().map(str::to_owned),
             inputs: attempt.inputs().to_vec(),
@@ -112,6 +117,7 @@ impl From<Claim> for Offer {
             fence,
             deadline: Time(deadline),
             event,
+            tick: claim.tick,
             hop,
             instructions: claim.instructions,
             inputs: claim.inputs,

@@ -15,6 +15,7 @@ mod rates;
 mod records;
 mod reports;
 mod runs;
+mod schedules;
 mod semaphores;
 pub mod shapes;
 mod shared_calls;
@@ -43,6 +44,7 @@ const RESOURCES: &[fn() -> Routes] = &[
     submit::routes,
     tasks::routes,
     control::routes,
+    schedules::routes,
     claims::routes,
     reports::routes,
     steps::routes,

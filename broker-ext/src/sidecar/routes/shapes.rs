@@ -27,6 +27,56 @@ pub struct Origin {
     group: String,
 }
 
+/// The tick of a schedule that a task was submitted for.
+#[derive(ToSchema)]
+pub struct Tick {
+    schedule: String,
+    /// The time that it was scheduled for, however late it fired.
+    at: Time,
+}
+
+/// A schedule at one moment.
+#[derive(ToSchema)]
+pub struct Schedule {
+    name: String,
+    cron: String,
+    time_zone: String,
+    subject: String,
+    /// Left out for a token that may not read the subject.
+    #[schema(required = false)]
+    payload: Raw,
+    payload_base64: Option<String>,
+    max_attempts: u32,
+    task_deadline: String,
+    missed: String,
+    grace: String,
+    skip_overlap: bool,
+    paused: bool,
+    /// Absent while it is paused. One in the past is waiting for a keeper.
+    next_at: Option<Time>,
+    /// Whether a tick has waited for longer than the grace.
+    overdue: bool,
+    last: Option<Fired>,
+    /// The latest tick that was passed over, as missed or as overlapping.
+    skipped_at: Option<Time>,
+    error: Option<Misfire>,
+    sender: Option<Signer>,
+}
+
+/// A tick that has its task.
+#[derive(ToSchema)]
+pub struct Fired {
+    at: Time,
+    task: String,
+}
+
+/// Why a tick has no task.
+#[derive(ToSchema)]
+pub struct Misfire {
+    at: Time,
+    message: String,
+}
+
 /// How a task came to be passed on.
 #[derive(ToSchema)]
 pub struct Hop {
@@ -43,6 +93,7 @@ pub struct Task {
     id: String,
     subject: String,
     event: Option<Origin>,
+    tick: Option<Tick>,
     /// The task that delegated it, or handed off to it.
     parent: Option<String>,
     /// The root of its run, unless it is one itself.

@@ -19,6 +19,7 @@ use crate::protocol::payload::Body;
 use crate::protocol::run::after::{self, Reprieve};
 use crate::protocol::run::link::{Kin, Link, Role};
 use crate::protocol::run::{FEATURE, is_zero};
+use crate::protocol::schedule::terms::Scheduled;
 use crate::protocol::time::Time;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::seal::Proof;
@@ -94,6 +95,9 @@ pub struct Submission {
     /// With `event`: its publisher's seal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub publisher: Option<Proof>,
+    /// Present on the task that a schedule made for one of its ticks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tick: Option<Box<Scheduled>>,
     /// See [`bound_incarnation`](Self::bound_incarnation).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub salt: Option<Nonce>,
@@ -101,8 +105,21 @@ pub struct Submission {
 
 impl Submission {
     pub fn new(Kin { id, incarnation }: Kin, at: Time, payload: Body, policy: Policy) -> Self {
-        let (digest, event, link, brief, publisher, salt) = Default::default();
-        Self { id, incarnation, at, payload, digest, policy, event, link, brief, publisher, salt }
+        let (digest, event, link, brief, publisher, tick, salt) = Default::default();
+        Self {
+            id,
+            incarnation,
+            at,
+            payload,
+            digest,
+            policy,
+            event,
+            link,
+            brief,
+            publisher,
+            tick,
+            salt,
+        }
     }
 
     fn features(&self) -> Vec<String> {

@@ -69,7 +69,7 @@ impl Judge<'_> {
     ) -> Result<()> {
         // A vote's answer is not that of whoever counted.
         let own = state.testimony.as_ref().filter(|testimony| testimony.witnesses.is_empty());
-        let proofs = [task.record.author.as_ref(), own.and_then(|own| own.proof.as_ref())];
+        let proofs = [task.submitter(), own.and_then(|own| own.proof.as_ref())];
         let is_entitled = |name: &str| {
             self.charter.is_administrator(name)
                 || proofs.iter().any(|proof| self.agent(*proof) == Ok(Some(name)))

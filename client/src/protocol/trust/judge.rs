@@ -108,7 +108,8 @@ impl<'a> Judge<'a> {
     /// Checks a submission that was `stored` then, or is about to be.
     pub fn submission(&self, task: &StoredTask, stored: When, intent: Intent) -> Result<()> {
         let (said, when) = (&task.submission, intent.when(stored));
-        if task.record.author.is_some() || self.charter.requires_signatures() {
+        let is_signed = task.record.author.is_some() || task.submitter().is_some();
+        if is_signed || self.charter.requires_signatures() {
             let author =
                 self.author(task.record.author.as_ref(), &task_key(task.id()), &task.said())?;
             self.charter
@@ -120,6 +121,7 @@ impl<'a> Judge<'a> {
             {
                 return Err(untrusted("its incarnation is not that of its content"));
             }
+            self.tick(task, stored, when)?;
         }
         let Some(event) = &said.event else { return Ok(()) };
         let published = said::event(said.incarnation, &said.payload);
@@ -207,7 +209,7 @@ impl<'a> Judge<'a> {
     }
 
     pub fn may_keep(&self, agent: Option<&str>, task: &StoredTask, when: When) -> Result<()> {
-        let author = self.agent(task.record.author.as_ref()).ok().flatten();
+        let author = self.agent(task.submitter()).ok().flatten();
         match agent {
             Some(name)
                 if agent == author && task.is_chosen() || self.charter.is_administrator(name) =>

@@ -121,8 +121,9 @@ impl Charter {
     pub fn may_make(&self, agent: Option<&str>, task: &StoredTask, when: When) -> Result<()> {
         shape::check(task)?;
         let subject = task.ruled_by();
-        // A group's task rests on its publisher's word, whoever relayed it.
-        if task.submission.event.is_some() || !task.is_chosen() {
+        // A group's task rests on its publisher's word, whoever relayed it, and a tick's on that
+        // of the schedule's setter, whoever fired it.
+        if task.submission.event.is_some() || task.submission.tick.is_some() || !task.is_chosen() {
             return Ok(());
         }
         task.link().map_or(Ok(()), |link| self.may_serve(agent, link.parent.id.subject(), when))?;

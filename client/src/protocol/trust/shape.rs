@@ -40,6 +40,7 @@ pub fn check(task: &StoredTask) -> Result<()> {
         && link.is_some_and(|link| link.shared.is_some()) == (own == JOIN_SUBJECT)
         && said.policy.vote.is_some() == (own == vote::VOTE_SUBJECT)
         && said.event.is_some() == is_groups(own)
+        && (said.tick.is_none() || link.is_none() && !is_internal(own) && !is_groups(own))
         && (said.policy.check.is_none()
             || task.is_chosen() && !is_internal(own) && !is_groups(own));
     let fits = match (link, &said.event) {

@@ -196,7 +196,7 @@ impl<'a> Judge<'a> {
         let accepter = self.acceptance(testimony, author, result, when)?;
         let fits = match (check, &testimony.accepted) {
             (Check::Caller, Some(Acceptance::Caller(_))) => {
-                let submitter = self.agent(task.record.author.as_ref())?;
+                let submitter = self.agent(task.submitter())?;
                 submitter.is_none() || submitter == accepter
             }
             (Check::Verifier(subject), Some(Acceptance::Verifier { testimony, .. })) => {

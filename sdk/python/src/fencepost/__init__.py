@@ -58,6 +58,7 @@ from ._models import (
     State,
     StepStatus,
     Task,
+    Tick,
 )
 from ._modes import Async, Sync
 from ._owner import Claim, Reporter
@@ -65,6 +66,7 @@ from ._run.child import Child
 from ._run.children import Children, Need
 from ._run.models import Answer, ChildEnd, Convoy, HandoffStatus, Hop, Node, Question, Run, Spending
 from ._run.questions import Pending, QuestionHandle
+from ._schedule import Fired, Misfire, Schedule, ScheduleStatus
 from ._shared_log import SharedLog
 from ._sharing import RateLimit
 from ._steps import Effect
@@ -133,6 +135,7 @@ __all__ = [
     "FailedAttempt",
     "FencepostError",
     "File",
+    "Fired",
     "Flag",
     "Forbidden",
     "Full",
@@ -153,6 +156,7 @@ __all__ = [
     "LoggedContent",
     "LoggedInput",
     "Loop",
+    "Misfire",
     "MustWait",
     "Namespace",
     "Need",
@@ -186,6 +190,8 @@ __all__ = [
     "Run",
     "RunLog",
     "RunLogEntry",
+    "Schedule",
+    "ScheduleStatus",
     "Semaphore",
     "SetAside",
     "Shared",
@@ -201,6 +207,7 @@ __all__ = [
     "TaskExpired",
     "TaskFailed",
     "TaskHandle",
+    "Tick",
     "Timeout",
     "TooLarge",
     "Trace",

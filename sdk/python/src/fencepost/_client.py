@@ -36,6 +36,7 @@ from ._options import (
 from ._owner import Claim
 from ._run.models import Question
 from ._run.questions import QuestionHandle
+from ._schedule import Schedule, ScheduleStatus
 from ._shared_log import SharedLog
 from ._sharing import RateLimit, share
 from ._task import TaskHandle, is_final, result_of
@@ -352,6 +353,15 @@ class BaseClient(Handle[M]):
         """Lists a group's tasks. Those that are `failed` are its dead letters."""
         path = f"{_group_path(name)}/tasks"
         return self._list(Task, Request("GET", path, query=_filters(state, content)))
+
+    def schedule(self, name: str) -> Schedule[M]:
+        """A schedule, which submits a task at each tick of a cron expression."""
+        return Schedule(self._transport, self._mode, name)
+
+    @streaming
+    def schedules(self) -> AsyncGenerator[ScheduleStatus, None]:
+        """Lists the schedules, by name."""
+        return self._list(ScheduleStatus, Request("GET", "/v1/schedules"))
 
     def shared_log(self, name: str, *, author: str | None = None) -> SharedLog[M]:
         """A log that many agents write and read in one order."""

@@ -24,6 +24,14 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Tick:
+    """The schedule that submitted a task, and the time that it was scheduled for."""
+
+    schedule: str
+    at: datetime
+
+
+@dataclass(frozen=True)
 class FailedAttempt:
     """An attempt that did not succeed."""
 
@@ -92,6 +100,7 @@ class Task:
     proposal: Proposal | None = None
     no_quorum: bool = False
     flags: list[Flag] = field(default_factory=list)
+    tick: Tick | None = None
 
 
 @dataclass(frozen=True)

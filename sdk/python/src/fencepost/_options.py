@@ -92,7 +92,7 @@ class SubscribeOptions(WorkerOptions, GroupOptions, total=False):
     """The options of a subscriber and its group."""
 
 
-_DURATIONS = ("attempt_timeout", "deadline", "delay", "flat_after")
+_DURATIONS = ("attempt_timeout", "deadline", "delay", "flat_after", "grace")
 
 
 def known(options: Mapping[str, Any], kind: Any) -> None:

@@ -10,7 +10,7 @@ from ._content import NOTHING, content, members, read, sendable
 from ._duration import Duration, spell
 from ._errors import NotFound
 from ._http.transport import Request, Transport
-from ._models import Checkpoint, Origin, parse, parse_time
+from ._models import Checkpoint, Origin, Tick, parse, parse_time
 from ._modes import Async, M, Sync, drive, operation
 from ._run.child import Child
 from ._run.member import Member
@@ -99,6 +99,8 @@ class Claimed(Owner[M]):
         """Which attempt this is, from 1."""
         self.deadline: datetime = parse_time(claim["deadline"])
         self.event = parse(Origin, claim["event"]) if claim.get("event") else None
+        self.tick = parse(Tick, claim["tick"]) if claim.get("tick") else None
+        """If a schedule submitted the task: which, and for what time."""
         self.hop = parse(Hop, claim["hop"]) if claim.get("hop") else None
         """How the task came here, if it was handed off or redoes a rejected result."""
         self.instructions: str | None = claim.get("instructions")

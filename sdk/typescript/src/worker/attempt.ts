@@ -6,7 +6,7 @@ import type { Hop } from "../run/types.js";
 import { Owner } from "../task/owner.js";
 import type { Input } from "../trust/inputs.js";
 import type { Signer } from "../trust/types.js";
-import type { Checkpoint, Origin } from "../types.js";
+import type { Checkpoint, Origin, Tick } from "../types.js";
 import type { Progress } from "./progress.js";
 import type { Delivery } from "./source.js";
 
@@ -26,6 +26,8 @@ export class Attempt extends Owner {
   readonly deadline: Date;
   /** For a subscriber: the event that it is handling. */
   readonly event: Origin | undefined;
+  /** If a schedule submitted the task: which, and for what time. */
+  readonly tick: Tick | undefined;
   /** If the task was handed off, or redoes a rejected result: by whom, and why. */
   readonly hop: Hop | undefined;
   /** What its assigner says to do. What came from peers and tools is in `inputs`. */
@@ -54,6 +56,7 @@ export class Attempt extends Owner {
     this.number = delivery.attempt;
     this.deadline = delivery.deadline;
     this.event = delivery.event;
+    this.tick = delivery.tick;
     this.hop = delivery.hop;
     this.instructions = delivery.instructions;
     this.inputs = delivery.inputs ?? [];

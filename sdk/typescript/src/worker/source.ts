@@ -3,7 +3,7 @@ import type { RetryOptions } from "../options.js";
 import type { Hop } from "../run/types.js";
 import type { Input } from "../trust/inputs.js";
 import type { Signer } from "../trust/types.js";
-import type { Origin } from "../types.js";
+import type { Origin, Tick } from "../types.js";
 import { body, Json } from "../wire.js";
 
 /** How tasks are claimed. */
@@ -32,6 +32,7 @@ export interface Delivery<P = unknown> {
   fence: number;
   deadline: Date;
   event?: Origin;
+  tick?: Tick;
   hop?: Hop;
   instructions?: string;
   inputs?: Input[];

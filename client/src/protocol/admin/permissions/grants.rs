@@ -7,6 +7,7 @@ use crate::protocol::layout::{
     task_prefix,
 };
 use crate::protocol::run::spawn::Pointer;
+use crate::protocol::schedule::SCHEDULE_PREFIX;
 use crate::protocol::subject::{GROUP_TOKEN, Pattern, RUN_TOKEN};
 use crate::protocol::trust::note::ASIDE_PREFIX;
 use crate::protocol::trust::vote::VOTE_SUBJECT;
@@ -85,6 +86,7 @@ impl<'a> Grants<'a> {
         self.write_tasks(">");
         self.write_tasks(&format!("{GROUP_TOKEN}.>"));
         self.lasting_key(KEEPER_KEY);
+        self.lasting_key(&format!("{SCHEDULE_PREFIX}*"));
         // It follows every write, through cursors with random names.
         self.on_consumer(&["CREATE", "MSG.NEXT", "DELETE"], ANY);
         self.ack(ANY);

@@ -36,6 +36,7 @@ fn new_task(wishes: &Wishes, incarnation: u64, at: Time) -> StoredTask {
         link: None,
         brief: None,
         publisher: None,
+        tick: None,
         salt: None,
         policy: wishes.settle(&Config::default()).unwrap(),
     };
