@@ -1,6 +1,7 @@
 //! The `fencepost` binary.
 
 mod cli;
+mod dashboard;
 mod duration;
 mod mcp;
 mod optional;

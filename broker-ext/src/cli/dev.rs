@@ -11,7 +11,7 @@ use serde_json::json;
 use super::connection::DEFAULT_PORT;
 use super::signals::Signals;
 use super::{Global, agent, output};
-use crate::sidecar::{Address, Flags, Settings, Sidecar};
+use crate::sidecar::{Address, Flags, Serves, Settings, Sidecar};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +28,7 @@ pub struct Args {
 pub async fn run(Args { data, port, sidecar }: Args, global: &Global) -> Result<ExitCode> {
     let mut signals = Signals::stop_or_hangup()?;
     let mut settings = Settings::load(sidecar)?;
+    settings.serves = Serves::Both;
     let namespace = global.connection.or(None, settings.namespace.take()).namespace();
     // Another port is the way to run a second `dev`, so it must not need the first one's sidecar port.
     settings.address.get_or_insert(match port {
@@ -71,10 +72,12 @@ async fn start(
 fn announce(broker: &Broker, sidecar: &str, namespace: &str, json: bool) -> Result<()> {
     let url = broker.url();
     let data = std::path::absolute(broker.data_dir())?.display().to_string();
+    let dashboard = sidecar.starts_with("http").then(|| format!("{sidecar}/"));
     if json {
         return output::print_json(&json!({
             "url": url,
             "sidecar": sidecar,
+            "dashboard": dashboard,
             "namespace": namespace,
             "data": data,
             "broker_pid": broker.pid(),
@@ -83,6 +86,9 @@ fn announce(broker: &Broker, sidecar: &str, namespace: &str, json: bool) -> Resu
     output::print(url)?;
     output::note(format!("The namespace {namespace} is ready, with its data in {data}."));
     output::note(format!("The sidecar serves Python, TypeScript and curl at {sidecar}."));
+    if let Some(dashboard) = dashboard {
+        output::note(format!("The dashboard is at {dashboard}"));
+    }
     output::note_lines("Ctrl-C stops both. In another terminal, try:\n");
     let is_default = sidecar == format!("http://{}", Address::DEFAULT);
     if !is_default || std::env::var_os("FENCEPOST_URL").is_some() {

@@ -12,6 +12,7 @@ mod completions;
 mod confirm;
 mod connection;
 mod context;
+mod dashboard;
 mod demo;
 mod dev;
 mod doctor;
@@ -87,10 +88,12 @@ struct Global {
 enum Command {
     /// Show five failures, on a bare JetStream queue and on Fencepost
     Demo,
-    /// Run a local broker with a namespace and a sidecar; the data outlives it
+    /// Run a local broker with a namespace, a sidecar and the dashboard; the data outlives it
     Dev(dev::Args),
     /// Serve agents in any language over HTTP
     Sidecar(crate::sidecar::Flags),
+    /// Serve the web pages on which operators watch, search, answer, retry and cancel
+    Dashboard(dashboard::Args),
     /// Give a model tasks, leases and shared logs as MCP tools, over stdio
     Mcp(mcp::Args),
     /// Create the namespace, or apply the flags given to it; safe to repeat
@@ -218,6 +221,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Demo => demo::run(&global).await,
             Command::Dev(args) => dev::run(args, &global).await,
             Command::Sidecar(args) => sidecar::run(args, &global).await,
+            Command::Dashboard(args) => dashboard::run(args, &global).await,
             Command::Mcp(args) => mcp::run(args, &global).await,
             Command::Init(args) => init::run(args, &global).await,
             Command::Doctor(args) => doctor::run(args, &global).await,

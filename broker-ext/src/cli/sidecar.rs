@@ -10,8 +10,12 @@ use super::{Global, output};
 use crate::sidecar::{Flags, Settings, Sidecar};
 
 pub async fn run(flags: Flags, global: &Global) -> Result<ExitCode> {
+    serve(Settings::load(flags)?, global).await
+}
+
+/// Prints the URL, and serves until a signal comes.
+pub async fn serve(mut settings: Settings, global: &Global) -> Result<ExitCode> {
     let mut signals = Signals::stop()?;
-    let mut settings = Settings::load(flags)?;
     let broker = global.connection.or(settings.server.take(), settings.namespace.take());
     let start = Sidecar::start(settings, broker.builder()?);
     let Some(started) = signals.interrupt(start).await else { return Ok(ExitCode::SUCCESS) };

@@ -30,6 +30,7 @@ pub enum Address {
 
 impl Address {
     pub const DEFAULT: SocketAddr = SocketAddr::new(LOOPBACK, 7411);
+    pub const DASHBOARD: Self = Self::Tcp(SocketAddr::new(LOOPBACK, 7412));
     pub const FREE: Self = Self::Tcp(SocketAddr::new(LOOPBACK, 0));
 
     /// The address, if other machines may reach it.
@@ -95,7 +96,9 @@ fn bind_tcp(address: SocketAddr) -> Result<Listener> {
     };
     match bind() {
         Err(cause) if cause.kind() == ErrorKind::AddrInUse => {
-            bail!("{address} is already in use: stop the other sidecar, or give --listen ADDR")
+            bail!(
+                "{address} is already in use: stop the other sidecar or dashboard, or give --listen ADDR"
+            )
         }
         bound => bound.map(Listener::Tcp).with_context(|| format!("cannot listen on {address}")),
     }

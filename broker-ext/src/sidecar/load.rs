@@ -77,7 +77,9 @@ pub enum Lane {
 impl Lane {
     /// `route` is the route's pattern, so no name in the path can pass for one of these words.
     pub fn of(method: &Method, route: &str) -> Self {
-        if matches!(route, "/healthz" | "/readyz" | "/metrics" | "/openapi.json") {
+        if matches!(route, "/healthz" | "/readyz" | "/metrics" | "/openapi.json")
+            || crate::dashboard::is_file(route)
+        {
             return Self::Open;
         }
         let of_a_task =

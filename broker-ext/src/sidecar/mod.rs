@@ -32,4 +32,4 @@ pub mod wire;
 pub use self::app::App;
 pub use self::listen::Address;
 pub use self::server::Sidecar;
-pub use self::settings::{Flags, Settings};
+pub use self::settings::{Flags, Serves, Settings};

@@ -10,7 +10,7 @@ use axum::http::header::{
     ACCESS_CONTROL_EXPOSE_HEADERS, VARY,
 };
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::{HeaderMap, HeaderValue, Method};
 
 use super::extract::header;
 use super::listen::Address;
@@ -63,7 +63,9 @@ impl Allowed {
         }
         let Some(origin) = header(headers, "Origin")? else {
             // A page's images and scripts are fetched with no `Origin`.
-            if let Some("cross-site" | "same-site") = header(headers, "Sec-Fetch-Site")? {
+            if let Some("cross-site" | "same-site") = header(headers, "Sec-Fetch-Site")?
+                && !opens_dashboard(request)?
+            {
                 return refuse("Sec-Fetch-Site", "requests from other sites are refused".into());
             }
             return Ok(None);
@@ -87,6 +89,14 @@ impl Allowed {
             || name == "localhost"
             || self.hosts.contains(&name)
     }
+}
+
+/// Whether someone has followed a link to the dashboard's page, which holds no data, as from an
+/// alert. A frame has another destination.
+fn opens_dashboard(request: &Request) -> Result<bool> {
+    Ok(request.method() == Method::GET
+        && request.uri().path() == "/"
+        && header(request.headers(), "Sec-Fetch-Dest")? == Some("document"))
 }
 
 /// The name in `name` or `name:port`.

@@ -14,7 +14,7 @@ use super::gate::{FINISHING_GRACE, Gate};
 use super::listen::{Address, Listener};
 use super::load::Capacity;
 use super::push::{self, Pushing};
-use super::{App, Settings, broker, routes, tls};
+use super::{App, Serves, Settings, broker, routes, tls};
 
 /// How long the start waits to learn whether the broker is there. Requests are served meanwhile.
 const FIRST_TRY: Duration = Duration::from_secs(10);
@@ -27,7 +27,7 @@ pub struct Sidecar {
     drain_timeout: Duration,
     serving: AbortOnDropHandle<()>,
     broker: AbortOnDropHandle<fencepost_client::Error>,
-    keeper: AbortOnDropHandle<()>,
+    keeper: Option<AbortOnDropHandle<()>>,
     pushing: Pushing,
     refused_targets: mpsc::Receiver<Error>,
 }
@@ -35,7 +35,7 @@ pub struct Sidecar {
 impl Sidecar {
     /// Listens, and tries the broker once. If that is away, it goes on trying.
     pub async fn start(settings: Settings, broker: ClientBuilder) -> Result<Self> {
-        let Settings { tokens, allowed, idle_timeout, drain_timeout, .. } = settings;
+        let Settings { serves, tokens, allowed, idle_timeout, drain_timeout, .. } = settings;
         let address = settings.address.unwrap_or(Address::Tcp(Address::DEFAULT));
         let tls = settings.https.map(|(cert, key)| tls::acceptor(&cert, &key)).transpose()?;
         let capacity = Capacity::claim(settings.max_requests);
@@ -54,14 +54,17 @@ impl Sidecar {
         let (app, max_requests) = (App::default(), capacity.requests);
         let url = listener.url(tls.is_some())?;
         let gate = Gate { app: app.clone(), tokens, allowed, max_requests, idle_timeout };
-        let router = gate.guard(routes::router(app.clone()));
+        let router = gate.guard(routes::router(app.clone(), serves));
         let connections = Connections { app: app.clone(), router, tls, capacity, idle_timeout };
-        let (pushing, refused_targets) = push::start(&app, settings.push);
+        let works = !matches!(serves, Serves::People { .. });
+        let targets = if works { settings.push } else { Vec::new() };
+        let (pushing, refused_targets) = push::start(&app, targets);
+        let keeper = works.then(|| tokio::spawn(broker::run_keeper(app.clone())));
         let mut sidecar = Self {
             _closing: app.closing.clone().drop_guard(),
             serving: AbortOnDropHandle::new(tokio::spawn(connections.serve(listener))),
             broker: AbortOnDropHandle::new(tokio::spawn(broker::keep(app.clone(), broker))),
-            keeper: AbortOnDropHandle::new(tokio::spawn(broker::run_keeper(app.clone()))),
+            keeper: keeper.map(AbortOnDropHandle::new),
             app: app.clone(),
             url,
             drain_timeout,
@@ -113,7 +116,9 @@ impl Sidecar {
         self.app.closing.cancel();
         _ = timeout(FINISHING_GRACE + Duration::from_millis(500), self.serving).await;
         self.pushing.handed_back().await;
-        _ = self.keeper.await;
+        if let Some(keeper) = self.keeper {
+            _ = keeper.await;
+        }
         if let Some(client) = self.app.client.get() {
             client.flush().await;
         }

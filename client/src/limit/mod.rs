@@ -8,7 +8,9 @@
 mod rate;
 mod semaphore;
 mod shared_call;
+mod status;
 
 pub use self::rate::RateLimit;
 pub use self::semaphore::{FencedPermit, Permit, Semaphore};
 pub use self::shared_call::{Shared, SharedCall, Turn};
+pub use self::status::{RateStatus, SemaphoreStatus};

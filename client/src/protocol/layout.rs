@@ -51,6 +51,8 @@ pub fn state_key(id: &TaskId) -> String {
 }
 
 pub const LEASE_PREFIX: &str = "lease.";
+pub const SEMAPHORE_PREFIX: &str = "semaphore.";
+pub const RATE_PREFIX: &str = "rate.";
 
 pub fn value_key(lease: &str, key: &str) -> Result<String> {
     let key = token("value's key", key).map_err(|cause| cause.about("key"));
@@ -58,11 +60,11 @@ pub fn value_key(lease: &str, key: &str) -> Result<String> {
 }
 
 pub fn semaphore_key(name: &str) -> Result<String> {
-    Ok(format!("semaphore.{}", token("semaphore name", name)?))
+    Ok(format!("{SEMAPHORE_PREFIX}{}", token("semaphore name", name)?))
 }
 
 pub fn rate_key(name: &str) -> Result<String> {
-    Ok(format!("rate.{}", token("rate limit name", name)?))
+    Ok(format!("{RATE_PREFIX}{}", token("rate limit name", name)?))
 }
 
 pub fn concurrency_key(name: &str) -> Result<String> {

@@ -50,9 +50,9 @@ pub struct RateRecord {
     requires: Vec<String>,
     pub writer: Nonce,
     /// When all the turns given out so far will have been paid for.
-    paid_at: Time,
+    pub paid_at: Time,
     /// The interval that they were priced at.
-    interval_us: u64,
+    pub interval_us: u64,
     #[serde(flatten)]
     unknown: Unknown,
 }

@@ -8,9 +8,10 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::value::RawValue;
 
-use super::questions;
 use super::tend::{By, tend};
 use super::waiting::READS_IN_FLIGHT;
+use super::{escalate, questions};
+use crate::TaskHandle;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::id::TaskId;
@@ -117,6 +118,33 @@ impl Client {
             return Err(not_a_question(&id));
         }
         Ok(QuestionHandle { client: self.clone(), id })
+    }
+}
+
+impl TaskHandle {
+    /// The questions and approvals that this task has asked, open or closed, oldest first. The last
+    /// is the escalation that its end has raised, if there is one.
+    pub fn questions(&self) -> BoxStream<'static, Result<Question>> {
+        let (store, id) = (self.client.store.clone(), self.id().clone());
+        let listing = async move {
+            let seen = store.see(&id, None).await?;
+            let (kin, spawns) = (seen.task.kin(), store.spawns(&seen).await?);
+            let asked: Vec<_> = (spawns.iter().filter(|spawn| spawn.count == 1))
+                .map(|spawn| spawn.member(&kin, 0))
+                .filter(|member| member.id.subject() == QUESTION_SUBJECT)
+                .chain(escalate::holding(&seen))
+                .collect();
+            Ok::<_, Error>(stream::iter(asked).filter_map(move |kin| {
+                let store = store.clone();
+                async move {
+                    match store.find_kin(&kin).await.transpose()? {
+                        Ok(seen) => Some(Question::load(&store, &seen).await),
+                        Err(cause) => Some(Err(cause)),
+                    }
+                }
+            }))
+        };
+        stream::once(listing).try_flatten().boxed()
     }
 }
 

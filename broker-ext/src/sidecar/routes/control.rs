@@ -18,11 +18,11 @@ use crate::sidecar::wire::Span;
 use crate::sidecar::{App, streams};
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_pauses, pause_subject))
-        .routes(routes!(resume_subject))
-        .routes(routes!(retry_tasks))
-        .routes(routes!(cancel_tasks))
+    for_people().routes(routes!(retry_tasks)).routes(routes!(cancel_tasks))
+}
+
+pub fn for_people() -> Routes {
+    Routes::new().routes(routes!(list_pauses, pause_subject)).routes(routes!(resume_subject))
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -35,7 +35,8 @@ use bytes::Bytes;
 use utoipa_axum::router::OpenApiRouter;
 
 use super::problem::{Code, Problem};
-use super::{App, openapi};
+use super::{App, Serves, openapi};
+use crate::dashboard;
 
 type Routes = OpenApiRouter<App>;
 
@@ -69,17 +70,33 @@ static DOCUMENT: LazyLock<Bytes> = LazyLock::new(|| {
     openapi::finish(all.split_for_parts().1).into()
 });
 
-pub fn router(app: App) -> Router {
+fn for_agents() -> Router<App> {
     (RESOURCES.iter())
         .fold(Router::new(), |all, routes| all.merge(routes().split_for_parts().0))
         .route(
             "/openapi.json",
             get(async || ([(CONTENT_TYPE, "application/json")], DOCUMENT.clone())),
         )
-        .fallback(async |uri: Uri| {
-            let detail =
-                format!("no route has the path {:?}; /openapi.json lists them", uri.path());
-            Problem::new(Code::NotFound, detail)
+}
+
+/// Those of the agents' routes that the dashboard needs.
+fn for_people() -> Router<App> {
+    [health::routes(), tasks::for_people(), control::for_people(), runs::for_people()]
+        .into_iter()
+        .fold(Router::new(), |all, routes| all.merge(routes.split_for_parts().0))
+}
+
+pub fn router(app: App, serves: Serves) -> Router {
+    let (routes, hint) = match serves {
+        Serves::Agents => (for_agents(), "/openapi.json lists them"),
+        Serves::Both => (dashboard::beside(for_agents(), false), "/openapi.json lists them"),
+        Serves::People { read_only } => {
+            (dashboard::beside(for_people(), read_only), "this is the dashboard, not a sidecar")
+        }
+    };
+    routes
+        .fallback(async move |uri: Uri| {
+            Problem::new(Code::NotFound, format!("no route has the path {:?}; {hint}", uri.path()))
         })
         .method_not_allowed_fallback(async |method: Method| {
             Problem::new(Code::MethodNotAllowed, format!("this path does not take {method}"))

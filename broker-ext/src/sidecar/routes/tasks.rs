@@ -23,13 +23,14 @@ use crate::sidecar::wire::{Empty, Span, Wait};
 use crate::sidecar::{App, streams};
 
 pub fn routes() -> Routes {
-    Routes::new()
+    for_people()
         .routes(routes!(list_tasks))
-        .routes(routes!(get_task))
         .routes(routes!(follow_task))
-        .routes(routes!(cancel_task))
-        .routes(routes!(retry_task))
         .routes(routes!(get_namespace))
+}
+
+pub fn for_people() -> Routes {
+    Routes::new().routes(routes!(get_task)).routes(routes!(cancel_task)).routes(routes!(retry_task))
 }
 
 #[derive(Deserialize, IntoParams)]

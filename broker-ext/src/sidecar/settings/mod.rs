@@ -71,7 +71,19 @@ pub struct Flags {
     push: Vec<push::Entry>,
 }
 
+/// Whom a server is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Serves {
+    Agents,
+    /// The dashboard alone. It takes no work and has no keeper.
+    People {
+        read_only: bool,
+    },
+    Both,
+}
+
 pub struct Settings {
+    pub serves: Serves,
     /// `None` leaves it to the command's default.
     pub address: Option<Address>,
     /// The broker's URLs, if the file has them.
@@ -121,6 +133,7 @@ impl Settings {
         ensure!((1..=1_000_000).contains(&max_requests), "max requests must be 1 to 1000000");
         let [hosts, origins] = [all.allow_host, all.allow_origin].map(Option::unwrap_or_default);
         Ok(Self {
+            serves: Serves::Agents,
             allowed: Allowed::new(address.as_ref(), &hosts, &origins)?,
             drain_timeout: all.drain_timeout.map_or(DRAIN_TIMEOUT_DEFAULT, |span| span.0),
             push: push::Target::load_all(all.push, &base_dir)?,

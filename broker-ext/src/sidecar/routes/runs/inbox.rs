@@ -17,10 +17,11 @@ use crate::sidecar::wire::Raw;
 use crate::sidecar::{App, streams};
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_questions))
-        .routes(routes!(get_question))
-        .routes(routes!(answer_question))
+    for_people().routes(routes!(list_questions)).routes(routes!(get_question))
+}
+
+pub fn for_people() -> Routes {
+    Routes::new().routes(routes!(answer_question))
 }
 
 async fn question(app: &App, caller: &Caller, verb: Verb, id: &str) -> Result<QuestionHandle> {

@@ -16,6 +16,7 @@ use fencepost_client::step::Owner;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+pub use self::inbox::for_people;
 use super::Routes;
 use crate::sidecar::App;
 use crate::sidecar::access::{Caller, Verb};
