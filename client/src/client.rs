@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::protocol::config::{NamespaceInfo, NamespaceOptions};
 use crate::protocol::layout::{Namespace, check_domain};
 use crate::store::{Dial, Signer, Store, Target};
+use crate::telemetry::Recorder;
 use crate::trust::Identity;
 
 const REQUEST_TIMEOUT_DEFAULT: Duration = Duration::from_secs(15);
@@ -77,6 +78,7 @@ pub struct ClientBuilder {
     request_timeout: Option<Duration>,
     identity: Option<Whose>,
     administrator: Option<String>,
+    recorder: Option<Arc<dyn Recorder>>,
 }
 
 #[derive(Clone, Debug)]
@@ -244,6 +246,13 @@ impl ClientBuilder {
         self
     }
 
+    /// Makes a span of each submission, publication and attempt, and hands it to `recorder`. A
+    /// program that uses `tracing-opentelemetry` needs the feature `opentelemetry` instead.
+    pub fn recorder(mut self, recorder: Arc<dyn Recorder>) -> Self {
+        self.recorder = Some(recorder);
+        self
+    }
+
     /// Connects to a namespace that exists, and checks its buckets' settings.
     pub async fn connect(self) -> Result<Client> {
         self.open(None).await
@@ -278,6 +287,7 @@ impl ClientBuilder {
             dial: self.dial,
             nats: self.nats,
             domain: self.domain,
+            recorder: self.recorder,
         })
     }
 }

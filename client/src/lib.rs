@@ -37,6 +37,7 @@ pub mod shared_log;
 pub mod step;
 mod store;
 mod task;
+pub mod telemetry;
 pub mod testing;
 pub mod topic;
 pub mod trust;

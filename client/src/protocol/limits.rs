@@ -16,6 +16,8 @@ pub const KEY_BYTES_MAX: usize = KIB;
 pub const NAME_BYTES_MAX: usize = 512;
 pub const KEY_FIELDS_MAX: usize = 64;
 pub const NESTING_MAX: usize = 100;
+/// What the W3C asks every system to pass on.
+pub const TRACESTATE_BYTES_MAX: usize = 512;
 
 pub const PAYLOAD_BYTES_DEFAULT: usize = 64 * MIB;
 pub const PAYLOAD_BYTES_MAX: usize = 1024 * MIB;

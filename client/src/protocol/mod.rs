@@ -24,6 +24,7 @@ pub(crate) mod shared_log;
 pub(crate) mod step;
 pub(crate) mod subject;
 pub(crate) mod task;
+pub(crate) mod telemetry;
 #[cfg(test)]
 mod testing;
 pub(crate) mod time;

@@ -9,6 +9,7 @@ use crate::protocol::payload::{IntoPayload, Payload};
 use crate::protocol::run::link::OnExpiry;
 use crate::protocol::task::policy::Wishes;
 use crate::store::Store;
+use crate::telemetry::TraceContext;
 
 /// A task to spawn, to hand off to, or to undo a step with.
 ///
@@ -94,6 +95,12 @@ impl Child {
     /// Asks a person once its attempts are used up. The parent goes on waiting meanwhile.
     pub fn escalate(mut self) -> Self {
         self.wishes.escalate = true;
+        self
+    }
+
+    /// Continues this trace, instead of that of the attempt. A compensation takes no notice of it.
+    pub fn trace_context(mut self, context: TraceContext) -> Self {
+        self.wishes.trace = Some(context);
         self
     }
 

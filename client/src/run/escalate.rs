@@ -67,7 +67,9 @@ impl Escalation<'_> {
             )
         };
         let (kin, payload) = (kin(about, trouble, occasion), asked.into_payload()?);
-        let seen = store.make(&Draft::new(kin, payload, policy, link, store.now())).await?;
+        let trace = about.submission.trace.clone();
+        let draft = Draft { trace, ..Draft::new(kin, payload, policy, link, store.now()) };
+        let seen = store.make(&draft).await?;
         if !seen.current.record.state.is_final() && !seen.current.record.ties().delivered {
             tend(store, seen.clone(), By::Other).await?;
         }

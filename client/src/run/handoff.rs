@@ -104,7 +104,9 @@ impl Owner {
         }
         let (now, generation) = (store.now(), task.record.generation);
         let kin = task.kin().derive(subject, "handoff", "", generation.into());
-        if let Err(stale) = self.held().await {
+        let held = self.held().await;
+        let trace = to.wishes.trace.clone().or_else(|| self.trace_below(task, held.as_ref().ok()?));
+        if let Err(stale) = held {
             // A repeat of the handoff that ended this attempt gets the same answer.
             let state = store
                 .read_state(task)
@@ -158,7 +160,8 @@ impl Owner {
             hop: Some(hop),
             ..Link::new(task.kin(), Role::Successor { generation })
         };
-        let draft = Draft { brief: wishes.brief, ..Draft::new(kin, payload, policy, link, now) };
+        let draft =
+            Draft { brief: wishes.brief, trace, ..Draft::new(kin, payload, policy, link, now) };
         let successor = StoredTask::new(draft.pack(store, room).await?, Duration::ZERO, None);
         store
             .permit(|charter, me| {

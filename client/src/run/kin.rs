@@ -15,6 +15,7 @@ use crate::protocol::task::state::Current;
 use crate::protocol::time::Time;
 use crate::protocol::trust::brief::Brief;
 use crate::store::{Seen, Store, nonce};
+use crate::telemetry::TraceContext;
 
 /// A task of a run that is yet to be stored.
 pub(super) struct Draft {
@@ -25,11 +26,21 @@ pub(super) struct Draft {
     pub at: Time,
     pub delay: Duration,
     pub brief: Brief,
+    pub trace: Option<TraceContext>,
 }
 
 impl Draft {
     pub fn new(kin: Kin, payload: Payload, policy: Policy, link: Link, at: Time) -> Self {
-        Self { kin, payload, policy, link, at, delay: Duration::ZERO, brief: Brief::default() }
+        Self {
+            kin,
+            payload,
+            policy,
+            link,
+            at,
+            delay: Duration::ZERO,
+            brief: Brief::default(),
+            trace: None,
+        }
     }
 
     /// Stores as blobs what is larger than `room`.
@@ -38,6 +49,7 @@ impl Draft {
         Ok(Submission {
             link: Some(Box::new(self.link.clone())),
             brief: store.pack_brief(&self.kin.id, &self.brief, room).await?,
+            trace: self.trace.clone(),
             ..Submission::new(self.kin.clone(), self.at, payload, self.policy.clone())
         })
     }

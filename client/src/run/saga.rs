@@ -20,6 +20,7 @@ use crate::protocol::step::{Stage, StepRecord, UndoRecord, idempotency_key};
 use crate::protocol::subject::check_subject;
 use crate::protocol::task::policy::Policy;
 use crate::protocol::task::record::StoredTask;
+use crate::protocol::telemetry::attempt;
 use crate::protocol::trust::rights::NOW;
 use crate::store::{Seen, Store};
 use crate::task::status::content;
@@ -120,7 +121,10 @@ pub(super) async fn undo(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
     for (kin, step, undo) in undoable(store, task).await? {
         let compensation = match store.find_kin(&kin).await? {
             Some(found) => found,
-            None => store.make(&draft(store, task, kin, step, undo).await?).await?,
+            None => {
+                let draft = draft(store, task, kin, step, undo).await?;
+                store.make(&Draft { trace: attempt::within(task, state), ..draft }).await?
+            }
         };
         let other = &compensation.current.record;
         if !other.is_settled() {

@@ -190,7 +190,7 @@ impl Owner {
         )?;
 
         let cell = tally::cell(store, &kin, name)?;
-        self.held().await?;
+        let trace = self.trace_below(task, &self.held().await?);
         let found = store.read_spawn(task, name).await?;
         if found.is_none() {
             Box::pin(check(store, task, &members)).await?;
@@ -207,7 +207,10 @@ impl Owner {
             let renew = view.record.generation < generation;
             let drafts =
                 members.into_iter().zip(policies).zip(0..).map(|((member, policy), index)| {
-                    let Member { payload, wishes, link, submit, .. } = member;
+                    let Member { payload, wishes, link, mut submit, .. } = member;
+                    if let Some(shared) = submit.as_mut().filter(|it| it.wishes.trace.is_none()) {
+                        shared.wishes.trace.clone_from(&trace);
+                    }
                     let role = Role::Member { spawn: name.to_owned(), index };
                     let (kin, link) = (spawn.member(&kin, index), Link { role, ..link });
                     make(
@@ -220,6 +223,7 @@ impl Owner {
                             at: now,
                             delay: wishes.delay,
                             brief: wishes.brief,
+                            trace: wishes.trace.or_else(|| trace.clone()),
                         },
                         submit,
                         renew,

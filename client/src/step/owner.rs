@@ -17,7 +17,9 @@ use crate::protocol::id::TaskId;
 use crate::protocol::run::ties::Ties;
 use crate::protocol::task::record::{Nonce, StoredTask};
 use crate::protocol::task::state::Current;
+use crate::protocol::telemetry::attempt;
 use crate::store::Store;
+use crate::telemetry::TraceContext;
 use crate::worker::handler;
 use crate::{Attempt, TaskHandle};
 
@@ -100,6 +102,14 @@ impl Owner {
     /// The task's state, unless the fence is stale. Being a read, it proves nothing.
     pub(crate) async fn held(&self) -> Result<Current> {
         self.0.store.read_held(self.task().await?, self.0.fence).await
+    }
+
+    /// The context of the tasks that the attempt makes. `held` is what [`held`](Self::held) gave.
+    pub(crate) fn trace_below(&self, task: &StoredTask, held: &Current) -> Option<TraceContext> {
+        match self.0.parking.get().and_then(Weak::upgrade) {
+            Some(here) => here.trace.clone(),
+            None => attempt::within(task, &held.record),
+        }
     }
 
     /// Waits for the lock while its queue moves. Its holder may be a future that nobody is polling,

@@ -64,6 +64,7 @@ use crate::protocol::run::tally::Mark;
 use crate::protocol::task::record::Nonce;
 use crate::protocol::time::Time;
 use crate::protocol::trust::charter::Pin;
+use crate::telemetry::Recorder;
 
 /// How often the connection and the clock are looked at.
 const TICK: Duration = Duration::from_millis(250);
@@ -85,6 +86,7 @@ pub(crate) struct Target {
     pub request_timeout: Duration,
     pub signer: Option<Signer>,
     pub pin: Option<Pin>,
+    pub recorder: Option<Arc<dyn Recorder>>,
 }
 
 /// An open namespace.
@@ -100,6 +102,7 @@ pub(crate) struct Store {
     /// The charges that wait their turn, by run.
     pub charges: Lines<()>,
     pub signer: Option<Signer>,
+    pub recorder: Option<Arc<dyn Recorder>>,
     trust: Trust,
     brake: pauses::Brake,
     api: Arc<Api>,
@@ -115,7 +118,8 @@ pub(crate) struct Store {
 impl Store {
     /// Connects, applies `init` if given, and checks every bucket's settings.
     pub async fn open(target: Target, init: Option<NamespaceOptions>) -> Result<Arc<Self>> {
-        let Target { dial, nats, domain, namespace, request_timeout, signer, pin } = target;
+        let Target { dial, nats, domain, namespace, request_timeout, signer, pin, recorder } =
+            target;
         let founds = init.as_ref().is_some_and(|options| options.require_signatures);
         if founds && signer.is_none() {
             return Err(Error::invalid("requiring signatures needs an identity, which becomes the administrator; make one with `fencepost agent new NAME --out FILE`, and pass --identity FILE").about("identity"));
@@ -148,6 +152,7 @@ impl Store {
             trust: Trust::new(pin),
             brake: pauses::Brake::default(),
             signer,
+            recorder,
             marks: Lines::default(),
             charges: Lines::default(),
             checked_queues: DashMap::new(),

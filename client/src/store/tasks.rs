@@ -159,6 +159,7 @@ impl Store {
         writer: Nonce,
     ) -> Result<Written> {
         next.writer = writer;
+        self.plan_spans(task, &current.record, &mut next);
         let (key, header) = (state_key(task.id()), (STATE_HEADER, index::state_header(&next)));
         let said =
             if self.signer.is_some() { judge::vouched(&current.record, &next)? } else { NOTHING };
@@ -180,6 +181,7 @@ impl Store {
                 found => return Ok(Written::Lost(found)),
             },
         };
+        self.record_attempt(task, &current.record, &won.record);
         if lifecycle::is_news(task, &current.record, &won.record) {
             self.announce(task, won.revision, &value).await;
         }

@@ -25,6 +25,8 @@ use crate::protocol::trust::said;
 use crate::run::handoff;
 use crate::run::tend::{By, tend};
 use crate::store::{Notices, Seen, Store, nonce};
+use crate::telemetry::TraceContext;
+use crate::telemetry::record::Sending;
 
 impl Store {
     /// Checks a task's options against the namespace and its broker.
@@ -147,9 +149,24 @@ impl Checked {
     }
 
     /// Stores the task or joins the one that is there. Also says whether it was there.
-    ///
-    /// Listening before the write means that a new task's end cannot be missed, with no read.
     async fn admit(&self, listens: bool) -> Result<(Seen, bool, Option<Notices>)> {
+        let (subject, _, wishes) = &*self.asked;
+        let mut trace = wishes.trace.clone();
+        let sending =
+            Sending::begin(self.store(), ("submit", subject.as_str()), &self.id, &mut trace);
+        let admitted = self.store_or_join(listens, &trace).await;
+        if let Some(mut sending) = sending {
+            sending.end(admitted.as_ref().map(|(_, duplicate, _)| *duplicate));
+        }
+        admitted
+    }
+
+    /// Listening before the write means that a new task's end cannot be missed, with no read.
+    async fn store_or_join(
+        &self,
+        listens: bool,
+        trace: &Option<TraceContext>,
+    ) -> Result<(Seen, bool, Option<Notices>)> {
         let (store, (subject, _, wishes)) = (&**self.store(), &*self.asked);
         store.check_submission(subject, &self.payload, wishes.check.as_ref()).await?;
         // Assume that the task is new, unless being wrong would waste an upload.
@@ -167,7 +184,7 @@ impl Checked {
             let task = match mine.take() {
                 Some(task) => task,
                 None => {
-                    let submission = self.build().await?;
+                    let submission = Submission { trace: trace.clone(), ..self.build().await? };
                     let (listener, expected) = match listens {
                         true => Some(store.expect_notices(submission.incarnation).await?).unzip(),
                         false => (None, None),

@@ -10,10 +10,12 @@ use crate::protocol::id::TaskId;
 use crate::protocol::payload::{FromPayload, Payload};
 use crate::protocol::task::history::{Cause, Failed};
 use crate::protocol::task::state::State;
+use crate::protocol::telemetry::attempt;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::Check;
 use crate::schedule::Tick;
 use crate::store::{Seen, Store};
+use crate::telemetry::TraceContext;
 use crate::trust::{Flag, Input, Proposal, Signer};
 
 /// A task at one moment. Times are the broker's.
@@ -87,6 +89,8 @@ pub struct Task {
     pub no_quorum: bool,
     /// The [retractions](crate::TaskHandle::retract) of its result, and of those that it relied on.
     pub flags: Vec<Flag>,
+    /// The distributed trace that it is in. In JSON: `trace_id`, `traceparent` and `tracestate`.
+    pub trace_context: Option<TraceContext>,
 }
 
 /// An attempt that did not succeed.
@@ -181,6 +185,7 @@ impl Task {
             proposal: None,
             no_quorum: state.has_no_quorum(),
             flags: Flag::all(store, seen),
+            trace_context: attempt::of_task(task, state).cloned(),
             error: error.flatten(),
             history: state.history.0.iter().map(FailedAttempt::from).collect(),
         })
@@ -312,6 +317,11 @@ impl Serialize for Task {
         optional(&mut map, "proposal", self.proposal.as_ref())?;
         optional(&mut map, "no_quorum", self.no_quorum.then_some(true))?;
         optional(&mut map, "flags", Some(&self.flags).filter(|flags| !flags.is_empty()))?;
+        if let Some(context) = &self.trace_context {
+            map.serialize_entry("trace_id", &format_args!("{:032x}", context.trace_id()))?;
+            map.serialize_entry("traceparent", &context.traceparent())?;
+            optional(&mut map, "tracestate", context.tracestate())?;
+        }
         map.end()
     }
 }

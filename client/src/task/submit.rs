@@ -21,6 +21,7 @@ use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
 use crate::protocol::task::policy::Wishes;
 use crate::protocol::task::state::State;
 use crate::store::Seen;
+use crate::telemetry::{TraceContext, ambient};
 
 const BULK_IN_FLIGHT: usize = 256;
 
@@ -35,7 +36,7 @@ impl Client {
             subject: subject.into(),
             payload: payload.into_payload(),
             key: Key::new(),
-            wishes: Wishes::default(),
+            wishes: Wishes { trace: ambient::current(), ..Wishes::default() },
         }
     }
 
@@ -172,6 +173,13 @@ impl Submit {
     /// [advance](crate::Attempt::advance).
     pub fn flat_after(mut self, span: Duration) -> Self {
         self.wishes.run.get_or_insert_default().flat_after_ms = Some(span.into());
+        self
+    }
+
+    /// Continues this trace, instead of that of the calling handler or the current span. It is no
+    /// part of the id: a duplicate joins the first task, which stays in its own trace.
+    pub fn trace_context(mut self, context: TraceContext) -> Self {
+        self.wishes.trace = Some(context);
         self
     }
 

@@ -17,6 +17,8 @@ use crate::protocol::trust::judge::Intent;
 use crate::protocol::trust::rights::NOW;
 use crate::protocol::trust::said;
 use crate::store::{Store, Swap, nonce};
+use crate::telemetry::record::Sending;
+use crate::telemetry::{TraceContext, ambient};
 
 impl Client {
     /// Prepares an event. Await the builder to publish it. A topic is spelled like a subject.
@@ -25,7 +27,7 @@ impl Client {
     /// after an error or a crash, just publish again.
     pub fn publish(&self, topic: impl Into<String>, payload: impl IntoPayload) -> Publish {
         let (topic, payload) = (topic.into(), payload.into_payload());
-        Publish { client: self.clone(), topic, payload, key: Key::new() }
+        Publish { client: self.clone(), topic, payload, key: Key::new(), trace: ambient::current() }
     }
 }
 
@@ -39,6 +41,7 @@ pub struct Publish {
     topic: String,
     payload: Result<Payload>,
     key: Key,
+    trace: Option<TraceContext>,
 }
 
 impl Publish {
@@ -66,15 +69,32 @@ impl Publish {
         self
     }
 
-    async fn publish(self) -> Result<Published> {
-        let Self { client, topic, payload, key } = self;
-        let (store, payload) = (&client.store, payload?);
+    /// Has the event's handlers continue this trace; see [`Submit::trace_context`](crate::Submit::trace_context).
+    pub fn trace_context(mut self, context: TraceContext) -> Self {
+        self.trace = Some(context);
+        self
+    }
+
+    async fn publish(mut self) -> Result<Published> {
+        let Self { client, topic, payload, key, trace } = &mut self;
+        let (store, payload) = (&client.store, payload.clone()?);
         let limit = store.config().max_payload_bytes;
         payload.check_size("payload", limit).map_err(|cause| cause.about("payload"))?;
         let (id, digest) =
-            TaskId::derive_with_digest(&topic, &payload, None, &key).map_err(|cause| {
+            TaskId::derive_with_digest(topic, &payload, None, key).map_err(|cause| {
                 if cause.field() == Some("subject") { cause.about("topic") } else { cause }
             })?;
+        let sending = Sending::begin(store, ("publish", topic.as_str()), &id, trace);
+        let published = self.store(id, digest, payload).await;
+        if let Some(mut sending) = sending {
+            sending.end(published.as_ref().map(Published::is_duplicate));
+        }
+        published
+    }
+
+    async fn store(self, id: TaskId, digest: Option<Bytes>, payload: Payload) -> Result<Published> {
+        let Self { client, topic, key, trace, .. } = self;
+        let store = &client.store;
         store.permit(|charter, me| charter.may_submit(me, &topic, NOW)).await?;
         store.check_payload(&topic, &payload).await?;
         let (bucket, id) = (store.bucket(&id), EventId(id));
@@ -89,8 +109,14 @@ impl Publish {
             }
         }
         let payload = store.pack_new(&id.0, &payload).await?;
-        let said =
-            Publication { id: id.clone(), incarnation: nonce(), at: store.now(), payload, digest };
+        let said = Publication {
+            id: id.clone(),
+            incarnation: nonce(),
+            at: store.now(),
+            payload,
+            digest,
+            trace,
+        };
         let store_it = async {
             let vouched = said::event(said.incarnation, &said.payload);
             let (record, _) = store.seal(&id.key(), vouched, said.encode()).await?;

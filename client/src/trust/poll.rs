@@ -26,13 +26,13 @@ pub(super) fn terms(vote: &StoredTask) -> Result<&VoteTerms> {
 /// One entry for each of the poll's ballots. With `makes`, the tasks that are missing are made.
 pub(super) async fn casts(
     store: &Store,
-    Seen { task, current }: &Seen,
+    seen @ Seen { task, current }: &Seen,
     makes: bool,
 ) -> Result<Vec<Cast>> {
     let (terms, poll) = (terms(task)?, current.record.ties().poll.clone().unwrap_or_default());
     let look = async |kin: Kin, role, makes: bool| -> Result<_> {
         let seen = match makes {
-            true => Some(store.ensure_below(task, kin, Link::new(task.kin(), role)).await?),
+            true => Some(store.ensure_below(seen, kin, Link::new(task.kin(), role)).await?),
             false => store.find_kin(&kin).await?,
         };
         let read = |Seen { task, current }: Seen| {

@@ -16,6 +16,7 @@ use crate::protocol::task::lifecycle;
 use crate::protocol::task::policy::Wishes;
 use crate::protocol::task::record::{StoredTask, Submission};
 use crate::protocol::task::state::StateRecord;
+use crate::protocol::telemetry::attempt;
 use crate::protocol::trust::check::{self, Check, Proposed, Review};
 use crate::protocol::trust::note::RejectedRecord;
 use crate::protocol::trust::rights::NOW;
@@ -277,10 +278,11 @@ impl Store {
     }
 
     /// Makes a check, a ballot or a reveal, unless it is there. It shares its parent's content.
-    pub async fn ensure_below(&self, parent: &StoredTask, kin: Kin, link: Link) -> Result<Seen> {
+    pub async fn ensure_below(&self, above: &Seen, kin: Kin, link: Link) -> Result<Seen> {
         if let Some(seen) = self.find_kin(&kin).await?.filter(|seen| seen.task.link().is_some()) {
             return Ok(seen);
         }
+        let parent = &above.task;
         let (now, given) = (self.now(), &parent.submission);
         let wishes = Wishes {
             deadline: None,
@@ -299,6 +301,7 @@ impl Store {
         let submission = Submission {
             link: Some(Box::new(link)),
             brief: given.brief.clone(),
+            trace: attempt::within(parent, &above.current.record),
             ..Submission::new(kin, now, given.payload.clone(), policy)
         };
         self.ensure(StoredTask::new(submission, Duration::ZERO, None)).await
@@ -311,7 +314,7 @@ pub(crate) async fn follow(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Ne
     let Some(((kin, role), proposed)) = check::review_of(task, state).zip(state.proposal()) else {
         return Ok(Next::Until(after::backstop(state, store.now())));
     };
-    let review = store.ensure_below(task, kin, Link::new(task.kin(), role)).await?;
+    let review = store.ensure_below(seen, kin, Link::new(task.kin(), role)).await?;
     if review.current.record.is_settled() {
         let next = match conclude(store, seen, proposed, &review).await {
             Err(cause) if !cause.is_circumstantial() => {

@@ -16,12 +16,14 @@ use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{StopReason, Verdict};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::StateRecord;
+use crate::protocol::telemetry::attempt;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::last_rejection;
 use crate::run::Hop;
 use crate::schedule::Tick;
 use crate::step::Owner;
 use crate::store::Store;
+use crate::telemetry::TraceContext;
 use crate::trust::Input;
 use crate::trust::Signer;
 use crate::trust::input::Briefing;
@@ -39,6 +41,7 @@ pub(crate) struct Inner {
     /// Set before the handler is called.
     pub briefing: OnceLock<Briefing>,
     pub fence: u64,
+    pub trace: Option<TraceContext>,
     pub stop: SetOnce<StopReason>,
     pub counted: SetOnce<bool>,
     pub parked: SetOnce<Wait>,
@@ -57,7 +60,14 @@ pub(crate) struct Progress {
 }
 
 impl Inner {
-    pub fn new(store: Arc<Store>, task: StoredTask, state: &StateRecord) -> Self {
+    /// `span` is the one that the program itself records for the attempt.
+    pub fn new(
+        store: Arc<Store>,
+        task: StoredTask,
+        state: &StateRecord,
+        span: Option<TraceContext>,
+    ) -> Self {
+        let trace = span.or_else(|| attempt::within(&task, state));
         let (stop, counted, parked, reported, owner, briefing) = Default::default();
         let (number, fence, rejection) =
             (state.attempts, state.fence, last_rejection(&task, state));
@@ -68,6 +78,7 @@ impl Inner {
             rejection,
             briefing,
             fence,
+            trace,
             stop,
             counted,
             parked,
@@ -196,6 +207,12 @@ impl Attempt {
     /// Why a check rejected the task's last result, if one did.
     pub fn rejection(&self) -> Option<&str> {
         self.0.rejection.as_deref()
+    }
+
+    /// Where the attempt is in a distributed trace: its own span if that is recorded, and otherwise
+    /// the task's context unchanged. What the handler spawns, submits or publishes continues it.
+    pub fn trace_context(&self) -> Option<&TraceContext> {
+        self.0.trace.as_ref()
     }
 
     pub(crate) fn owner(&self) -> &Owner {

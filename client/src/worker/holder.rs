@@ -11,9 +11,11 @@ use crate::protocol::limits::LEASE_MIN;
 use crate::protocol::task::lifecycle::{self, StopReason, Verdict, renewal_interval};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, StateRecord};
+use crate::protocol::telemetry::attempt;
 use crate::protocol::time::Time;
 use crate::run::tend;
 use crate::store::{Notices, Seen, Slip, Written, nonce};
+use crate::telemetry::record::Handling;
 
 pub(super) const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 /// An attempt that ends sooner needs no renewal and no subscription. It must be well under the
@@ -26,6 +28,7 @@ pub(super) struct Holder<'a> {
     pub attempt: Attempt,
     slip: Option<Slip>,
     pub current: Current,
+    pub handling: Handling,
     /// Whether the handler is known to have returned.
     pub has_stopped: bool,
     /// Whether this holder wrote the attempt's end, so that the delivery is still its own.
@@ -45,7 +48,10 @@ impl<'a> Holder<'a> {
         slip: Option<Slip>,
     ) -> Self {
         shared.running.insert((task.id().clone(), current.record.fence));
-        let attempt = Attempt(Arc::new(Inner::new(shared.store.clone(), task, &current.record)));
+        let handling = Handling::begin(&shared.store, &task, &current.record);
+        let span = handling.context.clone();
+        let attempt =
+            Attempt(Arc::new(Inner::new(shared.store.clone(), task, &current.record, span)));
         let lease =
             current.record.lease.as_ref().map_or(Duration::ZERO, |lease| lease.ttl_ms.get());
         let lease = lease.max(LEASE_MIN);
@@ -55,6 +61,7 @@ impl<'a> Holder<'a> {
             attempt,
             slip,
             current,
+            handling,
             has_stopped: false,
             wrote_end: false,
             lease,
@@ -158,6 +165,7 @@ impl<'a> Holder<'a> {
         let writer = nonce();
         loop {
             let mut next = change(task, &self.current, store.now())?;
+            self.handling.note_in(&mut next, self.attempt.fence());
             let Progress { count, latest, .. } = self.attempt.0.progress().clone();
             if count > self.reports {
                 next.progress = latest;
@@ -179,6 +187,9 @@ impl<'a> Holder<'a> {
                         || reports(&current) != reports(&self.current)
                     {
                         self.attempt.0.progress().at = Instant::now();
+                    }
+                    if attempt::is_left_over(&self.current.record, &current.record) {
+                        store.record_attempt(task, &self.current.record, &current.record);
                     }
                     self.current = current;
                 }
@@ -219,6 +230,7 @@ impl<'a> Holder<'a> {
 impl Drop for Holder<'_> {
     fn drop(&mut self) {
         _ = self.attempt.0.counted.set(false);
+        self.handling.end(self.attempt.fence(), &self.current.record);
         self.shared.running.remove(&(self.attempt.id().clone(), self.attempt.fence()));
     }
 }

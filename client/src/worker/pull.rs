@@ -16,6 +16,7 @@ use crate::error::{ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::Payload;
 use crate::protocol::task::lifecycle::{HAND_BACK, renewal_interval};
+use crate::protocol::telemetry::attempt;
 use crate::protocol::time::Time;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::last_rejection;
@@ -23,6 +24,7 @@ use crate::run::Hop;
 use crate::schedule::Tick;
 use crate::step::Owner;
 use crate::store::{Opened, Pulled};
+use crate::telemetry::TraceContext;
 use crate::trust::{Input, Signer};
 
 /// Bounds on how long one pull stays open.
@@ -56,6 +58,8 @@ pub struct Claim {
     pub sender: Option<Signer>,
     /// See [`Attempt::rejection`](crate::Attempt::rejection).
     pub rejection: Option<String>,
+    /// See [`Attempt::trace_context`](crate::Attempt::trace_context).
+    pub trace_context: Option<TraceContext>,
     /// Which attempt this is, from 1.
     pub attempt: u32,
     /// See [`Attempt::fence`](crate::Attempt::fence).
@@ -70,6 +74,7 @@ pub struct Claim {
 struct Unseen {
     owner: Option<Owner>,
     number: u32,
+    trace: Option<TraceContext>,
     rejection: Option<String>,
     /// When it needs a heartbeat, if the caller has not got it by then.
     renew_at: Time,
@@ -183,11 +188,12 @@ async fn search(shared: &Arc<Shared>, queues: Vec<Opened>, end: Instant) -> Resu
         Duration::ZERO
     };
     permits.detach();
-    let rejection = last_rejection(&task, &state);
+    let (rejection, trace) = (last_rejection(&task, &state), attempt::within(&task, &state));
     let owner = Owner::new(shared.store.clone(), task.id().clone(), state.fence, Some(task));
     Ok(Some(Unseen {
         owner: Some(owner),
         number: state.attempts,
+        trace,
         rejection,
         renew_at: state.at + soon,
     }))
@@ -224,6 +230,7 @@ impl Unseen {
             inputs: briefing.inputs,
             sender: Signer::of_task(&store.charter(), task),
             rejection: self.rejection.take(),
+            trace_context: self.trace.take(),
             id: task.id().clone(),
             event: task.submission.event.clone(),
             tick: Tick::of(task),

@@ -19,6 +19,7 @@ use crate::protocol::payload::Body;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{self, HAND_BACK, StopReason, Verdict};
 use crate::protocol::time::spell;
+use crate::telemetry::ambient;
 
 /// A handler that ends this soon is spared the cost of setting up its timers.
 const QUICK: Duration = Duration::from_millis(10);
@@ -58,7 +59,7 @@ async fn attempt(
         return holder.finish(&HAND_BACK).await.map(Some);
     }
 
-    let span = tracing::info_span!("attempt", task = %attempt.id(), number = attempt.number(), fence = attempt.fence());
+    let span = holder.handling.span.clone();
     let work = work(shared.clone(), handler, attempt.clone()).instrument(span);
     let mut handler = AbortOnDropHandle::new(shared.runtime.spawn(work));
     match timeout(QUICK, &mut handler).await {
@@ -156,7 +157,7 @@ async fn work(
     _ = attempt.0.briefing.set(briefing);
     let result = tokio::select! {
         biased;
-        result = handler(payload, attempt.clone()) => result?,
+        result = ambient::within(&attempt, || handler(payload, attempt.clone())) => result?,
         wait = attempt.0.parked.wait() => return Err(Failure::park(wait.clone())),
     };
     let stored = async {

@@ -27,6 +27,7 @@ mod shared_log;
 mod steps;
 mod stopping;
 mod support;
+mod telemetry;
 mod topics;
 mod trust;
 mod workers;

@@ -12,6 +12,7 @@ use crate::protocol::limits::{
 };
 use crate::protocol::run::link::RunTerms;
 use crate::protocol::subject::{check_subject, check_unreserved};
+use crate::protocol::telemetry::context::TraceContext;
 use crate::protocol::time::{Millis, spell};
 use crate::protocol::trust::brief::Brief;
 use crate::protocol::trust::check::Check;
@@ -33,6 +34,8 @@ pub struct Wishes {
     pub vote: Option<VoteTerms>,
     /// No part of the policy, but stored beside it.
     pub brief: Brief,
+    /// Likewise.
+    pub trace: Option<TraceContext>,
 }
 
 /// The wishes, checked and with the defaults filled in.
@@ -76,7 +79,15 @@ impl Wishes {
     pub fn without_brief(&self) -> Self {
         let Self { concurrency, run, check, vote, .. } = self;
         let (concurrency, run, check) = (concurrency.clone(), run.clone(), check.clone());
-        Self { concurrency, run, check, vote: vote.clone(), brief: Brief::default(), ..*self }
+        Self {
+            concurrency,
+            run,
+            check,
+            vote: vote.clone(),
+            brief: Brief::default(),
+            trace: None,
+            ..*self
+        }
     }
 
     pub fn settle(&self, config: &Config) -> Result<Policy> {

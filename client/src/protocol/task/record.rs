@@ -20,6 +20,7 @@ use crate::protocol::run::after::{self, Reprieve};
 use crate::protocol::run::link::{Kin, Link, Role};
 use crate::protocol::run::{FEATURE, is_zero};
 use crate::protocol::schedule::terms::Scheduled;
+use crate::protocol::telemetry::context::{self, TraceContext};
 use crate::protocol::time::Time;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::seal::Proof;
@@ -101,11 +102,18 @@ pub struct Submission {
     /// See [`bound_incarnation`](Self::bound_incarnation).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub salt: Option<Nonce>,
+    /// The span that it continues. No part of its id.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "context::stored"
+    )]
+    pub trace: Option<TraceContext>,
 }
 
 impl Submission {
     pub fn new(Kin { id, incarnation }: Kin, at: Time, payload: Body, policy: Policy) -> Self {
-        let (digest, event, link, brief, publisher, tick, salt) = Default::default();
+        let (digest, event, link, brief, publisher, tick, salt, trace) = Default::default();
         Self {
             id,
             incarnation,
@@ -119,6 +127,7 @@ impl Submission {
             publisher,
             tick,
             salt,
+            trace,
         }
     }
 

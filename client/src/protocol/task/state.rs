@@ -17,6 +17,7 @@ use crate::protocol::payload::Body;
 use crate::protocol::run::ties::Ties;
 use crate::protocol::run::{FEATURE, is_zero};
 use crate::protocol::subject::is_internal;
+use crate::protocol::telemetry::attempt::AttemptSpan;
 use crate::protocol::time::{Millis, Time};
 use crate::protocol::trust::flag::FlagRecord;
 use crate::protocol::trust::testimony::Testimony;
@@ -122,6 +123,9 @@ pub struct StateRecord {
     /// The retractions of its result, and of those that it relied on, in any generation.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub flags: Vec<FlagRecord>,
+    /// That of the latest attempt which had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub span: Option<Box<AttemptSpan>>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -204,6 +208,7 @@ impl StateRecord {
             ties: None,
             testimony: None,
             flags: Vec::new(),
+            span: None,
             unknown: Unknown::new(),
         }
     }

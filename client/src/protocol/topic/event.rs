@@ -12,6 +12,7 @@ use crate::protocol::id::{Key, TaskId};
 use crate::protocol::layout::EVENT_PREFIX;
 use crate::protocol::payload::{Body, Payload};
 use crate::protocol::task::record::Nonce;
+use crate::protocol::telemetry::context::{self, TraceContext};
 use crate::protocol::time::Time;
 use crate::protocol::trust::seal::Proof;
 
@@ -110,6 +111,13 @@ pub struct Publication {
     /// The content's digest, stored only under an explicit key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest: Option<Bytes>,
+    /// The span that it continues. No part of its id.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "context::stored"
+    )]
+    pub trace: Option<TraceContext>,
 }
 
 impl Publication {

@@ -198,6 +198,7 @@ impl GroupRecord {
         let submission = Submission {
             event: Some(Origin { id: said.id.clone(), group: self.name.clone() }),
             publisher: event.proof.clone(),
+            trace: said.trace.clone(),
             ..Submission::new(kin, now, payload, wishes.settle(config)?)
         };
         let mut task = StoredTask::new(submission, Duration::ZERO, Some(said.incarnation));

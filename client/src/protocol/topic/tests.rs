@@ -23,7 +23,8 @@ fn event() -> StoredEvent {
     let payload = Payload::from_json(r#"{"n":1}"#).unwrap();
     let id = EventId::derive("order.paid", &payload, &Key::new()).unwrap();
     let payload = Body::inline(&payload);
-    let said = Publication { id, incarnation: Nonce(7), at: START, payload, digest: None };
+    let said =
+        Publication { id, incarnation: Nonce(7), at: START, payload, digest: None, trace: None };
     StoredEvent { proof: None, revision: 10, said }
 }
 
