@@ -5,6 +5,7 @@ mod dashboard;
 mod duration;
 mod mcp;
 mod optional;
+mod otlp;
 mod sidecar;
 mod suggest;
 

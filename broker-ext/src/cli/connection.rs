@@ -81,6 +81,7 @@ impl Connection {
         Ok(self
             .with_trust(Client::builder())
             .namespace(self.namespace())
+            .with(crate::otlp::recorder(), ClientBuilder::recorder)
             .with(all.server, ClientBuilder::servers)
             .with(login, |builder, (user, password)| builder.user_and_password(user, password))
             .with(all.token, ClientBuilder::token)

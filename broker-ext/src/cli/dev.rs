@@ -12,6 +12,8 @@ use super::connection::DEFAULT_PORT;
 use super::signals::Signals;
 use super::{Global, agent, output};
 use crate::sidecar::{Address, Flags, Serves, Settings, Sidecar};
+use crate::optional::With;
+use crate::otlp;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,7 +64,7 @@ async fn start(
     settings: Settings,
 ) -> Result<(Broker, Sidecar)> {
     let broker = options.start().await?;
-    let builder = builder.servers(broker.url());
+    let builder = builder.servers(broker.url()).with(otlp::recorder(), ClientBuilder::recorder);
     if let Some(why) = agent::cannot_sign(&builder.clone().init(NamespaceOptions::new()).await?) {
         output::note(format!("warning: the sidecar can only read, and keeps no deadlines: {why}"));
     }

@@ -46,6 +46,7 @@ mod step;
 mod submit;
 mod task;
 mod topic;
+mod trace_context;
 mod value;
 mod work;
 
@@ -216,6 +217,15 @@ pub fn main() -> ExitCode {
 
 fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    // A command that ends soon only passes a context on, since its exit would wait for the collector.
+    let lasts = matches!(
+        command,
+        Command::Dev(_)
+            | Command::Sidecar(_)
+            | Command::Work(_)
+            | Command::Topic(topic::Command::Subscribe(_))
+    );
+    let _export = lasts.then(crate::otlp::Export::from_env);
     let ended = runtime.block_on(async {
         match command {
             Command::Demo => demo::run(&global).await,

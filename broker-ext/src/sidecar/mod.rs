@@ -25,8 +25,9 @@ mod settings;
 mod source;
 mod stall;
 mod streams;
-mod tls;
+pub mod tls;
 mod tokens;
+mod trace_context;
 pub mod wire;
 
 pub use self::app::App;

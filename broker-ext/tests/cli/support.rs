@@ -60,6 +60,7 @@ impl Site {
         for name in names.filter(|name| name.as_encoded_bytes().starts_with(b"NATS_")) {
             command.env_remove(name);
         }
+        command.env_remove("TRACEPARENT").env("OTEL_SDK_DISABLED", "true");
         command.env_remove("FENCEPOST_NAMESPACE").env_remove("RUST_LOG").env("NATS_URL", &self.url);
         command.env_remove("FENCEPOST_LEASE").env_remove("FENCEPOST_FENCE");
         command.env_remove("FENCEPOST_TASK_ID").env_remove("FENCEPOST_LOG_FORMAT");

@@ -6,7 +6,7 @@ use fencepost_client::run::{Child, OnExpiry};
 use fencepost_client::{Payload, Submit};
 
 use crate::cli::optional::With;
-use crate::cli::{duration, payloads};
+use crate::cli::{duration, payloads, trace_context};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 
@@ -51,6 +51,7 @@ macro_rules! apply {
             .with($options.attempt_timeout, |task, timeout| task.attempt_timeout(timeout))
             .with($options.backoff, |task, (first, longest)| task.backoff(first, longest))
             .with($options.delay, |task, delay| task.delay(delay))
+            .with(trace_context::inherited(), |task, context| task.trace_context(context))
             .with($options.escalate.then_some(()), |task, ()| task.escalate())
             .with($options.concurrency_key.as_ref(), |task, key| {
                 task.concurrency_key(key, $options.concurrency_limit)

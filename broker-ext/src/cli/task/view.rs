@@ -25,6 +25,7 @@ pub fn print(task: &Task, json: bool) -> Result<()> {
         ("parent", task.parent.as_ref().map(ToString::to_string)),
         ("run", task.run.as_ref().map(ToString::to_string)),
         ("handed to", task.handed_to.as_ref().map(ToString::to_string)),
+        ("trace id", task.trace_context.as_ref().map(|it| format!("{:032x}", it.trace_id()))),
         ("sender", task.sender.as_ref().map(agent::signer)),
         ("state", Some(state(task))),
         ("checked by", checker(task).map(one_line)),

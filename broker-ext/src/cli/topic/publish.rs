@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::event::{Wait, print_groups};
 use super::{lines, reword};
-use crate::cli::{Global, output, payloads};
+use crate::cli::optional::With;
+use crate::cli::{Global, output, payloads, trace_context};
 
 #[derive(clap::Args)]
 #[command(mut_args = reword("TOPIC", "Words joined by dots, such as order.paid"))]
@@ -63,7 +64,8 @@ pub async fn run(args: Publish, global: &Global) -> Result<ExitCode> {
 
 impl Publish {
     pub fn publish(&self, client: &Client, payload: Payload) -> fencepost_client::topic::Publish {
-        client.publish(&self.payloads.subject, payload).keyed_by(self.payloads.key())
+        let event = client.publish(&self.payloads.subject, payload).keyed_by(self.payloads.key());
+        event.with(trace_context::inherited(), |event, context| event.trace_context(context))
     }
 }
 

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::briefing;
 use super::line::{self, Listener};
 use super::slots::Blocked;
-use crate::cli::{duration, inside, output, task, value};
+use crate::cli::{duration, inside, output, task, trace_context, value};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
@@ -152,6 +152,7 @@ impl Runner {
                 .env("FENCEPOST_HOP_REASON", hop.reason.replace('\0', "\\u0000")),
             None => HOP_VARIABLES.into_iter().fold(command, Command::env_remove),
         };
+        let command = trace_context::give(command, attempt.trace_context());
         let (command, _files) = briefing::give(command, attempt, self.listener.folder.path())?;
         let out_of_patience = async {
             tokio::join!(attempt.cancelled(), self.hurry.cancelled());

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use fencepost_client::run::Hop;
 use fencepost_client::schedule::Tick;
+use fencepost_client::telemetry::TraceContext;
 use fencepost_client::topic::Origin;
 use fencepost_client::trust::{Input, Signer};
 use fencepost_client::{Attempt, Claim, Error, ErrorKind, Failure, Payload, TaskHandle, TaskId};
@@ -79,6 +80,11 @@ pub struct Offer {
     /// Why the last result was rejected.
     #[serde(skip_serializing_if = "Option::is_none")]
     rejection: Option<String>,
+    /// The W3C trace context for the agent's own spans.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    traceparent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tracestate: Option<String>,
 }
 
 impl Offer {
@@ -99,6 +105,11 @@ impl Offer {
             inputs: attempt.inputs().to_vec(),
             sender: attempt.sender(),
             rejection: attempt.rejection().map(str::to_owned),
+            traceparent: attempt.trace_context().map(TraceContext::traceparent),
+            tracestate: attempt
+                .trace_context()
+                .and_then(TraceContext::tracestate)
+                .map(str::to_owned),
         }
     }
 }
@@ -107,6 +118,7 @@ impl From<Claim> for Offer {
     fn from(claim: Claim) -> Self {
         let Claim { id, event, payload, attempt, fence, deadline, hop, .. } = claim;
         let (payload, payload_base64) = Raw::split(Some(&payload));
+        let trace = claim.trace_context.as_ref();
         let subject = event.as_ref().map_or(id.subject(), |event| event.id.topic()).to_owned();
         Self {
             id,
@@ -123,6 +135,8 @@ impl From<Claim> for Offer {
             inputs: claim.inputs,
             sender: claim.sender,
             rejection: claim.rejection,
+            traceparent: trace.map(TraceContext::traceparent),
+            tracestate: trace.and_then(TraceContext::tracestate).map(str::to_owned),
         }
     }
 }

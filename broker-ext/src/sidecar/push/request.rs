@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::secrets::Secrets;
 use crate::sidecar::agents::Offer;
+use crate::sidecar::trace_context;
 
 pub fn build(payload: Payload, attempt: &Attempt, secrets: &Secrets) -> Result<(HeaderMap, Bytes)> {
     let body = serde_json::to_vec(&Offer::of_attempt(attempt, &payload))?;
@@ -27,6 +28,9 @@ pub fn build(payload: Payload, attempt: &Attempt, secrets: &Secrets) -> Result<(
         ("webhook-signature", &secrets.sign(&message_id, now, &body)),
     ] {
         headers.insert(name, value.try_into()?);
+    }
+    if let Some(context) = attempt.trace_context() {
+        trace_context::write(&mut headers, context)?;
     }
     Ok((headers, body.into()))
 }

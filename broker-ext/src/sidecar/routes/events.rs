@@ -4,16 +4,18 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use fencepost_client::Payload;
-use fencepost_client::topic::{EventHandle, EventId, EventStatus};
+use fencepost_client::topic::{EventHandle, EventId, EventStatus, Publish};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{Routes, records};
+use crate::optional::With;
 use crate::sidecar::App;
 use crate::sidecar::access::{Caller, Verb};
 use crate::sidecar::extract::{Body, Path, Query};
 use crate::sidecar::problem::{Problem, Result};
+use crate::sidecar::trace_context;
 use crate::sidecar::wire::{self, Raw, Wait};
 
 pub fn routes() -> Routes {
@@ -37,6 +39,9 @@ struct Publication {
     key_fields: Option<Vec<String>>,
     /// Keeps the event apart from the same content in any other scope.
     scope: Option<String>,
+    /// A W3C trace context, in place of the headers'. Here an invalid one is refused.
+    traceparent: Option<String>,
+    tracestate: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -49,7 +54,11 @@ struct Published {
 /// Publish an event, unless one has the same content.
 #[utoipa::path(
     post, path = "/v1/events", tag = "topics", request_body = Publication,
-    params(("Idempotency-Key" = Option<String>, Header, description = "The same as `key`.")),
+    params(
+        ("Idempotency-Key" = Option<String>, Header, description = "The same as `key`."),
+        ("traceparent" = Option<String>, Header, description = "The W3C trace to continue. An invalid one is dropped."),
+        ("tracestate" = Option<String>, Header, description = "Goes with `traceparent`."),
+    ),
     responses(
         (status = 201, body = Published, description = "The event is new."),
         (status = 200, body = Published, description = "The event was there already."),
@@ -65,7 +74,9 @@ async fn publish_event(
     caller.may_on(Verb::Publish, &event.topic)?;
     let payload = event.payload.required(event.payload_base64, "payload")?;
     let key = wire::key(&headers, event.key, event.key_fields, event.scope)?;
-    let event = app.client()?.publish(event.topic, payload).keyed_by(key).await?;
+    let trace = trace_context::read(&headers, event.traceparent, event.tracestate)?;
+    let event = app.client()?.publish(event.topic, payload).keyed_by(key);
+    let event = event.with(trace, Publish::trace_context).await?;
     let (id, duplicate) = (event.id().clone(), event.is_duplicate());
     let status = if duplicate { StatusCode::OK } else { StatusCode::CREATED };
     Ok((status, Json(Published { id, duplicate })))

@@ -144,6 +144,10 @@ pub struct Task {
     no_quorum: Option<bool>,
     /// The retractions of its result, and of those that it relied on.
     flags: Option<Vec<Flag>>,
+    /// The distributed trace that it is in, and its W3C context there.
+    trace_id: Option<String>,
+    traceparent: Option<String>,
+    tracestate: Option<String>,
 }
 
 /// An attempt that did not succeed.

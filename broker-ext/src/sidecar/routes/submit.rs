@@ -19,6 +19,7 @@ use crate::sidecar::access::{Caller, Verb};
 use crate::sidecar::brief::{Brief, Briefer, GivenInput, Voting};
 use crate::sidecar::extract::Body;
 use crate::sidecar::problem::{Problem, Result};
+use crate::sidecar::trace_context;
 use crate::sidecar::wire::{self, Amount, Raw, Span, Wait};
 
 pub fn routes() -> Routes {
@@ -67,6 +68,9 @@ struct Submission {
     vote: Option<Box<Voting>>,
     /// A result counts only once the submitter has accepted it as a `proposal`.
     caller_checks: Option<bool>,
+    /// A W3C trace context, in place of the headers'. Here an invalid one is refused.
+    traceparent: Option<String>,
+    tracestate: Option<String>,
     /// Answers only once the task has ended or has such a proposal, or after this long.
     wait: Option<Wait>,
 }
@@ -117,7 +121,11 @@ impl Submitted {
 /// Submit a task, or join the one that has the same content.
 #[utoipa::path(
     post, path = "/v1/tasks", tag = "tasks", request_body = Submission,
-    params(("Idempotency-Key" = Option<String>, Header, description = "The same as `key`.")),
+    params(
+        ("Idempotency-Key" = Option<String>, Header, description = "The same as `key`."),
+        ("traceparent" = Option<String>, Header, description = "The W3C trace to continue. An invalid one is dropped."),
+        ("tracestate" = Option<String>, Header, description = "Goes with `traceparent`."),
+    ),
     responses(
         (status = 201, body = Submitted, description = "The task is new."),
         (status = 200, body = Submitted, description = "The task was there already."),
@@ -181,11 +189,13 @@ async fn prepare(
     }
     let concurrency = wire::concurrency(body.concurrency_key, body.concurrency_limit)?;
     let payload = body.payload.required(body.payload_base64, "payload")?;
+    let trace = trace_context::read(&headers, body.traceparent, body.tracestate)?;
     let client = app.client()?;
     let submit = (client.submit(body.subject, payload))
         .keyed_by(wire::key(&headers, body.key, body.key_fields, body.scope)?)
         .with(body.deadline, |task, span| task.deadline(span.0))
         .with(body.delay, |task, span| task.delay(span.0))
+        .with(trace, Submit::trace_context)
         .with(body.attempts, Submit::attempts)
         .with(body.attempt_timeout, |task, span| task.attempt_timeout(span.0))
         .with(body.backoff, |task, (first, longest)| task.backoff(first.0, longest.0))
