@@ -80,7 +80,8 @@ async function work(call, { echo, ...options }, start) {
     const { id, subject, number, fence, event, hop, tick } = attempt;
     const { instructions, inputs, sender, rejection } = attempt;
     const brief = { instructions, inputs, sender, rejection };
-    const facts = { id, subject, number, fence, event, hop, tick, payload, ...brief };
+    const trace = { traceparent: attempt.traceparent, tracestate: attempt.tracestate };
+    const facts = { id, subject, number, fence, event, hop, tick, payload, ...brief, ...trace };
     return echo ? payload : block(call, facts, attempt);
   };
   const worker = await start(handler, options);

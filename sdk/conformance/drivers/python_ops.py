@@ -17,7 +17,7 @@ from python_trust import Trust
 import fencepost
 
 ATTEMPT = ["id", "subject", "number", "fence", "event", "hop", "tick"]
-ATTEMPT += ["instructions", "inputs", "sender", "rejection"]
+ATTEMPT += ["instructions", "inputs", "sender", "rejection", "traceparent", "tracestate"]
 _saying = threading.Lock()
 
 

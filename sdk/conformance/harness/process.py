@@ -26,7 +26,7 @@ def environment(**extra):
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name in KEPT or not name.startswith(("FENCEPOST_", "NATS_"))
+        if name in KEPT or not name.startswith(("FENCEPOST_", "NATS_", "OTEL_", "TRACEPARENT"))
     }
     return inherited | {"FENCEPOST_BIN": BINARY} | extra
 

@@ -21,9 +21,9 @@ class Http:
     def __init__(self, url):
         self.url = url
 
-    def request(self, method, path, body=None):
+    def request(self, method, path, body=None, headers=None):
         data = None if body is None else json.dumps(body).encode()
-        request = Request(self.url + path, data, method=method)
+        request = Request(self.url + path, data, headers or {}, method=method)
         try:
             reply = build_opener(ProxyHandler({})).open(request, timeout=DEADLINE)
         except HTTPError as refusal:

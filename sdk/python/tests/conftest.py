@@ -18,7 +18,7 @@ DEADLINE = 60
 os.environ.setdefault("FENCEPOST_BIN", str(ROOT / "target/debug/fencepost"))
 # A developer's own settings must not lead a test to their broker or sidecar.
 for variable in os.environ.keys() - {"FENCEPOST_BIN", *fencepost.testing._BROKER_SETTINGS}:
-    if variable.startswith(("FENCEPOST_", "NATS_")):
+    if variable.startswith(("FENCEPOST_", "NATS_", "OTEL_")):
         del os.environ[variable]
 
 

@@ -18,13 +18,14 @@ import { Transport } from "./http/transport.js";
 import { Lease, type LeaseOptions, Semaphore, type SemaphoreOptions } from "./lease/lease.js";
 import { type Rate, RateLimit } from "./lease/rate-limit.js";
 import { SharedCall, type SharedCallOptions } from "./lease/shared-call.js";
-import type { Abortable, KeyOptions, TimeoutOptions } from "./options.js";
+import type { Abortable, KeyOptions, TimeoutOptions, TraceOptions } from "./options.js";
 import { QuestionHandle } from "./run/inbox.js";
 import type { Question } from "./run/types.js";
 import { Schedule, type ScheduleStatus } from "./schedule.js";
 import { SharedLog, type SharedLogOptions } from "./shared-log.js";
 import { TaskHandle } from "./task/handle.js";
 import { type SubmitOptions, type Submitted, submit, submitAndWait } from "./task/submit.js";
+import { traceHeaders } from "./tracing.js";
 import { type CheckedOptions, resultChecked } from "./trust/checked.js";
 import type { Check } from "./trust/review.js";
 import type { Agent, Policy, SetAside, Trust } from "./trust/types.js";
@@ -214,10 +215,11 @@ export class Client {
   async publish(
     topic: string,
     payload: unknown,
-    { signal, ...options }: KeyOptions & Abortable = {},
+    { signal, ...options }: KeyOptions & TraceOptions & Abortable = {},
   ): Promise<Published> {
     const text = body({ ...options, topic, payload });
-    const request = { method: "POST", path: "/v1/events", body: text, signal } as const;
+    const headers = traceHeaders();
+    const request = { method: "POST", path: "/v1/events", body: text, headers, signal } as const;
     const { id, duplicate } = await this.#transport.call<Published>(request);
     return Object.assign(this.event(id), { duplicate });
   }

@@ -28,6 +28,12 @@ export interface KeyOptions {
   scope?: string | undefined;
 }
 
+/** The W3C trace to continue. By default, that of the active span or the calling handler. */
+export interface TraceOptions {
+  traceparent?: string | undefined;
+  tracestate?: string | undefined;
+}
+
 export interface RetryOptions {
   attempts?: number | undefined;
   attemptTimeout?: Duration | undefined;

@@ -58,6 +58,10 @@ export interface Task<R = unknown> {
   /** Whether it is a vote in which no answer reached the threshold. */
   noQuorum?: boolean;
   flags?: Flag[];
+  /** The distributed trace that it is in, and its W3C context there. */
+  traceId?: string;
+  traceparent?: string;
+  tracestate?: string;
 }
 
 /** Says that a task relied on the result of `source`, which has been retracted. */

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from . import _tracing
 from ._barrier import Barrier
 from ._connect import connect
 from ._content import checked, content, listed, members, segment
@@ -24,7 +26,7 @@ from ._modes import Async, Handle, M, Sync, operation, streaming
 from ._options import (
     ClaimOptions,
     GroupOptions,
-    KeyOptions,
+    PublishOptions,
     SubmitOptions,
     SubscribeOptions,
     WorkerOptions,
@@ -117,7 +119,7 @@ class BaseClient(Handle[M]):
         plain, end = _submission(subject, payload, options), until("timeout", timeout)
         reply = None
         if not (options.get("verifier") or options.get("vote")):
-            asking = Request("POST", plain.path, members(plain.members, caller_checks=True))
+            asking = replace(plain, members=members(plain.members, caller_checks=True))
             # The subject may have a verifier of its own. Any other refusal comes again.
             with suppress(Forbidden):
                 reply = await self._send(asking)
@@ -297,11 +299,11 @@ class BaseClient(Handle[M]):
 
     @operation
     async def publish(
-        self, topic: str, payload: Any, **options: Unpack[KeyOptions]
+        self, topic: str, payload: Any, **options: Unpack[PublishOptions]
     ) -> EventHandle[M]:
         """Stores an event for every group whose pattern matches the topic."""
-        body = members(content("payload", payload), topic=topic, **wire(options, KeyOptions))
-        reply = await self._send(Request("POST", "/v1/events", body))
+        body = members(content("payload", payload), topic=topic, **wire(options, PublishOptions))
+        reply = await self._send(Request("POST", "/v1/events", body, headers=_tracing.headers()))
         return EventHandle(self._transport, self._mode, reply["id"], reply["duplicate"])
 
     def event(self, id: str) -> EventHandle[M]:
@@ -427,7 +429,7 @@ class AsyncClient(BaseClient[Async]):
 
 def _submission(subject: str, payload: Any, options: SubmitOptions) -> Request:
     body = members(content("payload", payload), subject=subject, **wire(options, SubmitOptions))
-    return Request("POST", "/v1/tasks", body)
+    return Request("POST", "/v1/tasks", body, headers=_tracing.headers())
 
 
 def _group_path(name: str) -> str:

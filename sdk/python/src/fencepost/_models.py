@@ -101,6 +101,9 @@ class Task:
     no_quorum: bool = False
     flags: list[Flag] = field(default_factory=list)
     tick: Tick | None = None
+    trace_id: str | None = None
+    traceparent: str | None = None
+    tracestate: str | None = None
 
 
 @dataclass(frozen=True)

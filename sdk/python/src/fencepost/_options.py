@@ -40,7 +40,18 @@ class TaskOptions(RetryOptions, total=False):
     vote: Vote | None
 
 
-class SubmitOptions(KeyOptions, TaskOptions, total=False):
+class TraceOptions(TypedDict, total=False):
+    """The W3C trace to continue. By default, that of the current span or the calling handler."""
+
+    traceparent: str | None
+    tracestate: str | None
+
+
+class PublishOptions(KeyOptions, TraceOptions, total=False):
+    """The options of `publish`."""
+
+
+class SubmitOptions(KeyOptions, TaskOptions, TraceOptions, total=False):
     """The options of `submit`."""
 
     budget: Mapping[str, int] | None

@@ -111,6 +111,9 @@ class Claimed(Owner[M]):
         """Who signed the task, or the event."""
         self.rejection: str | None = claim.get("rejection")
         """Why the last result for this work was rejected, if one was."""
+        self.traceparent: str | None = claim.get("traceparent")
+        """The W3C context for its spans: its own span if that is exported, or else the task's."""
+        self.tracestate: str | None = claim.get("tracestate")
 
     def input(self, name: str) -> Input:
         """The input with this name. Raises `NotFound` if there is none."""

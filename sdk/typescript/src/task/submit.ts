@@ -1,13 +1,20 @@
 import type { Duration } from "../duration.js";
 import type { Request, Transport } from "../http/transport.js";
 import { poll } from "../http/waits.js";
-import type { Abortable, KeyOptions, TaskOptions, TimeoutOptions } from "../options.js";
+import type {
+  Abortable,
+  KeyOptions,
+  TaskOptions,
+  TimeoutOptions,
+  TraceOptions,
+} from "../options.js";
+import { traceHeaders } from "../tracing.js";
 import { spellTask } from "../trust/terms.js";
 import type { State } from "../types.js";
 import { TaskHandle } from "./handle.js";
 import { isFinal, type Outcome, resultOf } from "./outcome.js";
 
-export interface SubmitOptions extends KeyOptions, TaskOptions, Abortable {
+export interface SubmitOptions extends KeyOptions, TaskOptions, TraceOptions, Abortable {
   /** The most that its whole run may spend, by unit. The unit `tasks` counts its tasks. */
   budget?: Record<string, number | bigint> | undefined;
   /** A spent budget waits for a person to raise it, instead of stopping the run. */
@@ -27,7 +34,7 @@ export interface Submitted<R = unknown> extends TaskHandle<R> {
 
 function submission(subject: string, payload: unknown, options: TaskOptions): Request {
   const task = { ...options, subject, payload };
-  return { method: "POST", path: "/v1/tasks", body: spellTask(task) };
+  return { method: "POST", path: "/v1/tasks", body: spellTask(task), headers: traceHeaders() };
 }
 
 export async function submit<R>(

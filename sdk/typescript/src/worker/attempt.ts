@@ -38,6 +38,9 @@ export class Attempt extends Owner {
   readonly sender: Signer | undefined;
   /** Why the last result for this work was rejected, if one was. */
   readonly rejection: string | undefined;
+  /** The W3C context for its spans: its own span if that is exported, or else the task's. */
+  readonly traceparent: string | undefined;
+  readonly tracestate: string | undefined;
   readonly #parking: Parking;
   readonly #stop: AbortController;
   readonly #progress: Progress;
@@ -62,6 +65,8 @@ export class Attempt extends Owner {
     this.inputs = delivery.inputs ?? [];
     this.sender = delivery.sender;
     this.rejection = delivery.rejection;
+    this.traceparent = delivery.traceparent;
+    this.tracestate = delivery.tracestate;
     this.#parking = parking;
     this.#stop = stop;
     this.#progress = progress;

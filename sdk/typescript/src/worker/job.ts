@@ -2,6 +2,7 @@ import { Stopped, type StopReason } from "../errors.js";
 import type { Transport } from "../http/transport.js";
 import { type Leaving, Parking } from "../run/parking.js";
 import { type Verdict, verdictOn } from "../task/verdict.js";
+import { withinTrace } from "../tracing.js";
 import { Attempt, type Handler } from "./attempt.js";
 import { Progress } from "./progress.js";
 import type { Reports } from "./reports.js";
@@ -72,8 +73,9 @@ export class Job {
     const progress = new Progress(transport, delivery, reports.sending);
     const parking = new Parking(this.#stop.signal);
     const attempt = new Attempt(transport, delivery, sending, this.#stop, progress, parking);
+    const handle = (): unknown => handler(delivery.payload, attempt);
     const ending = await parking
-      .run(async () => ({ result: await handler(delivery.payload, attempt) }))
+      .run(async () => ({ result: await withinTrace(delivery, handle) }))
       .catch(verdictOn);
     if (parking.suspended) {
       this.#abort("parked");

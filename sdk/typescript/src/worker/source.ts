@@ -38,6 +38,8 @@ export interface Delivery<P = unknown> {
   inputs?: Input[];
   sender?: Signer;
   rejection?: string;
+  traceparent?: string;
+  tracestate?: string;
 }
 
 /** @internal */

@@ -6,7 +6,7 @@ import io
 import json
 import math
 import random
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, TypeVar
@@ -63,6 +63,7 @@ class Request:
     endpoint: Endpoint | None = None
     """For a route that only one sidecar can answer."""
     last_event_id: str | None = None
+    headers: Mapping[str, str] | None = None
     doubtful: bool = False
     """Set once a try has failed that may have taken effect."""
 
@@ -218,6 +219,8 @@ class Transport:
                 query = [*query, ("wait", f"{wait}ms")]
             else:
                 members = f'"wait":"{wait}ms"{"," if members else ""}{members}'
+        if request.headers:
+            headers = {**headers, **request.headers}
         if request.last_event_id:
             headers = {**headers, "Last-Event-ID": request.last_event_id}
         url = endpoint.base + request.path

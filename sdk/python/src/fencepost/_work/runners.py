@@ -17,6 +17,7 @@ from .._http.transport import Transport
 from .._lease import in_blocks
 from .._modes import Async, Sync, drive, settle
 from .._runtime import log, runtime
+from .._tracing import within
 from .._verdicts import GiveUp, Postpone, is_verdict, verdict
 from .attempt import AsyncAttempt, Attempt, BaseAttempt
 
@@ -101,7 +102,7 @@ class Threads:
         while job := self._jobs.get():
             job[0]._parking.thread = threading.get_ident()
             try:
-                report = _success(self._context.copy().run(self._handler, *job))
+                report = _success(self._context.copy().run(self._call, *job))
             except BaseException as error:
                 report = _failure(job[0], error)
             if owner is not runtime():
@@ -109,6 +110,10 @@ class Threads:
             drive(job[0]._parking.settle())
             owner.post(self._finish, job[0], report)
             del job, report
+
+    def _call(self, attempt: BaseAttempt[Any], payload: Any) -> Any:
+        with within(attempt.traceparent, attempt.tracestate):
+            return self._handler(attempt, payload)
 
     def _finish(self, attempt: BaseAttempt[Any], report: str) -> None:
         self._busy -= 1
@@ -160,7 +165,8 @@ class Coroutines:
         holders: list[asyncio.Task[Any]] = []
         in_blocks.set(holders)
         try:
-            return _success(await Async._resolve(self._handler(attempt, payload)))
+            with within(attempt.traceparent, attempt.tracestate):
+                return _success(await Async._resolve(self._handler(attempt, payload)))
         except Exception as error:
             return _failure(attempt, error)
         finally:
