@@ -11,9 +11,9 @@ use serde_json::json;
 use super::connection::DEFAULT_PORT;
 use super::signals::Signals;
 use super::{Global, agent, output};
-use crate::sidecar::{Address, Flags, Serves, Settings, Sidecar};
 use crate::optional::With;
 use crate::otlp;
+use crate::sidecar::{Address, Flags, Serves, Settings, Sidecar};
 
 #[derive(clap::Args)]
 pub struct Args {
