@@ -25,6 +25,7 @@ fn task(incarnation: u64) -> StoredTask {
         link: None,
         brief: None,
         publisher: None,
+        tick: None,
         salt: None,
         policy: Wishes::default().settle(&Config::default()).unwrap(),
     };
