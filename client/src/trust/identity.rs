@@ -105,7 +105,9 @@ fn read(path: &Path) -> Result<String, String> {
     #[cfg(unix)]
     if about.is_file() {
         let mode = std::os::unix::fs::MetadataExt::mode(&about) & 0o777;
-        if mode & 0o077 != 0 {
+        // Kubernetes mounts a secret as root's, and lets the pod read it through a group.
+        let is_roots = std::os::unix::fs::MetadataExt::uid(&about) == 0;
+        if mode & if is_roots { 0o037 } else { 0o077 } != 0 {
             return Err(format!(
                 "others have access to it (mode {mode:03o}); make it private with chmod 600"
             ));

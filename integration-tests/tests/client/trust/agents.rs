@@ -46,7 +46,16 @@ fn a_key_file_is_private_is_an_nkey_and_is_refused_by_cause() {
         let error = load(text.as_bytes()).unwrap_err().to_string();
         assert!(error.contains(why) && !error.contains(&seed[22..40]), "{error}");
     }
-    std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o640)).unwrap();
+    let chmod = |mode| std::fs::set_permissions(&path, PermissionsExt::from_mode(mode)).unwrap();
+    for mode in [0o604, 0o660] {
+        chmod(mode);
+        refused(load(seed.as_bytes()), ErrorKind::InvalidInput, "chmod 600");
+    }
+    chmod(0o640);
+    if rustix::process::geteuid().is_root() {
+        load(seed.as_bytes()).expect("root may share its file with a group");
+        std::os::unix::fs::chown(&path, Some(65532), None).unwrap();
+    }
     refused(load(seed.as_bytes()), ErrorKind::InvalidInput, "chmod 600");
     refused(Identity::load(folder.path()), ErrorKind::InvalidInput, "directory");
     assert!(!Identity::load(&seed).unwrap_err().to_string().contains(&seed));
