@@ -15,3 +15,13 @@ pub use self::fenced::Fenced;
 pub use self::hold::Loss;
 pub use self::named::{Lease, LeaseBuilder};
 pub use self::status::{Holding, LeaseStatus};
+use crate::protocol::lease::Terms;
+
+/// The default terms. The holder is named with its host, since in containers each is process 1.
+pub(crate) fn terms(permits: u32) -> Terms {
+    let mut terms = Terms::new(permits);
+    if let Some(host) = std::env::var("HOSTNAME").ok().filter(|host| !host.is_empty()) {
+        terms.holder = format!("{}@{host}", terms.holder);
+    }
+    terms
+}

@@ -23,7 +23,7 @@ const READS_IN_FLIGHT: usize = 32;
 impl Client {
     /// The lease on a name: a path, a row, a role, or any other text of up to 512 bytes.
     pub fn lease(&self, name: impl Into<String>) -> LeaseBuilder {
-        LeaseBuilder { client: self.clone(), name: name.into(), terms: Terms::new(1) }
+        LeaseBuilder { client: self.clone(), name: name.into(), terms: super::terms(1) }
     }
 
     /// Every lease that has ever been taken, held or not. An unreadable one is an error item.
@@ -64,7 +64,8 @@ impl LeaseBuilder {
         self
     }
 
-    /// The name that others see as the holder. Cut to 64 bytes.
+    /// The name that others see as the holder. Cut to 64 bytes. Default: `process-<id>`, and
+    /// `@<host>` where `HOSTNAME` is set.
     pub fn holder(mut self, holder: impl Into<String>) -> Self {
         self.terms.holder = holder.into();
         self

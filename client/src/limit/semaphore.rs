@@ -17,7 +17,7 @@ impl Client {
     ///
     /// If its users disagree on the number, the latest to ask sets it.
     pub fn semaphore(&self, name: impl Into<String>, permits: u32) -> Semaphore {
-        Semaphore { client: self.clone(), name: name.into(), terms: Terms::new(permits) }
+        Semaphore { client: self.clone(), name: name.into(), terms: crate::lease::terms(permits) }
     }
 }
 

@@ -26,7 +26,7 @@ impl Client {
             name: name.into(),
             ttl,
             wait: WAIT_DEFAULT,
-            terms: Terms::new(1),
+            terms: crate::lease::terms(1),
         }
     }
 }

@@ -62,7 +62,7 @@ async fn campaign(store: Arc<Store>) {
         kind: "lease",
         name: KEEPER_KEY.to_owned(),
     };
-    let terms = Terms { ttl: LEASE, ..Terms::new(1) };
+    let terms = Terms { ttl: LEASE, ..crate::lease::terms(1) };
     loop {
         // One that cannot sign would only keep another from the work.
         if store.permit_now(|_, _| Ok(())).is_err() {
