@@ -71,6 +71,10 @@ pub async fn restore(args: RestoreArgs, global: &Global) -> Result<ExitCode> {
         .when(Some(args.replace), RestoreOptions::replace)
         .on_progress(bar("records restored"));
     connection.builder()?.restore(&file, options).await?;
+    output::note(format!(
+        "Size limits are not restored. To set one: fencepost init --namespace {} --max-bytes SIZE",
+        info.namespace
+    ));
     show(&info, global)
 }
 

@@ -26,7 +26,7 @@ async fn a_backup_is_private_and_neither_command_replaces_anything_unasked() {
     run("restore a.fpb").await.refused(1, &["exists", "--replace"]);
     run("restore a.fpb --replace").await.refused(1, &["--yes"]);
     run("restore a.fpb --replace --yes --replicas 3").await.refused(1, &["needs a cluster"]);
-    run("restore a.fpb --namespace copy").await.ok();
+    run("restore a.fpb --namespace copy").await.exits(0, &["--namespace copy --max-bytes"]);
     assert_eq!(site.list(&["--namespace", "copy"]).await.len(), 1);
     assert_eq!(site.list(&[]).await.len(), 2);
 
