@@ -16,6 +16,6 @@ RUN cargo build --release --locked --package fencepost --bin fencepost \
 FROM ${BASE}
 COPY --from=build /out/ /
 USER 65532:65532
-EXPOSE 7411
+EXPOSE 7411 7412
 ENTRYPOINT ["/usr/local/bin/fencepost"]
 CMD ["sidecar"]

@@ -4,6 +4,7 @@
 //! what it started when it is dropped.
 
 mod cluster;
+pub mod containers;
 mod fuse;
 pub mod load;
 mod ports;

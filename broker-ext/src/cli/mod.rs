@@ -32,6 +32,7 @@ mod pause;
 mod payloads;
 mod permissions;
 mod policy;
+mod probe;
 mod queue;
 mod rate;
 mod record;
@@ -101,6 +102,8 @@ enum Command {
     Init(init::Args),
     /// Check the brokers and the namespace, and say what to do about each fault
     Doctor(doctor::Args),
+    /// Ask a sidecar's or a dashboard's health check, and exit 0 if it passes
+    Probe(probe::Args),
     /// List or delete namespaces
     #[command(subcommand)]
     Namespace(namespace::Command),
@@ -235,6 +238,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Mcp(args) => mcp::run(args, &global).await,
             Command::Init(args) => init::run(args, &global).await,
             Command::Doctor(args) => doctor::run(args, &global).await,
+            Command::Probe(args) => probe::run(args, &global).await,
             Command::Namespace(command) => namespace::run(command, &global).await,
             Command::Queue(command) => queue::run(command, &global).await,
             Command::Backup(args) => backup::backup(args, &global).await,

@@ -5,6 +5,7 @@ mod claims;
 #[path = "../cli/support.rs"]
 mod cli;
 mod control;
+mod deployment;
 mod holds;
 mod logs;
 mod permissions;
