@@ -27,6 +27,7 @@ fn task(incarnation: u64) -> StoredTask {
         publisher: None,
         tick: None,
         salt: None,
+        trace: None,
         policy: Wishes::default().settle(&Config::default()).unwrap(),
     };
     StoredTask::new(submission, Default::default(), None)

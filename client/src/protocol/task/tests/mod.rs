@@ -38,6 +38,7 @@ fn new_task(wishes: &Wishes, incarnation: u64, at: Time) -> StoredTask {
         publisher: None,
         tick: None,
         salt: None,
+        trace: None,
         policy: wishes.settle(&Config::default()).unwrap(),
     };
     StoredTask::new(submission, wishes.delay, None)
