@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
-use fencepost_client::{Client, Error, Failure, Result};
+use fencepost_client::{Client, Error, Failure, Priority, Result};
 use futures::future::try_join_all;
 
 static CALLS: AtomicU32 = AtomicU32::new(0);
@@ -38,8 +38,12 @@ async fn main() -> Result<()> {
     let worker = client.worker("order.price").concurrency(10).semaphore("database", 8);
     let worker = worker.start(move |n, _| price(for_handler.clone(), its_run.clone(), n)).await?;
 
-    let order =
-        |n: u32| client.submit("order.price", n).scope(&run).concurrency_key("customer 7", 2);
+    let order = |n: u32| {
+        // Where orders wait for a worker's slot, the large ones go first.
+        let priority = if n > 8 { Priority::High } else { Priority::Normal };
+        let task = client.submit("order.price", n).scope(&run).priority(priority);
+        task.concurrency_key("customer 7", 2)
+    };
     let prices = try_join_all((1..=10).map(|n| order(n).result::<u32>())).await?;
     worker.shutdown().await;
     let (calls, peak) = (CALLS.load(SeqCst), PEAK.load(SeqCst));

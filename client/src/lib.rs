@@ -52,6 +52,7 @@ pub use self::protocol::id::{Key, TaskId};
 pub use self::protocol::payload::{FromPayload, IntoPayload, Payload};
 pub use self::protocol::task::history::Cause;
 pub use self::protocol::task::lifecycle::StopReason;
+pub use self::protocol::task::priority::Priority;
 pub use self::protocol::task::state::State;
 pub use self::task::handle::TaskHandle;
 pub use self::task::list::List;

@@ -21,3 +21,9 @@ pub use postgres::Postgres;
 pub use process::Process;
 pub use proxy::Proxy;
 pub use wait::{Condition, DEADLINE, eventually, eventually_within};
+
+/// How many partitions the shared fixtures give a namespace: `FENCEPOST_TEST_PARTITIONS`, or 1.
+pub fn partitions() -> u32 {
+    let given = std::env::var("FENCEPOST_TEST_PARTITIONS");
+    given.map_or(1, |count| count.parse().expect("FENCEPOST_TEST_PARTITIONS to be a number"))
+}

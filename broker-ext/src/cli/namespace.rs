@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use fencepost_client::admin::NamespaceUsage;
+use fencepost_client::admin::{NamespaceUsage, PartitionLeader};
 
 use super::confirm::Confirm;
 use super::{Global, output};
@@ -13,6 +13,8 @@ use super::{Global, output};
 pub enum Command {
     /// List the namespaces on the broker, with their sizes
     List,
+    /// Spread the namespace's partitions evenly over the cluster's brokers
+    Balance,
     /// Delete a namespace and all that is in it, for good
     Delete {
         /// The namespace; --namespace is not used
@@ -37,6 +39,17 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
                 row,
                 "no namespace",
             )?;
+        }
+        Command::Balance => {
+            let row = |led: &PartitionLeader| {
+                [
+                    led.partition.to_string(),
+                    led.leader.clone(),
+                    led.moved_from.clone().unwrap_or_default(),
+                ]
+            };
+            let header = ["PARTITION", "LEADER", "MOVED FROM"];
+            output::print_all(&builder.balance().await?, global.json, header, row, "no partition")?;
         }
         Command::Delete { name, dry_run, confirm } => {
             let builder = builder.namespace(&name);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Ran, Site, assert_has, run};
 
-const CHECKS: usize = 11;
+const CHECKS: usize = 12;
 
 /// A line for each finding: its level, check, message and advice.
 fn findings(ran: Ran, code: i32) -> String {
@@ -213,4 +213,13 @@ async fn only_what_is_unused_and_its_own_is_removed_and_only_when_confirmed() {
     site.run(&["namespace", "delete", "default", "--yes"]).await.ok();
     assert_eq!(names(&["namespace", "list"]).await, ["default-2", "default_work0"]);
     assert_eq!(api(&site, "STREAM.NAMES", json!({})).await["total"], 10);
+}
+
+#[tokio::test]
+async fn balancing_needs_a_namespace_and_moves_nothing_on_one_broker() {
+    let site = Site::bare("").await;
+    site.run(&["namespace", "balance"]).await.refused(1, &["does not exist"]);
+    site.run(&["init", "--partitions", "2"]).await.ok();
+    let led = site.run(&["namespace", "balance", "--json"]).await.ok().json_lines();
+    assert_eq!(led, [0, 1].map(|n| json!({"partition": n, "leader": "n0"})));
 }

@@ -22,7 +22,11 @@ async fn options_reach_the_task() {
     let site = Site::new().await;
     let id = site.submit(&["1", "--key", "k", "--attempts", "2", "--delay", "1h30m"]).await;
     let task = site.show(&id).await;
-    assert_eq!(task["max_attempts"], 2);
+    assert_eq!((&task["max_attempts"], &task["priority"]), (&json!(2), &json!("normal")));
+    assert_eq!(site.show(&site.submit(&["4", "--priority", "low"]).await).await["priority"], "low");
+    site.run(&["submit", "job", "5", "--priority", "top"])
+        .await
+        .refused(2, &["low, normal or high"]);
     assert!(task["not_before"].is_string());
     site.run(&["submit", "job", "2", "--key", "k"]).await.refused(1, &["other content"]);
     assert_eq!(site.finish(&["3", "--deadline", "200ms"]).await["state"], "expired");

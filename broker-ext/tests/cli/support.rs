@@ -5,7 +5,7 @@ use std::future::ready;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use fencepost_testkit::{Cluster, DEADLINE, Port, Process, eventually};
+use fencepost_testkit::{Cluster, DEADLINE, Port, Process, eventually, partitions};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -37,7 +37,7 @@ impl Site {
     /// A broker with the default namespace.
     pub async fn new() -> Self {
         let site = Self::bare("").await;
-        site.run(&["init"]).await.ok();
+        site.run(&["init", "--partitions", &partitions().to_string()]).await.ok();
         site
     }
 

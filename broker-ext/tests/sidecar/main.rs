@@ -9,6 +9,7 @@ mod deployment;
 mod holds;
 mod logs;
 mod permissions;
+mod priorities;
 mod push;
 mod push_agent;
 mod resources;

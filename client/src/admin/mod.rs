@@ -1,10 +1,12 @@
 //! For those who operate a namespace.
 
 mod backup;
+mod balance;
 mod bulk;
 mod pause;
 
 pub use self::backup::{BackupFile, BackupInfo, BackupOptions, RestoreOptions};
+pub use self::balance::PartitionLeader;
 pub use self::bulk::{Bulk, Handled};
 pub use self::pause::{Pause, Resumed};
 pub use crate::protocol::admin::permissions::{Allowed, Needs, Permissions, Role};

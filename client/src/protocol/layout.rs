@@ -133,7 +133,7 @@ impl Namespace {
         format!("fp_{}_blobs", self.0)
     }
 
-    /// An empty stream that a restore makes and deletes before it touches the others.
+    /// An empty stream that a restore or a balancing makes and deletes before it touches the others.
     pub fn trial_stream(&self) -> String {
         format!("fp_{}_trial", self.0)
     }

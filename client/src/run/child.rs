@@ -8,6 +8,7 @@ use crate::protocol::limits::REDISPATCHES_MAX;
 use crate::protocol::payload::{IntoPayload, Payload};
 use crate::protocol::run::link::OnExpiry;
 use crate::protocol::task::policy::Wishes;
+use crate::protocol::task::priority::Priority;
 use crate::store::Store;
 use crate::telemetry::TraceContext;
 
@@ -65,6 +66,12 @@ impl Child {
     /// Keeps it from starting for this long.
     pub fn delay(mut self, delay: Duration) -> Self {
         self.wishes.delay = delay;
+        self
+    }
+
+    /// Where it stands among the tasks that are ready to start. Default: the parent's.
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.wishes.priority = Some(priority);
         self
     }
 

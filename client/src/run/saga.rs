@@ -176,7 +176,8 @@ async fn draft(
     // A result that is nested as deep as may be doesn't fit, but the undoing must go on.
     let payload = Envelope(task, &step.name, &input, result.as_ref()).into_payload();
     let payload = payload.or_else(|_| Envelope(task, &step.name, &input, None).into_payload())?;
-    let policy = Policy { run: Some(task.terms_below(0)), ..undo.policy };
+    let priority = undo.policy.priority.or(task.submission.policy.priority);
+    let policy = Policy { priority, run: Some(task.terms_below(0)), ..undo.policy };
     let link = Link::new(task.kin(), Role::Undo { step: step.name });
     Ok(Draft::new(kin, payload, policy, link, store.now()))
 }

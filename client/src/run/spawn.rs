@@ -68,6 +68,7 @@ impl Member {
                 // Whoever makes a shared task pays for it, so that sharing can't escape a budget.
                 let wishes = Wishes {
                     deadline: None,
+                    priority: parent.priority_below(child.wishes.priority),
                     run: Some(parent.terms_below(1)),
                     ..child.wishes.clone()
                 };
@@ -102,6 +103,7 @@ pub(super) fn policy_below(
     let deadline = Some(wishes.deadline.unwrap_or(longest).min(longest));
     let mut policy = store.settle(&Wishes {
         deadline,
+        priority: parent.priority_below(wishes.priority),
         run: Some(parent.terms_below(levels)),
         ..wishes.without_brief()
     })?;

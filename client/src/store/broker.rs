@@ -12,6 +12,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::api::{Api, STREAM_NOT_FOUND, StreamInfo, release};
+use super::balance::{self, Led, MOVE_FULL};
 use super::bucket::Bucket;
 use super::usage::{Account, limit};
 use super::{Target, decode_config, reach, streams};
@@ -142,6 +143,17 @@ impl Broker {
             return Ok(None);
         }
         decode_config(&lasting.get(CONFIG_KEY).await?)
+    }
+
+    pub async fn balance(&self) -> Result<Vec<Led>> {
+        let missing = || streams::missing(&self.namespace, "its settings record");
+        let config = self.config().await?.ok_or_else(missing)?;
+        balance::balance(&self.api, &self.namespace, &config, MOVE_FULL).await
+    }
+
+    /// Balances a namespace that is about to be restored, as far as that is possible.
+    pub async fn spread(&self, config: &Config) {
+        balance::spread_new(&self.api, &self.namespace, config, balance::MOVE_EMPTY).await;
     }
 
     /// Clocks are given against `origin`.

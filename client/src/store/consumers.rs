@@ -11,8 +11,9 @@ use super::bucket::Bucket;
 use super::queue::fixed_settings;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::admin::unused::{Activity, pattern_served};
-use crate::protocol::layout::EVENT_PREFIX;
+use crate::protocol::layout::{EVENT_PREFIX, PREFIXES};
 use crate::protocol::subject::Pattern;
+use crate::protocol::task::priority::{parse_ticket_key, queue_of_tickets, ticket_queues};
 use crate::protocol::time::Time;
 
 const CONSUMER_NOT_FOUND: u32 = 10014;
@@ -57,14 +58,21 @@ impl Bucket {
 }
 
 fn is_durable(name: &str) -> bool {
-    name.starts_with("work_") || name.starts_with("group_")
+    name.starts_with("work_") || name.starts_with("group_") || queue_of_tickets(name).is_some()
 }
 
-/// `None` for a consumer that is someone else's, or a passing one.
+/// `None` for a consumer that is someone else's, or a passing one. One of tickets goes by the name
+/// of its queue.
 fn read(bucket: &Bucket, info: &Value) -> Option<(String, Consumer)> {
     let (name, config) = (info["name"].as_str().filter(|name| is_durable(name))?, &info["config"]);
     let keys = config["filter_subject"].as_str()?.strip_prefix(&bucket.key_prefix)?;
-    let pattern = pattern_served(name, keys);
+    let tickets = queue_of_tickets(name).zip(parse_ticket_key(keys));
+    let (name, pattern) = match &tickets {
+        Some((queue, (_, ids))) => {
+            (queue.as_str(), pattern_served(queue, &[PREFIXES[0].0, ids].concat()))
+        }
+        None => (name, pattern_served(name, keys)),
+    };
     let is_nonce =
         |text: &str| text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
     let is_relay =
@@ -77,7 +85,11 @@ fn read(bucket: &Bucket, info: &Value) -> Option<(String, Consumer)> {
     let drift = fixed_settings().into_iter().find(|(setting, wanted)| config[setting] != *wanted);
     let drift = drift
         .map(|(setting, wanted)| format!("{setting} is {} but must be {wanted}", config[setting]));
-    let activity = Activity { pulls, undelivered, unfinished, last };
+    let activity = match tickets {
+        // Each of those tasks is counted by its own delivery.
+        Some(_) => Activity::since(last),
+        None => Activity { pulls, undelivered, unfinished, last },
+    };
     (pattern.is_some() || is_relay)
         .then(|| (name.to_owned(), Consumer { pattern, activity, drift }))
 }
@@ -102,13 +114,16 @@ impl Store {
 
     pub async fn delete_consumer(&self, name: &str) -> Result<()> {
         self.checked_queues.remove(name);
+        let names: Vec<_> = ticket_queues(name).chain([name.to_owned()]).collect();
         for bucket in &self.partitions {
-            let endpoint = format!("CONSUMER.DELETE.{}.{name}", bucket.stream);
-            match self.api.call::<IgnoredAny>(&endpoint, &json!({})).await? {
-                Err(refusal) if refusal.err_code != CONSUMER_NOT_FOUND => {
-                    return Err(refusal.into_error(&format!("remove the queue {name}")));
+            for name in &names {
+                let endpoint = format!("CONSUMER.DELETE.{}.{name}", bucket.stream);
+                match self.api.call::<IgnoredAny>(&endpoint, &json!({})).await? {
+                    Err(refusal) if refusal.err_code != CONSUMER_NOT_FOUND => {
+                        return Err(refusal.into_error(&format!("remove the queue {name}")));
+                    }
+                    _ => {}
                 }
-                _ => {}
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::api::Api;
 use super::bucket::{Bucket, Swap};
-use super::{decode_config, streams};
+use super::{balance, decode_config, streams};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::config::{Config, NamespaceOptions};
@@ -67,6 +67,9 @@ async fn try_init(
     }
     for stream in streams::expiring(namespace, &new) {
         stream.resized(options.max_bytes).ensure(api).await?;
+    }
+    if old.is_none() {
+        balance::spread_new(api, namespace, &new, balance::MOVE_EMPTY).await;
     }
     Ok(record_first || store_settings().await?)
 }

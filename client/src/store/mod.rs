@@ -2,6 +2,7 @@
 
 mod api;
 mod backup;
+mod balance;
 mod beside;
 mod blobs;
 mod broker;
@@ -23,6 +24,7 @@ mod scan;
 mod signer;
 mod streams;
 mod tasks;
+mod tickets;
 mod topics;
 mod unserved;
 mod usage;
@@ -53,6 +55,7 @@ pub(crate) use self::queue::{Delivery, Opened, Pulled, Queue, Slip};
 pub(crate) use self::scan::Tail;
 pub(crate) use self::signer::Signer;
 pub(crate) use self::tasks::{Seen, Written};
+pub(crate) use self::tickets::Lookout;
 pub(crate) use self::usage::{Account, limit};
 use crate::background::Background;
 use crate::error::{Error, ErrorKind, Result};
@@ -112,6 +115,8 @@ pub(crate) struct Store {
     listener: Listener,
     cleanups: TaskTracker,
     checked_queues: DashMap<String, Instant>,
+    /// By pattern.
+    lookouts: DashMap<String, watch::Sender<tickets::Levels>>,
     config: watch::Sender<Arc<Config>>,
 }
 
@@ -156,6 +161,7 @@ impl Store {
             marks: Lines::default(),
             charges: Lines::default(),
             checked_queues: DashMap::new(),
+            lookouts: DashMap::new(),
             config: watch::Sender::new(Arc::new(config)),
             namespace,
             partitions,

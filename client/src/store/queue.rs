@@ -18,6 +18,7 @@ use crate::protocol::codec::Entry;
 use crate::protocol::layout::{queue_name, task_prefix};
 use crate::protocol::subject::Pattern;
 use crate::protocol::task::lifecycle;
+use crate::protocol::task::priority::{Priority, parse_ticket_key, queue_of_tickets};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::StateRecord;
 use crate::protocol::time::Time;
@@ -54,6 +55,8 @@ pub enum Pulled {
 pub struct Slip {
     bucket: Arc<Bucket>,
     ack: Subject,
+    /// For a ticket: the ack subject of its task's own delivery, which is acked with it.
+    backstop: Option<Subject>,
 }
 
 pub struct Delivery {
@@ -109,17 +112,23 @@ impl Store {
     /// checked lately are taken to be there still: a pull on one that isn't comes back broken.
     pub async fn open_queues(&self, pattern: &Pattern, trusting: bool) -> Result<Vec<Opened>> {
         let name = queue_name(pattern);
-        let keys = format!("{}{}", task_prefix(pattern.as_str()), pattern.ids());
         let lately = |at: &Instant| at.elapsed() < CHECK_LASTS;
-        let opening =
-            self.partitions.iter().map(|bucket| Queue::listen(bucket, name.clone(), &keys, None));
-        let queues = try_join_all(opening).await?;
+        let queues = self.listen_to_queues(pattern).await?;
         if !(trusting && self.checked_queues.get(&name).is_some_and(|at| lately(&at))) {
             try_join_all(queues.iter().map(|(queue, _)| queue.ensure())).await?;
             self.checked_queues.retain(|_, at| lately(at));
             self.checked_queues.insert(name, Instant::now());
         }
         Ok(queues)
+    }
+
+    /// Like [`open_queues`](Self::open_queues), with no check.
+    pub async fn listen_to_queues(&self, pattern: &Pattern) -> Result<Vec<Opened>> {
+        let name = queue_name(pattern);
+        let keys = format!("{}{}", task_prefix(pattern.as_str()), pattern.ids());
+        let opening =
+            self.partitions.iter().map(|bucket| Queue::listen(bucket, name.clone(), &keys, None));
+        try_join_all(opening).await
     }
 }
 
@@ -135,7 +144,7 @@ impl Queue {
         Ok(opened)
     }
 
-    async fn listen(
+    pub(super) async fn listen(
         bucket: &Arc<Bucket>,
         name: String,
         keys: &str,
@@ -218,8 +227,12 @@ impl Queue {
         }
     }
 
+    /// With an `expires` of zero, it takes only what is there.
     pub async fn pull(&self, count: usize, expires: Duration) {
-        let request = format!(r#"{{"batch":{count},"expires":{}}}"#, expires.as_nanos());
+        let request = match expires.as_nanos() {
+            0 => format!(r#"{{"batch":{count},"no_wait":true}}"#),
+            expires => format!(r#"{{"batch":{count},"expires":{expires}}}"#),
+        };
         let link = &self.bucket.api.link;
         link.tell(self.pull_subject.clone(), Some(self.inbox.clone()), request.into()).await;
     }
@@ -227,13 +240,13 @@ impl Queue {
 
 impl Pulled {
     fn new(bucket: &Arc<Bucket>, message: Message) -> Self {
-        let Message { subject, reply, payload, headers, status, .. } = message;
+        let Message { subject, reply, payload, headers, status, description, .. } = message;
         // A stored message can pose as a status, but only a real delivery has an ack subject.
         if let Some((info, ack)) = reply.and_then(|ack| Some((AckInfo::parse(&ack)?, ack))) {
             let entry = bucket::entry(info.revision, headers.as_ref(), payload);
             let (bucket, count, more) = (bucket.clone(), info.count, info.pending > 0);
             return Self::Delivery(Delivery {
-                slip: Slip { bucket, ack },
+                slip: Slip { bucket, ack, backstop: None },
                 subject,
                 entry,
                 count,
@@ -243,16 +256,34 @@ impl Pulled {
         let unfilled = headers.as_ref().and_then(|headers| headers.get("Nats-Pending-Messages"));
         match (status, unfilled.and_then(|count| count.as_str().parse().ok())) {
             (Some(StatusCode::TIMEOUT), Some(count)) => Self::Unfilled(count),
+            // A pull that doesn't wait has found nothing, or only what earlier pulls will take.
+            (Some(StatusCode::NOT_FOUND), _) => Self::Unfilled(usize::MAX),
+            (Some(StatusCode::TIMEOUT), _)
+                if description.as_deref() == Some("Requests Pending") =>
+            {
+                Self::Unfilled(usize::MAX)
+            }
             _ => Self::Broken,
         }
     }
 }
 
 impl Delivery {
-    /// What follows the key's first token: an id, unless the record is foreign.
+    fn key(&self) -> &str {
+        self.subject.get(self.slip.bucket.key_prefix.len()..).unwrap_or_default()
+    }
+
+    /// What follows the key's prefix: an id, unless the record is foreign.
     pub fn name(&self) -> &str {
-        let key = self.subject.get(self.slip.bucket.key_prefix.len()..).unwrap_or_default();
-        key.split_once('.').unwrap_or_default().1
+        match parse_ticket_key(self.key()) {
+            Some((_, id)) => id,
+            None => self.key().split_once('.').unwrap_or_default().1,
+        }
+    }
+
+    /// `None` unless it is a ticket.
+    pub fn level(&self) -> Option<Priority> {
+        parse_ticket_key(self.key()).map(|(level, _)| level)
     }
 }
 
@@ -276,7 +307,18 @@ impl Slip {
 
     /// A copy to keep for long, which shares no buffer with the connection.
     pub(super) fn detached(&self) -> Self {
-        Self { bucket: self.bucket.clone(), ack: self.ack.as_str().to_owned().into() }
+        Self { ack: self.ack.as_str().to_owned().into(), ..self.clone() }
+    }
+
+    /// Makes this the slip of the task's ticket. A low task's own delivery is parked for long, so
+    /// it is acked with the ticket. A high task's may not have been delivered yet.
+    pub fn stand_for(&mut self, task: &StoredTask) {
+        let (stream, revision) = (&self.bucket.stream, task.revision);
+        let queue =
+            self.bucket.queue_of_ticket(&self.ack).filter(|_| task.priority() == Priority::Low);
+        // The broker finds a delivery by its revision alone.
+        self.backstop =
+            queue.map(|queue| format!("$JS.ACK.{stream}.{queue}.1.{revision}.1.0.0").into());
     }
 
     pub fn ack_subject(&self) -> &str {
@@ -285,7 +327,9 @@ impl Slip {
 
     /// Removes the delivery for good. If this is lost, it comes back and is acked again.
     pub async fn ack(&self) {
-        self.bucket.api.link.tell(self.ack.clone(), None, Bytes::new()).await;
+        for ack in self.backstop.iter().chain([&self.ack]) {
+            self.bucket.api.link.tell(ack.clone(), None, Bytes::new()).await;
+        }
     }
 
     /// Has the delivery come back at `time`, or at once if that has passed.
@@ -311,11 +355,21 @@ impl Bucket {
         }
     }
 
-    /// The slip that the state names, if it is for a delivery of this very task.
+    /// The slip that the state names, if it is for a delivery of this very task, or a ticket.
     pub fn slip(self: &Arc<Self>, task: &StoredTask, state: &StateRecord) -> Option<Slip> {
         let hint = state.ack.as_deref()?;
-        (self.check_hint(hint)?.revision == task.revision)
-            .then(|| Slip { bucket: self.clone(), ack: hint.into() })
+        let revision = self.check_hint(hint)?.revision;
+        let mut slip = Slip { bucket: self.clone(), ack: hint.into(), backstop: None };
+        if task.ticket_level().is_some() && self.queue_of_ticket(hint).is_some() {
+            slip.stand_for(task);
+            return (revision > task.revision).then_some(slip);
+        }
+        (revision == task.revision).then_some(slip)
+    }
+
+    /// If the ack subject is a ticket's: the queue that delivers its task.
+    fn queue_of_ticket(&self, ack: &str) -> Option<String> {
+        queue_of_tickets(ack.split('.').skip_while(|token| *token != self.stream).nth(1)?)
     }
 
     /// `None` unless the hint is an ack subject of this bucket.

@@ -14,6 +14,7 @@ use crate::protocol::id::TaskId;
 use crate::protocol::layout::{STATE_HEADER, TASK_HEADER, state_key, task_key};
 use crate::protocol::run::index;
 use crate::protocol::task::lifecycle;
+use crate::protocol::task::priority::Priority;
 use crate::protocol::task::record::{Admission, Nonce, StoredTask};
 use crate::protocol::task::state::{Current, State, StateRecord};
 use crate::protocol::trust::Digest;
@@ -108,7 +109,15 @@ impl Store {
         let (key, header) = (task_key(task.id()), Some((TASK_HEADER, index::task_header(task))));
         let (value, seal) = self.seal(&key, said, codec::encode(&task.record)).await?;
         Ok(match self.bucket(task.id()).swap(&key, expected, header, &value).await? {
-            Swap::Won(revision) => Ok((revision, seal)),
+            Swap::Won(revision) => {
+                // Any other ticket is in time if it comes from the task's own delivery.
+                if task.priority() == Priority::High
+                    && let Err(cause) = Box::pin(self.issue_ticket(task, revision)).await
+                {
+                    tracing::warn!("{} may wait its turn despite its priority: {cause}", task.id());
+                }
+                Ok((revision, seal))
+            }
             Swap::Lost(entry) => Err(entry),
         })
     }

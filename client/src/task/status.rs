@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::{FromPayload, Payload};
 use crate::protocol::task::history::{Cause, Failed};
+use crate::protocol::task::priority::Priority;
 use crate::protocol::task::state::State;
 use crate::protocol::telemetry::attempt;
 use crate::protocol::topic::event::Origin;
@@ -39,6 +40,8 @@ pub struct Task {
     pub handed_to: Option<TaskId>,
     /// Where it stands.
     pub state: State,
+    /// Where it stands among the tasks that are ready to start.
+    pub priority: Priority,
     /// The attempts charged since it was submitted or last retried, a running one included.
     pub attempts: u32,
     /// How many attempts it may have.
@@ -158,6 +161,7 @@ impl Task {
             run: Some(task.root().id).filter(|root| root != task.id()),
             handed_to: state.ties().handoff.as_ref().map(|handoff| handoff.to.clone()),
             state: state.state,
+            priority: task.priority(),
             attempts: state.attempts,
             max_attempts: task.submission.policy.attempts,
             generation: task.record.generation,
@@ -292,6 +296,7 @@ impl Serialize for Task {
         optional(&mut map, "run", self.run.as_ref())?;
         optional(&mut map, "handed_to", self.handed_to.as_ref())?;
         map.serialize_entry("state", &self.state)?;
+        map.serialize_entry("priority", &self.priority)?;
         map.serialize_entry("attempts", &self.attempts)?;
         map.serialize_entry("max_attempts", &self.max_attempts)?;
         map.serialize_entry("generation", &self.generation)?;

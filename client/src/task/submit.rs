@@ -19,6 +19,7 @@ use crate::error::Result;
 use crate::protocol::id::{Key, TaskId};
 use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
 use crate::protocol::task::policy::Wishes;
+use crate::protocol::task::priority::Priority;
 use crate::protocol::task::state::State;
 use crate::store::Seen;
 use crate::telemetry::{TraceContext, ambient};
@@ -120,6 +121,13 @@ impl Submit {
     /// retention. Default: 24 hours after its delay.
     pub fn deadline(mut self, deadline: Duration) -> Self {
         self.wishes.deadline = Some(deadline);
+        self
+    }
+
+    /// Where it stands among the tasks that are ready to start. Its children inherit this. It is no
+    /// part of the id, so a duplicate keeps the first submission's. Default: [`Priority::Normal`].
+    pub fn priority(mut self, priority: Priority) -> Self {
+        self.wishes.priority = Some(priority);
         self
     }
 

@@ -16,6 +16,7 @@ use crate::trust::warrant::{self, Warrant};
 
 use crate::protocol::id::TaskId;
 use crate::protocol::task::lifecycle::{self, Claimant, Step};
+use crate::protocol::task::priority::{self, Priority, Ticket, Worth};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, StateRecord};
 use crate::run::tend;
@@ -35,9 +36,9 @@ pub(super) struct Held {
 }
 
 /// `None` if the task is not to run here now. The delivery has then been answered.
-pub(super) async fn take(shared: &Shared, delivery: Delivery) -> Option<Held> {
+pub(super) async fn take(shared: &Shared, mut delivery: Delivery) -> Option<Held> {
     let mut permits = None;
-    let claimed = claim(shared, &delivery, &mut permits).await;
+    let claimed = claim(shared, &mut delivery, &mut permits).await;
     let permits = permits.unwrap_or_default();
     match claimed {
         Ok(Some((task, current))) if warrant::is_reveal(&task) => {
@@ -75,15 +76,20 @@ async fn put_off(shared: &Shared, delivery: &Delivery, cause: Error) {
 /// The task and its state if this worker now holds it. Otherwise the delivery has been answered.
 async fn claim(
     shared: &Shared,
-    delivery: &Delivery,
+    delivery: &mut Delivery,
     permits: &mut Option<Permits>,
 ) -> Result<Option<(StoredTask, Current)>> {
     let store = &shared.store;
     let id: TaskId = delivery.name().parse()?;
-    let Some(task) = store.open_task(&id, &delivery.entry, Intent::Read).await? else {
+    let task = match delivery.level() {
+        Some(level) => Box::pin(redeem(shared, &id, level, delivery)).await?,
+        None => store.open_task(&id, &delivery.entry, Intent::Read).await?,
+    };
+    let Some(task) = task else {
         delivery.ack().await;
         return Ok(None);
     };
+    let delivery = &*delivery;
     let takes = |topics: &Pattern| topics.matches(task.ruled_by());
     if !shared.topics.as_ref().is_none_or(takes) {
         Box::pin(store.evict(&task, "its event is on a topic that the group does not take"))
@@ -96,11 +102,13 @@ async fn claim(
     let limited = shared.settings.limits.apply_to(&task) && !warrant::is_reveal(&task);
     let mut warranted = !warrant::is_needed(store, &task);
     let is_new = delivery.count == 1 && task.record.generation == 1 && !task.record.woken;
-    let mut state = if is_new && !limited && !task.submission.is_warranted() {
-        Some(Current::untouched(&task))
-    } else {
-        Box::pin(store.read_state(&task)).await?
-    };
+    let mut is_backstop = task.ticket_level().is_some() && delivery.level().is_none();
+    let mut state =
+        if is_new && !limited && task.ticket_level().is_none() && !task.submission.is_warranted() {
+            Some(Current::untouched(&task))
+        } else {
+            Box::pin(store.read_state(&task)).await?
+        };
     while let Some(current) = &state {
         let claimant = Claimant {
             holder: &shared.settings.name,
@@ -110,7 +118,18 @@ async fn claim(
             reachable_since: store.bucket(&id).reachable_since(),
             holds_it: shared.running.contains(&(id.clone(), current.record.fence)),
         };
-        let next = match lifecycle::on_delivery(&task, current, &claimant, store.now()) {
+        let step = lifecycle::on_delivery(&task, current, &claimant, store.now());
+        if is_backstop
+            && let Some(time) = priority::backstop(&task, &current.record, &step, store.now())
+        {
+            if Box::pin(leave_to_ticket(shared, &task)).await? {
+                delivery.park(time).await;
+                return Ok(None);
+            }
+            is_backstop = false;
+            continue;
+        }
+        let next = match step {
             Step::Claim(_) if store.is_paused(task.ruled_by()) => {
                 Box::pin(store.hold_back(&task, delivery, &shared.pattern)).await;
                 return Ok(None);
@@ -184,6 +203,43 @@ async fn claim(
     }
     delivery.ack().await;
     Ok(None)
+}
+
+/// The task that a ticket stands for, if any.
+async fn redeem(
+    shared: &Shared,
+    id: &TaskId,
+    level: Priority,
+    ticket: &mut Delivery,
+) -> Result<Option<StoredTask>> {
+    let task = match shared.store.read_task(id).await {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+        task => Arc::unwrap_or_clone(task?),
+    };
+    match Ticket::worth(&ticket.entry, level, &task) {
+        Worth::Valid => {
+            ticket.slip.stand_for(&task);
+            Ok(Some(task))
+        }
+        Worth::Void => Ok(None),
+        Worth::Early => Err(Error::new(ErrorKind::Other, "its latest record cannot be read yet")),
+    }
+}
+
+/// Whether the task has a ticket that this worker's queue serves. If that can't be had, the task
+/// loses its priority and nothing else.
+async fn leave_to_ticket(shared: &Shared, task: &StoredTask) -> Result<bool> {
+    let Some(lookout) = shared.lookout.clone() else { return Ok(false) };
+    if !lookout.demand().await {
+        return Ok(false);
+    }
+    match shared.store.issue_ticket(task, task.revision).await {
+        Err(cause) if cause.kind() != ErrorKind::Unavailable => {
+            tracing::warn!("running {} as if it had no priority: {cause}", task.id());
+            Ok(false)
+        }
+        issued => issued.map(|()| true),
+    }
 }
 
 /// Repeats the write through an outage. A claim that landed unseen would cost the task an attempt.

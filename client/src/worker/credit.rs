@@ -8,18 +8,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-const WINDOW: Duration = Duration::from_secs(1);
-const SLACK: Duration = Duration::from_secs(1);
-/// The broker drops a client for whom 64 MiB are waiting. This many of the largest are half that.
-const OWED_MAX: usize = 256;
-const EXPIRY_MIN: Duration = Duration::from_millis(5);
+use crate::protocol::task::ladder::{OWED_MAX, Pull};
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct Pull {
-    pub partition: usize,
-    pub count: usize,
-    pub expires: Duration,
-}
+pub const WINDOW: Duration = Duration::from_secs(1);
+const SLACK: Duration = Duration::from_secs(1);
+const EXPIRY_MIN: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
 pub struct Credit {
@@ -71,7 +64,7 @@ impl Credit {
             }
             partition.owed += wanted;
             let expires = (partition.window_end - now).max(EXPIRY_MIN);
-            pulls.push(Pull { partition: index, count: wanted, expires });
+            pulls.push(Pull { line: index, count: wanted, expires });
         }
         pulls
     }
@@ -105,7 +98,7 @@ mod tests {
     use super::*;
 
     fn counts(pulls: &[Pull]) -> Vec<(usize, usize)> {
-        pulls.iter().map(|pull| (pull.partition, pull.count)).collect()
+        pulls.iter().map(|pull| (pull.line, pull.count)).collect()
     }
 
     #[test]

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{BoxFuture, FutureExt};
-use futures::stream::{FuturesUnordered, StreamExt, select_all};
+use futures::future::{BoxFuture, FutureExt, OptionFuture};
+use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::credit::Credit;
+use super::lines::{Lines, send_back};
+use super::plan::Plan;
 use super::{Handler, Shared, claim, supervise};
+use crate::protocol::task::ladder::{LEVELS, Ladder};
 use crate::protocol::time::Time;
-use crate::store::{Delivery, Opened, Pulled, Queue};
+use crate::store::{Delivery, Lookout, Opened, Pulled, Queue};
 
 pub(super) const MEND_PAUSE: Duration = Duration::from_millis(100);
 const MEND_PAUSE_MAX: Duration = Duration::from_secs(2);
@@ -51,50 +54,69 @@ pub(super) async fn serve(
             }
         }
     };
-    drain(&shared, take(&shared, queues, slots, run).await).await;
+    let slots = take(&shared, queues, shared.lookout.clone(), slots, run).await;
+    drain(&shared, slots).await;
 }
 
 /// Gives each delivery a slot until the worker drains, and returns the slots still in use.
 pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
     shared: &Shared,
     queues: Vec<Opened>,
+    mut lookout: Option<Lookout>,
     Slots { mut count, mut extra }: Slots,
     handle: impl Fn(Delivery) -> F,
 ) -> JoinSet<()> {
-    let (queues, streams): (Vec<_>, Vec<_>) = queues.into_iter().unzip();
-    let numbered = streams.into_iter().enumerate();
-    let mut pulled = select_all(numbered.map(|(n, stream)| stream.map(move |pulled| (n, pulled))));
-    let mut credit = Credit::new(queues.len(), Instant::now());
+    let partitions = queues.len();
+    let mut plan = Plan::Plain(Credit::new(partitions, Instant::now()));
+    // Pulls may still be open on the lines that the levels have replaced.
+    let (mut lines, mut replaced) = (Lines::new(queues), Lines::new(Vec::new()));
     let mut slots = JoinSet::new();
     let mut mending = FuturesUnordered::new();
-    // Whether the partition's pulls broke, and nothing has come from it since.
-    let mut silent = vec![false; queues.len()];
-    let mut drops = vec![Drops::new(shared.store.connects()); queues.len()];
+    // Whether the line's pulls broke, and nothing has come from it since.
+    let mut silent = vec![false; partitions * LEVELS];
+    let mut drops = vec![Drops::new(shared.store.connects()); partitions * LEVELS];
     let mut pauses = shared.store.pause_changes();
 
     while !shared.draining.is_cancelled() {
+        let has_levels = lookout.as_mut().map_or(Some(false), Lookout::is_open);
+        if has_levels == Some(true) {
+            lookout = None;
+            match Box::pin(Lines::by_level(shared)).await {
+                Ok(levels) => {
+                    replaced = std::mem::replace(&mut lines, levels);
+                    plan = Plan::ByLevel(Ladder::new(partitions));
+                    mending.clear();
+                }
+                Err(cause) => tracing::warn!("cannot take tasks by priority: {cause}"),
+            }
+        }
         while slots.try_join_next().is_some() {}
         while let Ok(job) = extra.try_recv() {
             slots.spawn(job);
         }
         let free = count.borrow_and_update().saturating_sub(slots.len());
-        let free = if shared.is_paused() { 0 } else { free };
-        for pull in credit.pulls(free, Instant::now()) {
-            queues[pull.partition].pull(pull.count, pull.expires).await;
+        let free = if shared.is_paused() || has_levels.is_none() { 0 } else { free };
+        for pull in plan.pulls(free) {
+            lines.queues[pull.line].pull(pull.count, pull.expires).await;
         }
-        let loss = credit.next_loss();
+        let loss = plan.next_loss();
         let (loss_at, lossy) = loss.unwrap_or((Instant::now(), 0));
         let mut event = tokio::select! {
             biased;
-            Some(event) = pulled.next() => Some(event),
+            event = lines.next() => Some(event),
             Some(_) = slots.join_next() => None,
-            Some(partition) = mending.next() => {
-                credit.resume(partition);
+            Some(line) = mending.next() => {
+                plan.resume(line);
                 None
             }
             () = sleep_until(loss_at), if loss.is_some() => Some((lossy, Pulled::Broken)),
             Ok(()) = count.changed() => None,
             Ok(()) = pauses.changed() => None,
+            Some(()) = OptionFuture::from(lookout.as_mut().map(Lookout::changed)) => None,
+            (_, what) = replaced.next() => {
+                send_back(what).await;
+                None
+            }
             Some(job) = extra.recv() => {
                 slots.spawn(job);
                 None
@@ -102,38 +124,33 @@ pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
             () = shared.draining.cancelled() => None,
         };
         // Take all that has arrived before pulling again, so that one pull fills many slots.
-        while let Some((partition, what)) = event {
+        while let Some((line, what)) = event {
             let broken = matches!(what, Pulled::Broken);
-            if std::mem::replace(&mut silent[partition], broken) || broken {
-                queues[partition].bucket.note_break();
+            if std::mem::replace(&mut silent[line], broken) || broken {
+                lines.queues[line].bucket.note_break();
             }
             match what {
-                Pulled::Delivery(delivery) if slots.len() < *count.borrow() => {
-                    credit.settle(partition, 1, delivery.more);
-                    slots.spawn(Box::pin(handle(delivery)));
+                Pulled::Delivery(delivery) => {
+                    let has_slot = slots.len() < *count.borrow();
+                    if plan.admit(line, &delivery, has_slot) {
+                        slots.spawn(Box::pin(handle(delivery)));
+                    } else {
+                        delivery.park(Time(0)).await;
+                    }
                 }
-                Pulled::Delivery(surplus) => {
-                    credit.settle(partition, 1, true);
-                    surplus.park(Time(0)).await;
-                }
-                Pulled::Unfilled(count) => credit.settle(partition, count, false),
-                Pulled::Broken if credit.suspend(partition) => {
-                    let suspects = drops[partition].note(shared.store.connects());
-                    mending.push(mend(&queues[partition], suspects).map(move |()| partition));
+                Pulled::Unfilled(count) => plan.unfilled(line, count),
+                Pulled::Broken if plan.suspend(line) => {
+                    let suspects = drops[line].note(shared.store.connects());
+                    mending.push(mend(lines.queues[line].clone(), suspects).map(move |()| line));
                 }
                 Pulled::Broken => {}
             }
-            event = pulled.next().now_or_never().flatten();
+            event = lines.arrived();
         }
     }
 
-    while let Some(Some((_, what))) = pulled.next().now_or_never() {
-        if let Pulled::Delivery(unclaimed) = what {
-            unclaimed.park(Time(0)).await;
-        }
-    }
-    // The broker drops the pulls of an inbox that nobody listens to.
-    drop(pulled);
+    lines.close().await;
+    replaced.close().await;
     extra.close();
     while let Some(job) = extra.recv().await {
         slots.spawn(job);
@@ -171,7 +188,7 @@ impl Drops {
 }
 
 /// Waits until the queue exists again. Pulls break when it is deleted, but also in any outage.
-async fn mend(queue: &Queue, suspects: Option<u64>) {
+async fn mend(queue: Arc<Queue>, suspects: Option<u64>) {
     let mut pause = MEND_PAUSE;
     loop {
         sleep(pause).await;

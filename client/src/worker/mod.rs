@@ -7,6 +7,8 @@ mod gate;
 pub(crate) mod handler;
 mod holder;
 mod intake;
+mod lines;
+mod plan;
 pub(crate) mod pull;
 mod relay;
 pub(crate) mod running;
@@ -36,7 +38,7 @@ use crate::protocol::subject::Pattern;
 use crate::protocol::task::history::shorten;
 use crate::protocol::time::spell;
 use crate::protocol::topic::group::Request;
-use crate::store::{Opened, Store, nonce};
+use crate::store::{Lookout, Opened, Store, nonce};
 
 type Handler =
     dyn Fn(Payload, Attempt) -> BoxFuture<'static, Result<Payload, Failure>> + Send + Sync;
@@ -195,6 +197,7 @@ impl WorkerBuilder {
             topics = Some(std::mem::replace(&mut pattern, Pattern::parse(&relay.group.subject())?));
         }
         let queues = store.open_queues(&pattern, purpose == Use::ClaimOne).await?;
+        let lookout = group.is_none().then(|| store.lookout(&pattern));
         let apart = store.borrows_connection && purpose == Use::Serve;
         let own_runtime = apart.then(Background::handlers).transpose()?;
         let shared = Arc::new(Shared {
@@ -203,6 +206,7 @@ impl WorkerBuilder {
             store,
             pattern: Arc::new(pattern),
             topics,
+            lookout,
             settings,
             running: DashSet::default(),
             reserving: tokio::sync::Mutex::default(),
@@ -248,6 +252,8 @@ struct Shared {
     pattern: Arc<Pattern>,
     /// For a subscriber: the topics of its group.
     topics: Option<Pattern>,
+    /// `None` for a subscriber, whose tasks have no priorities.
+    lookout: Option<Lookout>,
     settings: Settings,
     /// Where handlers run: never where the connection does.
     runtime: Handle,

@@ -1,20 +1,22 @@
 //! Claiming one task for a holder that renews it by itself.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures::future::FutureExt;
-use futures::stream::{StreamExt, select_all};
+use futures::future::{FutureExt, OptionFuture};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::claim::{self, Held};
 use super::handler::Failure;
 use super::intake::MEND_PAUSE;
+use super::lines::{Lines, send_back};
 use super::{Shared, Use, WorkerBuilder};
 use crate::error::{ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::Payload;
+use crate::protocol::task::ladder::Ladder;
 use crate::protocol::task::lifecycle::{HAND_BACK, renewal_interval};
 use crate::protocol::telemetry::attempt;
 use crate::protocol::time::Time;
@@ -23,7 +25,7 @@ use crate::protocol::trust::check::last_rejection;
 use crate::run::Hop;
 use crate::schedule::Tick;
 use crate::step::Owner;
-use crate::store::{Opened, Pulled};
+use crate::store::{Lookout, Opened, Pulled, Queue};
 use crate::telemetry::TraceContext;
 use crate::trust::{Input, Signer};
 
@@ -124,57 +126,134 @@ impl WorkerBuilder {
 }
 
 /// Pulls one delivery at a time from each partition, until one can be claimed or all have run dry.
-async fn search(shared: &Arc<Shared>, queues: Vec<Opened>, end: Instant) -> Result<Option<Unseen>> {
-    let (queues, streams): (Vec<_>, Vec<_>) = queues.into_iter().unzip();
-    let numbered = streams.into_iter().enumerate();
-    let mut pulled = select_all(numbered.map(|(n, stream)| stream.map(move |pulled| (n, pulled))));
+/// It also ends if the tasks turn out to have priorities.
+async fn search_plainly(
+    shared: &Shared,
+    lines: &mut Lines,
+    lookout: &mut Option<Lookout>,
+    end: Instant,
+) -> Result<Option<Held>> {
+    let queues = lines.queues.clone();
     let mut lost_at: Vec<Option<Instant>> = vec![None; queues.len()];
     let mut dry = vec![false; queues.len()];
     let mut pauses = shared.store.pause_changes();
-    let held = loop {
+    loop {
+        let has_levels = lookout.as_mut().map_or(Some(false), Lookout::is_open);
+        if has_levels == Some(true) {
+            return Ok(None);
+        }
         let (now, paused) = (Instant::now(), shared.is_paused());
-        if paused && lost_at.iter().all(Option::is_none) {
+        let waits = paused || has_levels.is_none();
+        let mut news = pin!(OptionFuture::from(lookout.as_mut().map(Lookout::changed)));
+        if waits && lost_at.iter().all(Option::is_none) {
             tokio::select! {
                 biased;
-                () = shared.draining.cancelled() => break None,
-                () = sleep_until(end) => break None,
+                () = shared.draining.cancelled() => return Ok(None),
+                () = sleep_until(end), if paused => return Ok(None),
                 _ = pauses.changed() => continue,
+                Some(()) = &mut news => continue,
             }
         }
         for (n, queue) in queues.iter().enumerate() {
-            if !paused && lost_at[n].is_none() && (now < end || !dry[n]) {
+            if !waits && lost_at[n].is_none() && (now < end || !dry[n]) {
                 let expires = end.saturating_duration_since(now).clamp(PULL.0, PULL.1);
                 queue.pull(1, expires).await;
                 lost_at[n] = Some(now + expires + SLACK);
             }
         }
         let open = lost_at.iter().enumerate().filter_map(|(n, time)| Some(((*time)?, n)));
-        let Some((loss, lossy)) = open.min() else { break None };
+        let Some((loss, lossy)) = open.min() else { return Ok(None) };
         let (n, what) = tokio::select! {
             biased;
-            () = shared.draining.cancelled() => break None,
-            Some(event) = pulled.next() => event,
+            () = shared.draining.cancelled() => return Ok(None),
+            event = lines.next() => event,
             Ok(()) = pauses.changed() => continue,
+            Some(()) = &mut news => continue,
             () = sleep_until(loss) => (lossy, Pulled::Broken),
         };
         (lost_at[n], dry[n]) = (None, matches!(what, Pulled::Unfilled(_)));
         match what {
-            Pulled::Delivery(delivery) => match Box::pin(claim::take(shared, delivery)).await {
-                None => {}
-                held => break held,
-            },
+            Pulled::Delivery(delivery) => {
+                if let Some(held) = Box::pin(claim::take(shared, delivery)).await {
+                    return Ok(Some(held));
+                }
+            }
             Pulled::Unfilled(_) => {}
+            Pulled::Broken => mend(&queues[n]).await?,
+        }
+    }
+}
+
+/// The same, by priority.
+async fn search_by_level(shared: &Shared, lines: &mut Lines, end: Instant) -> Result<Option<Held>> {
+    let mut ladder = Ladder::new(shared.store.partitions.len());
+    let mut pauses = shared.store.pause_changes();
+    let mut is_over = false;
+    loop {
+        let (now, paused) = (Instant::now(), shared.is_paused());
+        is_over |= now >= end && (paused || ladder.is_dry());
+        let watch = end.saturating_duration_since(now).clamp(PULL.0, PULL.1);
+        for pull in ladder.pulls(usize::from(!paused && !is_over), watch, now.into_std()) {
+            lines.queues[pull.line].pull(pull.count, pull.expires).await;
+        }
+        let loss = ladder.next_loss();
+        if is_over && loss.is_none() {
+            return Ok(None);
+        }
+        let (line, what) = tokio::select! {
+            biased;
+            () = shared.draining.cancelled() => return Ok(None),
+            event = lines.next() => event,
+            Ok(()) = pauses.changed() => continue,
+            () = sleep_until(loss.map_or(end, |(time, _)| time.into())) => match loss {
+                Some((_, lossy)) => (lossy, Pulled::Broken),
+                None => continue,
+            },
+        };
+        match what {
+            Pulled::Delivery(delivery) if ladder.admit(line, true) => {
+                let mut taking = Box::pin(claim::take(shared, delivery));
+                // What is held here meanwhile could make another worker start a lower task.
+                let held = loop {
+                    let (line, what) = tokio::select! {
+                        held = &mut taking => break held,
+                        event = lines.next() => event,
+                    };
+                    match what {
+                        Pulled::Delivery(_) => _ = ladder.admit(line, false),
+                        Pulled::Unfilled(_) => ladder.unfilled(line),
+                        Pulled::Broken => ladder.resume(line),
+                    }
+                    send_back(what).await;
+                };
+                if held.is_some() {
+                    return Ok(held);
+                }
+            }
+            Pulled::Delivery(_) => send_back(what).await,
+            Pulled::Unfilled(_) => ladder.unfilled(line),
             Pulled::Broken => {
-                queues[n].bucket.note_break();
-                sleep(MEND_PAUSE).await;
-                Box::pin(queues[n].ensure()).await?;
+                mend(&lines.queues[line]).await?;
+                ladder.resume(line);
             }
         }
-    };
-    while let Some(Some((_, what))) = pulled.next().now_or_never() {
-        if let Pulled::Delivery(surplus) = what {
-            surplus.park(Time(0)).await;
-        }
+    }
+}
+
+async fn mend(queue: &Queue) -> Result<()> {
+    queue.bucket.note_break();
+    sleep(MEND_PAUSE).await;
+    Box::pin(queue.ensure()).await
+}
+
+async fn search(shared: &Arc<Shared>, queues: Vec<Opened>, end: Instant) -> Result<Option<Unseen>> {
+    let (mut lines, mut lookout) = (Lines::new(queues), shared.lookout.clone());
+    let mut held = search_plainly(shared, &mut lines, &mut lookout, end).await?;
+    lines.close().await;
+    if held.is_none() && lookout.as_mut().and_then(Lookout::is_open) == Some(true) {
+        let mut lines = Box::pin(Lines::by_level(shared)).await?;
+        held = Box::pin(search_by_level(shared, &mut lines, end)).await?;
+        lines.close().await;
     }
     let Some(Held { task, current, permits, slip, .. }) = held else { return Ok(None) };
     let state = current.record;

@@ -56,7 +56,7 @@ impl Relay {
             let relay = |delivery| context.clone().handle(delivery);
             // The events that are cut short here are not acked, so they come back.
             let (_control, slots) = intake::slots(EVENTS_IN_FLIGHT);
-            drop(intake::take(&shared, queues, slots, relay).await);
+            drop(intake::take(&shared, queues, None, slots, relay).await);
         };
         let following = shared.draining.run_until_cancelled(context.follow(notices, revision));
         let removal = async { following.await.inspect(|()| shared.draining.cancel()) };

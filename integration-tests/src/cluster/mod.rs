@@ -41,11 +41,17 @@ impl Cluster {
     /// Three nodes, with text added to each configuration file. It must let a client connect with
     /// no credentials or TLS, to an account that has JetStream.
     pub async fn three_with(config: &str) -> Self {
-        let options = options().await.config(config);
+        Self::three_unlike([config; 3]).await
+    }
+
+    /// Like [`three_with`](Self::three_with), with a text for each node.
+    pub async fn three_unlike(configs: [&str; 3]) -> Self {
+        let options = options().await;
         let routes = Routes::new(3).await;
         let mut nodes = Vec::new();
-        for index in 0..3 {
-            nodes.push(Node::start(index, options.clone().config(routes.config(index))).await);
+        for (index, config) in configs.into_iter().enumerate() {
+            let options = options.clone().config(config).config(routes.config(index));
+            nodes.push(Node::start(index, options).await);
         }
         let cluster = Self { nodes, routes: Some(routes) };
         cluster.settle().await;

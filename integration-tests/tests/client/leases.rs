@@ -121,7 +121,7 @@ async fn l3_a_killed_holders_lease_is_free_one_ttl_after_its_last_renewal() {
 
 #[tokio::test]
 async fn l4_fences_keep_rising_in_a_recreated_namespace() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let mut old = site.client.lease("role").try_acquire().await.unwrap();
     for _ in 0..20 {
         old.release().await.unwrap();

@@ -44,8 +44,10 @@ async fn d5_thousands_of_parked_tasks_do_not_hold_up_a_new_one() {
     let _worker = worker.await.unwrap();
     let parked = (0..2000).map(|n| site.client.submit("job", n).backoff(HOUR, HOUR));
     site.client.submit_all(stream::iter(parked)).try_for_each(async |_| Ok(())).await.unwrap();
-    eventually("all to be parked", || async { site.queues().await[0].num_ack_pending == 2000 })
-        .await;
+    eventually("all to be parked", || async {
+        site.queues().await.iter().map(|queue| queue.num_ack_pending).sum::<usize>() == 2000
+    })
+    .await;
 
     assert_eq!(result::<u32>(&ended(&site.client.submit("job", 2000).await.unwrap()).await), 2000);
     let queued: Vec<_> =
@@ -144,7 +146,7 @@ async fn a_delayed_task_starts_no_sooner() {
 
 #[tokio::test]
 async fn a_waiter_a_reader_or_a_worker_alone_enforces_a_deadline() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let submit = |subject| site.client.submit(subject, ()).deadline(ms(400));
     let (read, worked) = (submit("read").await.unwrap(), submit("worked").await.unwrap());
     refused(submit("waited").result::<()>().await, ErrorKind::TaskExpired, "before any attempt");

@@ -219,8 +219,11 @@ async fn d8(mut site: Site, freeze: bool) {
     site.cluster.settle().await;
 
     // The rival sees the ended leases before the holder can renew them.
-    let delivered =
-        async || site.queues().await.first().map(|queue| queue.delivered.consumer_sequence);
+    let delivered = async || {
+        let queues = site.queues().await;
+        let is_whole = queues.len() == site.client.namespace().partitions as usize;
+        is_whole.then(|| queues.iter().map(|queue| queue.delivered.consumer_sequence).sum::<u64>())
+    };
     let before = if freeze { 4 } else { eventually("the queue to return", &delivered).await };
     rival_link.heal();
     eventually("the tasks to reach the rival", || async {

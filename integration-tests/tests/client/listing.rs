@@ -57,7 +57,7 @@ async fn filters_pick_each_state_and_subject() {
 
 #[tokio::test]
 async fn a_long_listing_is_whole_and_in_order_across_a_broker_restart() {
-    let mut site = Site::single().await;
+    let mut site = Site::unpartitioned().await;
     let tasks = stream::iter((0..2500).map(|n| site.client.submit("job", n)));
     let ids: Vec<_> =
         site.client.submit_all(tasks).map_ok(|task| task.id().clone()).try_collect().await.unwrap();

@@ -19,6 +19,8 @@ mod limits;
 mod links;
 mod listing;
 mod namespace;
+mod partitions;
+mod priorities;
 mod records;
 mod roles;
 mod room;

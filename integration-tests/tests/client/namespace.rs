@@ -24,7 +24,7 @@ async fn change(site: &Site, setting: &str, value: Value) {
 
 #[tokio::test]
 async fn only_init_creates_a_namespace_and_namespaces_are_apart() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let other = || Client::builder().servers(site.urls()).namespace("team_a");
     refused(
         other().connect().await,
@@ -98,7 +98,7 @@ async fn a_wrong_bucket_setting_is_named_and_init_repairs_it() {
 
 #[tokio::test]
 async fn a_queue_with_a_delivery_limit_is_refused() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     echo(&site.client, "job").await.0.shutdown().await;
     let mut config = site.queues().await.remove(0).config;
     config.max_deliver = 3;
@@ -109,14 +109,14 @@ async fn a_queue_with_a_delivery_limit_is_refused() {
 
 #[tokio::test]
 async fn a_full_bucket_refuses_a_submission_by_cause() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     change(&site, "max_bytes", json!(4096)).await;
     refused(site.client.submit("job", "x".repeat(5000)).await, ErrorKind::Full, "more room");
 }
 
 #[tokio::test]
 async fn a_recreated_namespace_reuses_no_revision_or_fence_and_its_workers_resume() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let (_worker, _) = echo(&site.client, "job").await;
     let before = ended(&site.client.submit("job", 1).await.unwrap()).await;
     let last_revision = site.stream(WORK).await.cached_info().state.last_sequence;

@@ -11,7 +11,7 @@ use crate::support::{Site, WORK, echo, ended, refused, result};
 
 #[tokio::test]
 async fn foreign_records_are_skipped_once_and_block_no_id() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let bucket = site.bucket().await;
     let mut keys = Vec::new();
     for n in 0..5 {
@@ -43,7 +43,7 @@ async fn foreign_records_are_skipped_once_and_block_no_id() {
 
 #[tokio::test]
 async fn a_corrupt_state_fails_its_task_and_a_retry_recovers_it() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let task = site.client.submit("job", 1).await.unwrap();
     site.bucket().await.put(format!("state.{}", task.id()), "junk".into()).await.unwrap();
     let (_worker, starts) = echo(&site.client, "job").await;
@@ -57,7 +57,7 @@ async fn a_corrupt_state_fails_its_task_and_a_retry_recovers_it() {
 
 #[tokio::test]
 async fn a_record_that_needs_a_newer_release_is_left_for_it() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let task = site.client.submit("job", 1).await.unwrap();
     let (bucket, key) = (site.bucket().await, format!("task.{}", task.id()));
     let Ok(Value::Map(mut fields)) =
@@ -92,7 +92,7 @@ async fn a_payload_that_does_not_decode_fails_once_and_the_worker_goes_on() {
 
 #[tokio::test]
 async fn a_record_whose_headers_break_the_connection_is_skipped() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let before = site.client.submit("job", 1).await.unwrap();
     let mut socket = TcpStream::connect(site.cluster.url(0).replace("nats://", "")).await.unwrap();
     let mut raw = b"CONNECT {\"headers\":true}\r\n".to_vec();

@@ -9,7 +9,8 @@ use fencepost_client::checkpoint::Checkpoint;
 use fencepost_client::run::{Ask, Child};
 use fencepost_client::trust::{Identity, Vote};
 use fencepost_client::{
-    Attempt, Client, ClientBuilder, Error, ErrorKind, Failure, NamespaceOptions, Payload, State,
+    Attempt, Client, ClientBuilder, Error, ErrorKind, Failure, NamespaceOptions, Payload, Priority,
+    State,
 };
 use fencepost_testkit::{Cluster, DEADLINE, Port, eventually};
 use futures::{StreamExt, TryStreamExt};
@@ -110,7 +111,7 @@ async fn each_does_its_job_and_no_other(
     // A run, with a large payload, a step, children and a question.
     let writing = writer.worker("report.*").start(report).await.unwrap();
     let (checking, _) = echo(&checker, "check.facts").await;
-    let task = planner.submit("report.daily", large()).await.unwrap();
+    let task = planner.submit("report.daily", large()).priority(Priority::High).await.unwrap();
     let question =
         eventually("the question", || async { observer.inbox().next().await }).await.unwrap();
     denied(
@@ -138,7 +139,7 @@ async fn each_does_its_job_and_no_other(
     }
     operator.pause("check.facts", None).await.unwrap();
     assert_eq!(observer.paused().await.unwrap().len(), 1);
-    let held = operator.submit("check.facts", 7).await.unwrap();
+    let held = operator.submit("check.facts", 7).priority(Priority::Low).await.unwrap();
     operator.resume("check.facts").await.unwrap();
     assert_eq!(result::<u8>(&ended(&held).await), 7);
 

@@ -62,7 +62,11 @@ async fn steps(task: &TaskHandle) -> Vec<StepStatus> {
 
 #[tokio::test]
 async fn a_result_is_replayed_and_an_error_repeats_under_one_key_until_the_task_is_new() {
-    let site = Site::three().await;
+    let site = Site::on(
+        fencepost_testkit::Cluster::three().await,
+        fencepost_client::NamespaceOptions::new().replicas(3),
+    )
+    .await;
     let (_worker, calls) = serve(&site, |attempt, calls| async move {
         let big =
             attempt.step("a/b é.*").run(async |effect| Ok("x".repeat(calls.note(&effect) << 18)));
@@ -222,7 +226,7 @@ async fn an_outage_that_outlasts_a_request_leaves_no_outcome_unknown() {
 
 #[tokio::test]
 async fn a_retry_keeps_steps_and_the_checkpoint_when_their_first_copies_age_out() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let task = submit(&site.client, 1).await;
     let (_worker, attempt) = holding(&site.client).await;
     let big = "x".repeat(300_000);

@@ -8,14 +8,23 @@ use fencepost_client::{
     Attempt, Client, Error, ErrorKind, NamespaceOptions, Payload, State, StopReason, Task,
     TaskHandle, Worker,
 };
-use fencepost_testkit::{Cluster, DEADLINE, Proxy, eventually};
+use fencepost_testkit::{Cluster, DEADLINE, Proxy, eventually, partitions};
 use futures::TryStreamExt;
 
 pub const WORK: &str = "KV_fp_default_work0";
 pub const HOUR: Duration = Duration::from_secs(3600);
 
+pub fn work(partition: u32) -> String {
+    format!("KV_fp_default_work{partition}")
+}
+
 pub const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
+}
+
+/// The default options, with as many partitions as the suite is run with.
+pub fn options() -> NamespaceOptions {
+    NamespaceOptions::new().partitions(partitions())
 }
 
 /// Brokers with the namespace `default`, and a client of it.
@@ -26,11 +35,16 @@ pub struct Site {
 
 impl Site {
     pub async fn single() -> Self {
+        Self::on(Cluster::single().await, options()).await
+    }
+
+    /// For a test that looks into [`WORK`], or relies on the order of tasks.
+    pub async fn unpartitioned() -> Self {
         Self::on(Cluster::single().await, NamespaceOptions::new()).await
     }
 
     pub async fn three() -> Self {
-        Self::on(Cluster::three().await, NamespaceOptions::new().replicas(3)).await
+        Self::on(Cluster::three().await, options().replicas(3)).await
     }
 
     pub async fn on(cluster: Cluster, options: NamespaceOptions) -> Self {
@@ -67,13 +81,28 @@ impl Site {
         self.jetstream().await.get_stream(name).await.unwrap()
     }
 
+    /// Those of every partition.
     pub async fn queues(&self) -> Vec<jetstream::consumer::Info> {
+        let mut all = self.consumers().await;
+        all.retain(|queue| queue.name.starts_with("work_"));
+        all
+    }
+
+    pub async fn consumers(&self) -> Vec<jetstream::consumer::Info> {
+        let mut all = Vec::new();
+        for partition in 0..self.client.namespace().partitions {
+            all.extend(self.consumers_of(&work(partition)).await);
+        }
+        all
+    }
+
+    async fn consumers_of(&self, stream: &str) -> Vec<jetstream::consumer::Info> {
         // The brokers don't answer while a queue is electing its leader.
-        let all: Vec<_> = eventually("the list of queues", || async {
+        eventually("the list of queues", || async {
             let list = async {
                 self.jetstream()
                     .await
-                    .get_stream(WORK)
+                    .get_stream(stream)
                     .await
                     .ok()?
                     .consumers()
@@ -83,8 +112,7 @@ impl Site {
             };
             tokio::time::timeout(ms(1000), list).await.ok()?
         })
-        .await;
-        all.into_iter().filter(|queue| queue.name.starts_with("work_")).collect()
+        .await
     }
 
     /// Waits until every delivery has been acked, after which no handler can start.

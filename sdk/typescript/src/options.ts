@@ -2,6 +2,7 @@
 
 import type { Duration } from "./duration.js";
 import type { Input, NewInput } from "./trust/inputs.js";
+import type { Priority } from "./types.js";
 
 export interface Abortable {
   /** Ends the call, which then throws the signal's reason. */
@@ -45,6 +46,8 @@ export interface TaskOptions extends RetryOptions {
   /** How long after its submission the task expires. */
   deadline?: Duration | undefined;
   delay?: Duration | undefined;
+  /** Default: `normal`, and for a child its parent's. */
+  priority?: Priority | undefined;
   /** Tasks with the same key run at most `concurrencyLimit` at once, by default one. */
   concurrencyKey?: string | undefined;
   concurrencyLimit?: number | undefined;

@@ -8,6 +8,7 @@ import { body, segment } from "./wire.js";
 type TaskTerms = Pick<
   SubmitOptions,
   | "deadline"
+  | "priority"
   | "concurrencyKey"
   | "concurrencyLimit"
   | "escalate"

@@ -12,6 +12,9 @@ export type State =
   | "cancelled"
   | "expired";
 
+/** Which of the tasks that are ready a worker starts first. */
+export type Priority = "low" | "normal" | "high";
+
 export interface Task<R = unknown> {
   id: string;
   subject: string;
@@ -26,6 +29,7 @@ export interface Task<R = unknown> {
   /** The task that it has handed off to. */
   handedTo?: string;
   state: State;
+  priority: Priority;
   /** The attempts charged since it was submitted or last retried, a running one included. */
   attempts: number;
   maxAttempts: number;

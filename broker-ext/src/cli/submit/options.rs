@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fencepost_client::run::{Child, OnExpiry};
-use fencepost_client::{Payload, Submit};
+use fencepost_client::{Payload, Priority, Submit};
 
 use crate::cli::optional::With;
 use crate::cli::{duration, payloads, trace_context};
@@ -19,6 +19,9 @@ pub struct Options {
     /// For a child: what happens at its deadline: fail, skip, again[=N] or escalate [default: fail]
     #[arg(long, value_name = "ACTION", value_parser = parse_on_expiry)]
     pub on_expiry: Option<OnExpiry>,
+    /// Which tasks start first: low, normal or high [default: normal; for a child, its parent's]
+    #[arg(long, value_name = "LEVEL")]
+    priority: Option<Priority>,
     /// How many attempts may fail before the task does [default: 5]
     #[arg(long, value_name = "N")]
     attempts: Option<u32>,
@@ -47,6 +50,7 @@ macro_rules! apply {
     ($options:expr, $task:expr) => {
         $task
             .with($options.deadline, |task, deadline| task.deadline(deadline))
+            .with($options.priority, |task, priority| task.priority(priority))
             .with($options.attempts, |task, attempts| task.attempts(attempts))
             .with($options.attempt_timeout, |task, timeout| task.attempt_timeout(timeout))
             .with($options.backoff, |task, (first, longest)| task.backoff(first, longest))

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use fencepost_client::trust::Input;
-use fencepost_client::{FailedAttempt, Payload, State, Task};
+use fencepost_client::{FailedAttempt, Payload, Priority, State, Task};
 
 use crate::cli::agent;
 use crate::cli::output::{self, shorten, table};
@@ -28,6 +28,7 @@ pub fn print(task: &Task, json: bool) -> Result<()> {
         ("trace id", task.trace_context.as_ref().map(|it| format!("{:032x}", it.trace_id()))),
         ("sender", task.sender.as_ref().map(agent::signer)),
         ("state", Some(state(task))),
+        ("priority", (task.priority != Priority::Normal).then(|| task.priority.to_string())),
         ("checked by", checker(task).map(one_line)),
         ("attempts", Some(format!("{} of {}", task.attempts, task.max_attempts))),
         ("generation", (task.generation > 1).then(|| task.generation.to_string())),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fencepost_client::Submit;
+use fencepost_client::{Priority, Submit};
 use rmcp::model::JsonObject;
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
@@ -55,6 +55,9 @@ pub struct SubmitTask {
     /// Keeps the task from starting for this long, such as 30s.
     #[schemars(with = "Option<String>")]
     delay: Option<Span>,
+    /// Which waiting tasks start first: low, normal or high. Default: normal.
+    #[schemars(with = "Option<String>")]
+    priority: Option<Priority>,
     /// How many attempts may fail before the task does. Default: 5.
     attempts: Option<u32>,
     /// Fails an attempt that runs longer than this, such as 2m.
@@ -96,6 +99,7 @@ impl Tool for SubmitTask {
             .with(self.key, Submit::key)
             .with(self.key_fields, |task, fields| fields.into_iter().fold(task, Submit::key_field))
             .with(self.scope, Submit::scope)
+            .with(self.priority, Submit::priority)
             .with(self.attempts, Submit::attempts)
             .with(self.deadline.map(|span| span.0), Submit::deadline)
             .with(self.delay.map(|span| span.0), Submit::delay)

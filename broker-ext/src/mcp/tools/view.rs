@@ -16,6 +16,7 @@ const OWN_FIELDS: &[&str] = &[
     "state",
     "attempts",
     "max_attempts",
+    "priority",
     "generation",
     "submitted_at",
     "updated_at",

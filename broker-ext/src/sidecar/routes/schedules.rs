@@ -6,8 +6,8 @@ use std::future::ready;
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
-use fencepost_client::Submit;
 use fencepost_client::schedule::{Missed, Schedule, ScheduleStatus, Set};
+use fencepost_client::{Priority, Submit};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -52,6 +52,8 @@ struct Scheduling {
     payload: Raw,
     payload_base64: Option<String>,
     deadline: Option<Span>,
+    #[schema(value_type = Option<shapes::Priority>)]
+    priority: Option<Priority>,
     attempts: Option<u32>,
     attempt_timeout: Option<Span>,
     #[schema(value_type = Option<Vec<Span>>, min_items = 2, max_items = 2)]
@@ -132,6 +134,7 @@ async fn set_schedule(
     let payload = body.payload.required(body.payload_base64, "payload")?;
     let task = (app.client()?.submit(body.subject, payload))
         .with(body.deadline, |task, span| task.deadline(span.0))
+        .with(body.priority, Submit::priority)
         .with(body.attempts, Submit::attempts)
         .with(body.attempt_timeout, |task, span| task.attempt_timeout(span.0))
         .with(body.backoff, |task, (first, longest)| task.backoff(first.0, longest.0))

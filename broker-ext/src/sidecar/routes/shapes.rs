@@ -20,6 +20,15 @@ pub enum State {
     Expired,
 }
 
+/// Which of the tasks that are ready a worker starts first.
+#[derive(ToSchema)]
+#[schema(rename_all = "lowercase")]
+pub enum Priority {
+    Low,
+    Normal,
+    High,
+}
+
 /// The event that a subscriber group's task handles.
 #[derive(ToSchema)]
 pub struct Origin {
@@ -101,6 +110,7 @@ pub struct Task {
     /// The task that it has handed off to. It ends as that one does.
     handed_to: Option<String>,
     state: State,
+    priority: Priority,
     /// The attempts charged since it was submitted or last retried.
     attempts: u32,
     max_attempts: u32,

@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use fencepost_client::trust::Proposal;
-use fencepost_client::{self as client, ErrorKind, Payload, Submit, Task, TaskId};
+use fencepost_client::{self as client, ErrorKind, Payload, Priority, Submit, Task, TaskId};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -42,6 +42,8 @@ struct Submission {
     scope: Option<String>,
     deadline: Option<Span>,
     delay: Option<Span>,
+    #[schema(value_type = Option<shapes::Priority>)]
+    priority: Option<Priority>,
     attempts: Option<u32>,
     attempt_timeout: Option<Span>,
     /// The first and the longest pause between attempts.
@@ -196,6 +198,7 @@ async fn prepare(
         .with(body.deadline, |task, span| task.deadline(span.0))
         .with(body.delay, |task, span| task.delay(span.0))
         .with(trace, Submit::trace_context)
+        .with(body.priority, Submit::priority)
         .with(body.attempts, Submit::attempts)
         .with(body.attempt_timeout, |task, span| task.attempt_timeout(span.0))
         .with(body.backoff, |task, (first, longest)| task.backoff(first.0, longest.0))

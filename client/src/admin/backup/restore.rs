@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::protocol::admin::backup::format::{FIRST_WORK, LASTING};
 use crate::protocol::admin::backup::plan::{Destination, Plan};
 use crate::protocol::config::NamespaceOptions;
-use crate::store::{Staging, nonce};
+use crate::store::{Broker, Staging, nonce};
 
 /// How to restore a backup.
 #[derive(Clone, Debug, Default)]
@@ -71,6 +71,9 @@ impl ClientBuilder {
 
         let filled = async {
             staging.create(&plan.config, base, &old).await?;
+            if plan.config.partitions > 1 {
+                Broker::reach(builder.clone().target()?).await?.spread(&plan.config).await;
+            }
             replay(file, &mut plan, &mut staging, base, &options.watcher).await?;
             staging.open().await
         };

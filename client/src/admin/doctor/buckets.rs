@@ -1,10 +1,11 @@
-//! The checks of a namespace's buckets: settings, replicas, capacity and consumers.
+//! The checks of a namespace's buckets: settings, replicas, leaders, capacity and consumers.
 
 use super::unreadable;
 use crate::error::Result;
 use crate::protocol::admin::health::{
-    self, CAPACITY, CONSUMERS, Finding, Level, REPLICAS, SETTINGS,
+    self, CAPACITY, CONSUMERS, Finding, Level, PARTITIONS, REPLICAS, SETTINGS,
 };
+use crate::protocol::admin::spread;
 use crate::protocol::config::Config;
 use crate::protocol::layout::Namespace;
 use crate::protocol::room::{Room, size};
@@ -66,6 +67,24 @@ pub fn replicas(namespace: &Namespace, config: &Config, examined: &[Examined]) -
             .push(REPLICAS.ok(format!("every bucket has a leader and {count} healthy replicas")));
     }
     findings
+}
+
+pub fn partitions(namespace: &Namespace, examined: &[Examined]) -> Finding {
+    let placements = examined.iter().map(|stream| Some(&stream.found()?.info.cluster));
+    let brokers = placements.clone().flatten().flat_map(|placement| placement.brokers());
+    let brokers = brokers.map(str::to_owned).collect();
+    let work = placements.zip(examined).filter(|(_, stream)| stream.holds_tasks);
+    let work: Option<Vec<_>> = work.map(|(placement, _)| placement).collect();
+    let mut fix = namespace.command("namespace balance");
+    if work.iter().flatten().any(|placement| placement.replicas.is_empty()) {
+        fix.push_str(
+            ", or, if they have one replica and hold records, with a backup and a restore",
+        );
+    }
+    work.and_then(|work| spread::finding(&work, &brokers, &fix)).unwrap_or_else(|| {
+        let advice = "Mend the problems that were found, and run this again";
+        PARTITIONS.found(Level::Unknown, "a partition is missing or has no leader", advice)
+    })
 }
 
 pub fn capacity(

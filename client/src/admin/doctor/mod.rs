@@ -118,6 +118,7 @@ impl Doctor {
         let (account, rights) = futures::join!(broker.account(), broker.try_rights(subject));
         findings.extend(buckets::settings(namespace, &examined));
         findings.extend(buckets::replicas(namespace, &config, &examined));
+        findings.push(buckets::partitions(namespace, &examined));
         findings.extend(buckets::capacity(namespace, &config, &examined, &account));
         findings.extend(buckets::consumers(
             namespace,

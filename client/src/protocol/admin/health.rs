@@ -50,6 +50,7 @@ pub struct Check(pub &'static str);
 pub const SERVER: Check = Check("server");
 pub const SETTINGS: Check = Check("settings");
 pub const REPLICAS: Check = Check("replicas");
+pub const PARTITIONS: Check = Check("partitions");
 pub const CAPACITY: Check = Check("capacity");
 pub const CONSUMERS: Check = Check("consumers");
 pub const CLOCKS: Check = Check("clocks");
@@ -58,10 +59,11 @@ pub const PERMISSIONS: Check = Check("permissions");
 pub const KEEPER: Check = Check("keeper");
 pub const SIGNATURES: Check = Check("signatures");
 pub const FSYNC: Check = Check("fsync");
-pub const CHECKS: [Check; 11] = [
+pub const CHECKS: [Check; 12] = [
     SERVER,
     SETTINGS,
     REPLICAS,
+    PARTITIONS,
     CAPACITY,
     CONSUMERS,
     CLOCKS,
@@ -86,6 +88,8 @@ impl Check {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Placement {
+    /// The cluster's. Empty if the broker is in none.
+    pub name: String,
     pub leader: Option<String>,
     pub replicas: Vec<Follower>,
 }
@@ -101,6 +105,24 @@ pub struct Follower {
     active: u64,
 }
 
+impl Placement {
+    pub fn brokers(&self) -> impl Iterator<Item = &str> {
+        let followers = self.replicas.iter().map(|follower| follower.name.as_str());
+        self.leader.as_deref().into_iter().chain(followers)
+    }
+
+    pub fn can_hand_to(&self, broker: &str) -> bool {
+        let is_ready = |it: &Follower| it.name == broker && it.is_up() && it.current;
+        self.leader.is_some() && self.replicas.iter().any(is_ready)
+    }
+}
+
+impl Follower {
+    pub fn is_up(&self) -> bool {
+        !self.offline && Duration::from_nanos(self.active) <= SILENCE_MAX
+    }
+}
+
 pub fn replicas(bucket: &str, wanted: u64, placement: &Placement) -> Vec<Finding> {
     let mut findings = Vec::new();
     if wanted > 1 && placement.leader.is_none() {
@@ -112,8 +134,8 @@ pub fn replicas(bucket: &str, wanted: u64, placement: &Placement) -> Vec<Finding
             format!("{bucket} has {} of its {wanted} replicas", placement.replicas.len() + 1);
         findings.push(REPLICAS.found(Level::Problem, message, "Add a broker to the cluster"));
     }
-    for Follower { name, current, offline, lag, active } in &placement.replicas {
-        if *offline || Duration::from_nanos(*active) > SILENCE_MAX {
+    for follower @ Follower { name, current, lag, .. } in &placement.replicas {
+        if !follower.is_up() {
             let advice = format!(
                 "Start {name} or mend its routes, and stop no other broker until it has caught up"
             );

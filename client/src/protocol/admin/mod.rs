@@ -5,4 +5,5 @@ pub(crate) mod bulk;
 pub(crate) mod health;
 pub(crate) mod pause;
 pub(crate) mod permissions;
+pub(crate) mod spread;
 pub(crate) mod unused;

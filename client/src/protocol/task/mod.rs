@@ -2,8 +2,10 @@
 
 pub(crate) mod beside;
 pub(crate) mod history;
+pub(crate) mod ladder;
 pub(crate) mod lifecycle;
 pub(crate) mod policy;
+pub(crate) mod priority;
 pub(crate) mod record;
 pub(crate) mod report;
 pub(crate) mod state;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::priority::Priority;
 use crate::error::{Error, Result};
 use crate::protocol::config::Config;
 use crate::protocol::limits::{
@@ -28,6 +29,7 @@ pub struct Wishes {
     /// The first and the longest pause between attempts.
     pub backoff: Option<(Duration, Duration)>,
     pub concurrency: Option<(String, u32)>,
+    pub priority: Option<Priority>,
     pub escalate: bool,
     pub run: Option<Box<RunTerms>>,
     pub check: Option<Check>,
@@ -49,6 +51,9 @@ pub struct Policy {
     /// A key, and how many tasks with that key may run at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<(String, u32)>,
+    /// A [rank](Priority::rank), if one was asked for or inherited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i8>,
     /// Whether a person is asked once its attempts are used up.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub escalate: bool,
@@ -69,6 +74,7 @@ impl Wishes {
             attempt_timeout: policy.attempt_timeout_ms.map(Millis::get),
             backoff: Some((policy.backoff_ms.0.get(), policy.backoff_ms.1.get())),
             concurrency: policy.concurrency.clone(),
+            priority: policy.priority.map(Priority::of_rank),
             escalate: policy.escalate,
             check: policy.check.clone(),
             ..Self::default()
@@ -139,6 +145,7 @@ impl Wishes {
                 attempt_timeout_ms: self.attempt_timeout.map(Millis::from),
                 backoff_ms: (first.into(), most.into()),
                 concurrency: self.concurrency.clone(),
+                priority: self.priority.map(Priority::rank),
                 escalate: self.escalate,
                 run: self.run.clone(),
                 check: self.check.clone(),

@@ -9,7 +9,7 @@ use fencepost_client::admin::{BackupFile, BackupOptions};
 use tempfile::TempDir;
 
 /// The file lasts as long as the folder.
-async fn take(client: &Client) -> (BackupFile, TempDir) {
+pub async fn take(client: &Client) -> (BackupFile, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("backup");
     let info = client.backup(&path, BackupOptions::new()).await.unwrap();

@@ -13,7 +13,7 @@ use crate::support::{HOUR, Site, WORK, echo, ended, ms, refused, result};
 
 #[tokio::test]
 async fn after_a_restore_over_live_holders_every_revision_and_fence_is_above_theirs() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let (client, builder) = (&site.client, Client::builder().servers(site.urls()));
     let lease = client.lease("report").ttl(HOUR);
     let first = lease.try_acquire().await.unwrap();

@@ -14,7 +14,7 @@ async fn revision(site: &Site) -> u64 {
 
 #[tokio::test]
 async fn questions_go_neither_sideways_nor_down_and_a_closed_one_takes_no_answer() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     site.client.submit("parent", 0).await.unwrap();
     let (_, parent) = hold(&site.client, "parent").await;
     parent.spawn("both", (0..2).map(|n| Child::new("child", n))).await.unwrap();
@@ -41,7 +41,7 @@ async fn questions_go_neither_sideways_nor_down_and_a_closed_one_takes_no_answer
 
 #[tokio::test]
 async fn an_old_fence_can_neither_delegate_nor_spend() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     site.client.submit("parent", 0).await.unwrap();
     let (_, old) = hold(&site.client, "parent").await;
     old.fail(Failure::abandon("it froze")).await.unwrap();

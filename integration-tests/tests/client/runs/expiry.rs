@@ -33,7 +33,7 @@ async fn stored(site: &Site, task: &TaskHandle, state: State) {
 
 #[tokio::test]
 async fn a_keeper_alone_carries_out_each_action() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let failing = abandoned(&site, "fail", OnExpiry::Fail, ms(1500)).await;
     let skipping = abandoned(&site, "skip", OnExpiry::Skip, ms(1500)).await;
     let repeating = abandoned(&site, "again", OnExpiry::Again(2), ms(1000)).await;
@@ -56,7 +56,7 @@ async fn a_keeper_alone_carries_out_each_action() {
 
 #[tokio::test]
 async fn a_person_has_an_expired_child_retried_skipped_or_failed() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let skipped = abandoned(&site, "skip", OnExpiry::Escalate, ms(1500)).await;
     let retried = abandoned(&site, "retry", OnExpiry::Escalate, ms(1500)).await;
     let _keeper = site.client.keeper();
@@ -74,7 +74,7 @@ async fn a_person_has_an_expired_child_retried_skipped_or_failed() {
 
 #[tokio::test]
 async fn another_keeper_takes_over_from_one_that_is_cut_off() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let before = abandoned(&site, "before", OnExpiry::Fail, ms(1000)).await;
     let (client, link) = site.connect_through_proxy().await;
     let _first = client.keeper();
@@ -88,7 +88,7 @@ async fn another_keeper_takes_over_from_one_that_is_cut_off() {
 
 #[tokio::test]
 async fn no_child_has_longer_than_its_parent() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     site.client.submit("parent", 0).deadline(HOUR).await.unwrap();
     let (task, owner) = hold(&site.client, "parent").await;
     let children = [Child::new("child", 0), Child::new("child", 1).deadline(HOUR * 9)];

@@ -124,7 +124,7 @@ async fn a_kill_after_any_write_of_a_spawn_a_join_a_handoff_or_a_saga_changes_no
         story("handoff", Some(json!(7)), &["draft", "edit"], (3, 2, 30)),
         story("saga", None, &["book", "pay", "undo pay", "undo book"], (4, 1, 30)),
     ];
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let work = site.stream(WORK).await;
     let stage = Stage(site, work);
     let all =

@@ -25,7 +25,7 @@ async fn relayed(site: &Site) -> String {
 
 #[tokio::test]
 async fn a_cut_off_subscribers_event_goes_to_another_under_a_higher_fence() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let ((client, link), stuck) = (site.connect_through_proxy().await, Starts::default());
     let seen = stuck.clone();
     let first = client.group("g", "news").subscriber().lease(ms(500));
@@ -44,7 +44,7 @@ async fn a_cut_off_subscribers_event_goes_to_another_under_a_higher_fence() {
 
 #[tokio::test]
 async fn an_event_that_is_delivered_again_is_not_handled_again() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let (_subscriber, starts) = subscribe(site.client.group("g", "news")).await;
     acknowledged(&site.client.publish("news", 1).await.unwrap()).await;
     site.stream(WORK).await.delete_consumer(&relayed(&site).await).await.unwrap();
@@ -56,7 +56,7 @@ async fn an_event_that_is_delivered_again_is_not_handled_again() {
 
 #[tokio::test]
 async fn an_event_whose_task_cannot_be_stored_yet_is_kept() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let event = site.client.publish("news", 1).await.unwrap();
     let (jetstream, mut settings) =
         (site.jetstream().await, site.stream(WORK).await.cached_info().config.clone());
@@ -72,7 +72,7 @@ async fn an_event_whose_task_cannot_be_stored_yet_is_kept() {
 
 #[tokio::test]
 async fn a_backlog_that_is_relayed_and_left_lasts_as_long_as_its_events() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let stuck = site.client.group("g", "news").subscriber();
     let stuck = stuck.start(async |_: u32, attempt| Ok(format!("{:?}", attempt.cancelled().await)));
     let stuck = stuck.await.unwrap();
@@ -118,7 +118,7 @@ async fn a_late_group_gets_its_own_copy_of_a_large_payload() {
 
 #[tokio::test]
 async fn foreign_records_are_skipped_once_and_block_no_id_or_name() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let (client, bucket) = (&site.client, site.bucket().await);
     let mut keys = Vec::new();
     for n in 0..4 {

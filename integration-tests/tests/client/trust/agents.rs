@@ -64,7 +64,7 @@ fn a_key_file_is_private_is_an_nkey_and_is_refused_by_cause() {
 
 #[tokio::test]
 async fn an_open_namespace_takes_unsigned_records_but_no_altered_one() {
-    let (site, identity) = (Site::single().await, Identity::generate());
+    let (site, identity) = (Site::unpartitioned().await, Identity::generate());
     site.client.agent("planner").register(identity.public_key(), Some("Alpha")).await.unwrap();
     refused(
         site.client.policy("job").submit(["planner"]).set().await,

@@ -41,7 +41,7 @@ async fn verifier(client: &Client, name: &str) -> Worker {
 #[tokio::test]
 async fn a_schema_refuses_a_payload_and_rejects_a_result_with_the_reason() {
     let (site, even) = (
-        Site::single().await,
+        Site::unpartitioned().await,
         json!({ "$defs": { "even": { "multipleOf": 2 } }, "$ref": "#/$defs/even" }),
     );
     let (client, bucket) = (&site.client, site.bucket().await);
@@ -127,7 +127,7 @@ async fn a_schema_fetches_nothing_and_a_bad_one_is_refused_by_cause() {
 
 #[tokio::test]
 async fn a_result_counts_only_once_its_caller_has_accepted_it() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (planner, writer, bucket) =
         (team.agent("planner").await, team.agent("writer").await, team.site.bucket().await);
     let even = async |n: u64| if n.is_multiple_of(2) { Ok(()) } else { Err(format!("{n} is odd")) };

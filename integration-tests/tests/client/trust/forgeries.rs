@@ -19,7 +19,7 @@ fn id(subject: &str, payload: &str) -> TaskId {
 
 #[tokio::test]
 async fn no_forged_task_reaches_a_handler_or_blocks_the_honest_one() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (planner, writer) = (team.agent("planner").await, team.agent("writer").await);
     let (gone, bucket) = (team.agent("gone").await, team.site.bucket().await);
     team.admin().policy("job").submit(["planner", "gone"]).set().await.unwrap();
@@ -72,7 +72,7 @@ async fn no_forged_task_reaches_a_handler_or_blocks_the_honest_one() {
 
 #[tokio::test]
 async fn no_forged_outcome_reaches_a_waiter_or_stops_the_task() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (planner, writer) = (team.agent("planner").await, team.agent("writer").await);
     let (gone, bucket) = (team.agent("gone").await, team.site.bucket().await);
     team.admin().policy("job").serve(["writer", "gone"]).set().await.unwrap();
@@ -147,7 +147,7 @@ async fn no_forged_outcome_reaches_a_waiter_or_stops_the_task() {
 
 #[tokio::test]
 async fn a_forged_notice_neither_answers_nor_deafens_a_waiter() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (planner, writer, bucket) =
         (team.agent("planner").await, team.agent("writer").await, team.site.bucket().await);
     let (nats, id) = (async_nats::connect(team.site.urls()).await.unwrap(), id("job", "honest"));
@@ -169,7 +169,7 @@ async fn a_forged_notice_neither_answers_nor_deafens_a_waiter() {
 
 #[tokio::test]
 async fn a_task_under_anothers_id_or_over_an_honest_one_gives_way() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (planner, liar, bucket) =
         (team.agent("planner").await, team.agent("liar").await, team.site.bucket().await);
     let squatter = Draft::task(&id("job", "honest"), r#""evil""#);
@@ -186,7 +186,7 @@ async fn a_task_under_anothers_id_or_over_an_honest_one_gives_way() {
 
 #[tokio::test]
 async fn no_forged_event_reaches_a_subscriber_or_blocks_the_honest_one() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (planner, writer, bucket) =
         (team.agent("planner").await, team.agent("writer").await, team.site.bucket().await);
     team.admin().policy("news.>").submit(["planner"]).set().await.unwrap();
@@ -226,7 +226,7 @@ async fn no_forged_event_reaches_a_subscriber_or_blocks_the_honest_one() {
 
 #[tokio::test]
 async fn no_forged_answer_approves_anything() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (writer, operator, bucket) =
         (team.agent("writer").await, team.agent("operator").await, team.site.bucket().await);
     team.admin().policy("_run.question").serve(["operator"]).set().await.unwrap();
@@ -263,7 +263,7 @@ async fn no_forged_answer_approves_anything() {
 
 #[tokio::test]
 async fn a_forged_step_is_not_replayed() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (writer, bucket, calls) =
         (team.agent("writer").await, team.site.bucket().await, Arc::new(AtomicU32::new(0)));
     let (counter, store) = (calls.clone(), bucket.clone());

@@ -11,7 +11,7 @@ use crate::support::{Site, echo, refused};
 
 #[tokio::test]
 async fn an_input_keeps_its_sender_and_source_through_relays_and_none_can_alter_it() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (planner, reader) = (team.agent("planner").await, team.agent("reader").await);
     let (relay, writer) = (team.agent("relay").await, team.agent("writer").await);
     let _reader = echo(&reader, "read").await;

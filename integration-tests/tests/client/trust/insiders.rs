@@ -13,7 +13,7 @@ use crate::support::{echo, ended, ms, reaches, refused, result};
 
 #[tokio::test]
 async fn no_honest_worker_is_tricked_into_signing_a_default() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (liar, voter, bucket) =
         (team.agent("liar").await, team.agent("voter").await, team.site.bucket().await);
     let parent = liar.submit("elsewhere", ()).await.unwrap();
@@ -33,7 +33,7 @@ async fn no_honest_worker_is_tricked_into_signing_a_default() {
 
 #[tokio::test]
 async fn a_question_cannot_be_replaced_or_answered_from_outside_its_line() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (lead, liar, bucket) =
         (team.agent("lead").await, team.agent("liar").await, team.site.bucket().await);
     team.admin().policy("team.*").serve(["lead"]).set().await.unwrap();
@@ -76,7 +76,7 @@ async fn a_question_cannot_be_replaced_or_answered_from_outside_its_line() {
 
 #[tokio::test]
 async fn a_stated_time_gets_nobody_past_a_policy_or_a_verifier() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (planner, liar, bucket) =
         (team.agent("planner").await, team.agent("liar").await, team.site.bucket().await);
     let pending = planner.submit("closed", 1).await.unwrap();
@@ -103,7 +103,7 @@ async fn a_stated_time_gets_nobody_past_a_policy_or_a_verifier() {
 
 #[tokio::test]
 async fn a_waiter_never_gets_the_result_of_other_content() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (planner, liar, bucket) =
         (team.agent("planner").await, team.agent("liar").await, team.site.bucket().await);
     let (same, other) = (
@@ -130,7 +130,7 @@ async fn a_waiter_never_gets_the_result_of_other_content() {
 
 #[tokio::test]
 async fn an_event_cannot_be_put_into_a_group_that_does_not_take_its_topic() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (liar, bucket) = (team.agent("liar").await, team.site.bucket().await);
     let closed = team.admin().group("bank", "orders").create().await.unwrap().task_subject;
     let _open =

@@ -170,7 +170,7 @@ async fn the_log_says_who_said_what_in_order_and_its_export_proves_it() {
 
 #[tokio::test]
 async fn a_retraction_flags_all_that_relied_on_it_and_nothing_else() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let client = &site.client;
     let (lead, owner) = start(client, "lead").await;
     let wrong = spawn(&owner, "wrong", Child::shared("wrong", (), Key::new())).await;
@@ -279,7 +279,7 @@ async fn siblings_made_before_and_a_parent_that_sent_it_back_are_not_flagged() {
 
 #[tokio::test]
 async fn what_comes_to_rely_on_a_result_during_or_after_its_retraction_is_flagged_too() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let (client, other) = (&site.client, site.connect().await);
     let source = done(client, "source").await;
     let input = source.as_input("sum").await.unwrap();
@@ -340,7 +340,7 @@ async fn what_comes_to_rely_on_a_result_during_or_after_its_retraction_is_flagge
 
 #[tokio::test]
 async fn only_the_entitled_retract_and_each_owner_is_told_once() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let [planner, writer, stranger] =
         [team.agent("planner").await, team.agent("writer").await, team.agent("stranger").await];
     planner.submit("source", ()).await.unwrap();

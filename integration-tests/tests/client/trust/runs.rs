@@ -55,7 +55,7 @@ async fn a_result_keeps_its_author_through_handoffs_and_joins() {
 
 #[tokio::test]
 async fn a_keeper_with_no_rights_undoes_a_saga_and_cannot_make_up_a_compensation() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (booker, bank, keeper) =
         (team.agent("booker").await, team.agent("bank").await, team.agent("keeper").await);
     team.admin().policy(">").submit(["booker"]).serve(["booker", "bank"]).set().await.unwrap();

@@ -8,7 +8,7 @@ use fencepost_testkit::{Cluster, eventually};
 use futures::TryStreamExt;
 use nkeys::KeyPair;
 
-use crate::support::Site;
+use crate::support::{Site, options};
 
 /// Its site's client is the administrator.
 pub struct Team {
@@ -33,9 +33,18 @@ impl Deref for Member {
 
 impl Team {
     pub async fn new() -> Self {
+        Self::with(options()).await
+    }
+
+    /// For a test that forges records in the first work bucket.
+    pub async fn unpartitioned() -> Self {
+        Self::with(NamespaceOptions::new()).await
+    }
+
+    async fn with(options: NamespaceOptions) -> Self {
         let (cluster, administrator) = (Cluster::single().await, Identity::generate());
         let builder = Client::builder().servers(cluster.url(0)).identity(administrator.clone());
-        let client = builder.init(NamespaceOptions::new().require_signatures()).await.unwrap();
+        let client = builder.init(options.require_signatures()).await.unwrap();
         Self { site: Site { cluster, client }, administrator }
     }
 

@@ -84,7 +84,7 @@ async fn a_liar_is_outvoted_however_the_others_spell_their_answer() {
 
 #[tokio::test]
 async fn a_silent_voter_only_delays_and_nobody_can_sign_the_decision_alone() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (silent, bucket) = (team.agent("silent").await, team.site.bucket().await);
     let vote = ask(&team, Vote::tolerating(1).commit_within(ms(300))).await;
     silent.worker("judge").lease(DEADLINE * 2).claim(DEADLINE).await.unwrap().unwrap();
@@ -104,7 +104,7 @@ async fn a_silent_voter_only_delays_and_nobody_can_sign_the_decision_alone() {
 
 #[tokio::test]
 async fn an_equivocator_is_caught_with_both_answers_and_displaces_nobody() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (twofaced, bucket) = (team.agent("twofaced").await, team.site.bucket().await);
     let vote = ask(&team, Vote::tolerating(1)).await;
     // It clears the seats, to take a second ballot.
@@ -136,7 +136,7 @@ async fn an_equivocator_is_caught_with_both_answers_and_displaces_nobody() {
 
 #[tokio::test]
 async fn a_copier_sees_no_answer_in_time_and_a_copied_commitment_counts_for_nothing() {
-    let team = Team::new().await;
+    let team = Team::unpartitioned().await;
     let (copier, bucket) = (team.agent("copier").await, team.site.bucket().await);
     let _voters = voters(&team, &[r#""a secret""#, r#""a secret""#, r#""another secret""#]).await;
     let vote = ask(&team, Vote::tolerating(1)).await;

@@ -12,6 +12,7 @@ from ._trust.inputs import Input, Signer, with_origins
 
 T = TypeVar("T")
 State = Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled", "expired"]
+Priority = Literal["low", "normal", "high"]
 FINAL = ("succeeded", "failed", "cancelled", "expired")
 
 
@@ -104,6 +105,7 @@ class Task:
     trace_id: str | None = None
     traceparent: str | None = None
     tracestate: str | None = None
+    priority: Priority = "normal"
 
 
 @dataclass(frozen=True)
@@ -252,7 +254,7 @@ class Namespace:
 def parse(model: type[T], reply: Mapping[str, Any]) -> T:
     """Fills a model from its JSON, and ignores fields that it does not know."""
     if model is Task:
-        reply = {**reply, "inputs": with_origins(reply)}
+        reply = {"priority": "normal", **reply, "inputs": with_origins(reply)}
     fields = _fields(cast(Hashable, model)).items()
     return model(**{name: convert(read(reply, name.removesuffix("_"))) for name, convert in fields})
 

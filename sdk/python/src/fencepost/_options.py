@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 from ._content import listed, members
 from ._duration import Duration, spell, spell_backoff
 from ._errors import invalid
+from ._models import Priority
 from ._trust.inputs import Input, NewInput, spell_inputs
 from ._trust.vote import Vote, spell_vote
 
@@ -31,6 +32,7 @@ class TaskOptions(RetryOptions, total=False):
 
     deadline: Duration | None
     delay: Duration | None
+    priority: Priority | None
     concurrency_key: str | None
     concurrency_limit: int | None
     escalate: bool

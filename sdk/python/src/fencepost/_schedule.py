@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ._content import content, members, segment
 from ._duration import Duration
 from ._http.transport import Request, Transport
-from ._models import parse
+from ._models import Priority, parse
 from ._modes import Handle, M, operation
 from ._options import RetryOptions, wire
 from ._trust.inputs import Signer
@@ -30,6 +30,7 @@ class ScheduleOptions(RetryOptions, total=False):
     grace: Duration | None
     skip_overlap: bool
     deadline: Duration | None
+    priority: Priority | None
     concurrency_key: str | None
     concurrency_limit: int | None
     escalate: bool

@@ -1,6 +1,7 @@
 //! A task to delegate, as a request describes it.
 
 use axum::http::HeaderMap;
+use fencepost_client::Priority;
 use fencepost_client::run::{Child, OnExpiry};
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -9,6 +10,7 @@ use crate::optional::With;
 use crate::sidecar::access::Verb;
 use crate::sidecar::brief::{Brief, Briefer, GivenInput, Voting};
 use crate::sidecar::problem::{Problem, Result};
+use crate::sidecar::routes::shapes;
 use crate::sidecar::wire::{self, Raw, Span};
 
 /// A task to spawn, to hand off to, or to undo a step with. Give `subject` and `payload`, or `join`.
@@ -34,6 +36,9 @@ pub struct Delegation {
     /// With `"on_expiry": "again"`: how many times. Default: 1.
     again: Option<u32>,
     delay: Option<Span>,
+    /// Default: the parent's.
+    #[schema(value_type = Option<shapes::Priority>)]
+    priority: Option<Priority>,
     attempts: Option<u32>,
     attempt_timeout: Option<Span>,
     /// The first and the longest pause between attempts.
@@ -122,6 +127,7 @@ impl Delegation {
         Ok((child.on_expiry(on_expiry))
             .with(self.deadline.map(|span| span.0), Child::deadline)
             .with(self.delay.map(|span| span.0), Child::delay)
+            .with(self.priority, Child::priority)
             .with(self.attempts, Child::attempts)
             .with(self.attempt_timeout.map(|span| span.0), Child::attempt_timeout)
             .with(self.backoff, |child, (first, longest)| child.backoff(first.0, longest.0))

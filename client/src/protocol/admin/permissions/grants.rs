@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::protocol::layout::{
-    EVENT_PREFIX, KEEPER_KEY, LEASE_PREFIX, Namespace, PROBE_KEY, queue_name, state_prefix,
-    task_prefix,
+    EVENT_PREFIX, KEEPER_KEY, LEASE_PREFIX, Namespace, PROBE_KEY, state_prefix, task_prefix,
 };
 use crate::protocol::run::spawn::Pointer;
 use crate::protocol::schedule::SCHEDULE_PREFIX;
 use crate::protocol::subject::{GROUP_TOKEN, Pattern, RUN_TOKEN};
+use crate::protocol::task::priority::{consumers_of, has_levels, ticket_key};
 use crate::protocol::trust::note::ASIDE_PREFIX;
 use crate::protocol::trust::vote::VOTE_SUBJECT;
 
@@ -69,15 +69,15 @@ impl<'a> Grants<'a> {
         for pattern in subjects.iter().chain(related) {
             self.write_tasks(&pattern.ids());
             // A cancellation brings the task's delivery back.
-            self.ack(&queue_name(pattern));
+            consumers_of(pattern).iter().for_each(|name| self.ack(name));
         }
     }
 
     pub fn work(&mut self, subjects: &[Pattern], related: &[Pattern]) {
         self.submit(subjects, related);
         self.run();
-        for pattern in subjects {
-            self.on_consumer(&["CREATE", "INFO", "MSG.NEXT"], &queue_name(pattern));
+        for name in subjects.iter().flat_map(consumers_of) {
+            self.on_consumer(&["CREATE", "INFO", "MSG.NEXT"], &name);
         }
     }
 
@@ -100,6 +100,7 @@ impl<'a> Grants<'a> {
         self.notice(">");
         self.ack(ANY);
         self.on_streams(&["STREAM.CREATE", "STREAM.UPDATE", "STREAM.DELETE", "STREAM.PURGE"]);
+        self.on_streams(&["STREAM.LEADER.STEPDOWN"]);
         for stream in self.streams() {
             for verb in ["CREATE", "INFO", "MSG.NEXT", "DELETE"] {
                 self.api(&format!("CONSUMER.{verb}.{stream}.>"));
@@ -163,6 +164,10 @@ impl<'a> Grants<'a> {
         self.write();
         for prefix in [task_prefix(ids), state_prefix(ids), "checkpoint."] {
             self.work_key(&format!("{prefix}{ids}"));
+        }
+        if has_levels(ids) {
+            self.work_key(&ticket_key(None, ids));
+            self.notice(&format!("work.{}", ticket_key(None, ids)));
         }
         let beside = if ids.ends_with('>') { ids.to_owned() } else { format!("{ids}.*") };
         for kind in BESIDE {
