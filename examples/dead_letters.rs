@@ -25,12 +25,18 @@ async fn main() -> Result<()> {
     }
     strict.shutdown().await;
 
+    for subject in client.status().await?.subjects {
+        println!("{}: {} succeeded, {} failed", subject.subject, subject.succeeded, subject.failed);
+    }
+
     let mut failed = client.list().subject("price.parse").state(State::Failed).stream();
     while let Some(task) = failed.try_next().await? {
         for attempt in &task.history {
             println!("{} attempt {}: {}", task.id, attempt.attempt, attempt.reason);
         }
-        client.task(&task.id)?.retry().await?;
+        let task = client.task(&task.id)?;
+        task.retry().await?;
+        println!("{}", task.explain().await?.now);
     }
 
     let lenient = async |text: String, _| Ok(text.trim_start_matches('$').parse::<u32>()?);

@@ -43,6 +43,7 @@ mod shared_call;
 mod shared_log;
 mod sidecar;
 mod signals;
+mod status;
 mod step;
 mod submit;
 mod task;
@@ -100,6 +101,8 @@ enum Command {
     Mcp(mcp::Args),
     /// Create the namespace, or apply the flags given to it; safe to repeat
     Init(init::Args),
+    /// Show what is queued, running and stuck on each subject, and what to do
+    Status(status::Args),
     /// Check the brokers and the namespace, and say what to do about each fault
     Doctor(doctor::Args),
     /// Ask a sidecar's or a dashboard's health check, and exit 0 if it passes
@@ -142,7 +145,7 @@ enum Command {
     Submit(Box<submit::Args>),
     /// Run a command for each task on a subject
     Work(work::Work),
-    /// Show, await, list, cancel or retry tasks; decide on their results, or show their votes
+    /// Show, explain, await, list, follow, cancel or retry tasks; decide on their results, or show their votes
     #[command(subcommand)]
     Task(task::Command),
     /// Stop every worker from starting a subject's tasks; their deadlines go on
@@ -237,6 +240,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Dashboard(args) => dashboard::run(args, &global).await,
             Command::Mcp(args) => mcp::run(args, &global).await,
             Command::Init(args) => init::run(args, &global).await,
+            Command::Status(args) => status::run(args, &global).await,
             Command::Doctor(args) => doctor::run(args, &global).await,
             Command::Probe(args) => probe::run(args, &global).await,
             Command::Namespace(command) => namespace::run(command, &global).await,

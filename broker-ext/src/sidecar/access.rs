@@ -109,6 +109,11 @@ impl Caller {
         }
     }
 
+    /// Whether to show this subject's counts among others.
+    pub fn sees(&self, subject: &str) -> bool {
+        self.may_on(Verb::Read, subject).is_ok()
+    }
+
     /// Whether the pause holds any subject of the caller's.
     pub fn is_held_by(&self, pause: &client::admin::Pause) -> bool {
         self.subjects.as_ref().is_none_or(|own| own.iter().any(|pattern| pause.touches(pattern)))

@@ -1,8 +1,10 @@
 //! What all requests share.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use fencepost_client::Client;
+use fencepost_client::admin::Monitor;
+use fencepost_client::run::Keeper;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -24,12 +26,20 @@ pub struct Shared {
     pub closing: CancellationToken,
     /// The claims and workers that a drain waits for.
     pub work: TaskTracker,
+    /// Set where the dashboard is served.
+    pub monitor: OnceLock<Monitor>,
+    pub keeper: Mutex<Option<Keeper>>,
     pub health: Health,
     pub metrics: Metrics,
     pub agents: Agents,
 }
 
 impl Shared {
+    /// Whichever keeps count of the namespace's tasks in this process, if any does.
+    pub fn counter(&self) -> Option<Monitor> {
+        self.monitor.get().cloned().or_else(|| self.keeper.lock().ok()?.as_ref()?.monitor())
+    }
+
     pub fn client(&self) -> Result<&Client> {
         let waiting = || Problem::new(Code::Unavailable, "the broker has not been reached yet");
         self.client.get().ok_or_else(waiting)

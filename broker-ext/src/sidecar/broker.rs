@@ -123,8 +123,10 @@ impl Health {
 pub async fn run_keeper(app: App) {
     let reached = app.health.until(|state| matches!(state, State::Up));
     let client = app.closing.run_until_cancelled(reached).await.and_then(|()| app.client.get());
-    if let Some(keeper) = client.map(Client::keeper) {
-        app.closing.cancelled().await;
+    let swap = |keeper| std::mem::replace(&mut *app.keeper.lock().ok()?, keeper);
+    swap(client.map(Client::keeper));
+    app.closing.cancelled().await;
+    if let Some(keeper) = swap(None) {
         keeper.stop().await;
     }
 }

@@ -49,6 +49,10 @@ impl Gate {
     async fn admit(&self, route: &str, mut request: Request, next: Next) -> Result<Response> {
         let lane = Lane::of(request.method(), route);
         if lane == Lane::Open {
+            // With a token, `/metrics` says more.
+            if let Ok(caller) = self.tokens.identify(request.headers()) {
+                request.extensions_mut().insert(caller);
+            }
             return Ok(next.run(request).await);
         }
         let caller = self.tokens.identify(request.headers())?;

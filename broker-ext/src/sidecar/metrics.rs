@@ -11,7 +11,11 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::App;
+use super::access::{Caller, Verb};
+use super::task_metrics::{Labels, TaskMetrics};
 
+/// A scrape gets the other metrics even while the brokers are away.
+const COUNTING_MAX: Duration = Duration::from_secs(3);
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -28,6 +32,7 @@ pub struct Metrics {
     pub finishing_bytes: Gauge,
     requests: Family<Answered, Counter>,
     seconds: Family<Answered, Histogram>,
+    labels: Labels,
 }
 
 impl Default for Metrics {
@@ -37,6 +42,7 @@ impl Default for Metrics {
             requests_in_flight: Gauge::default(),
             ordinary_bytes: Gauge::default(),
             finishing_bytes: Gauge::default(),
+            labels: Labels::default(),
             requests: Family::default(),
             seconds: Family::new_with_constructor(|| Histogram::new(SECONDS)),
         }
@@ -54,10 +60,26 @@ impl Metrics {
     }
 }
 
-pub fn render(app: &App) -> String {
+async fn count_tasks(app: &App, caller: Option<Caller>) -> Option<TaskMetrics> {
+    let caller = caller.filter(|caller| caller.has(Verb::Read).is_ok())?;
+    let (monitor, namespace) = (app.counter()?, app.client.get()?.namespace().name);
+    let read = TaskMetrics::read(&monitor, namespace, &app.metrics.labels, &caller);
+    tokio::time::timeout(COUNTING_MAX, Box::pin(read)).await.ok()?.ok()
+}
+
+pub async fn render(app: &App, caller: Option<Caller>) -> String {
+    let (tasks, mut all) = (count_tasks(app, caller).await, Registry::with_prefix("fencepost"));
+    all.register(
+        "monitor_up",
+        "Whether this scrape has the tasks",
+        ConstGauge::new(i64::from(tasks.is_some())),
+    );
+    if let Some(tasks) = tasks {
+        all.register_collector(Box::new(tasks));
+    }
     let Metrics { connections, requests_in_flight, requests, seconds, .. } = &app.metrics;
     let body_bytes = app.metrics.ordinary_bytes.get() + app.metrics.finishing_bytes.get();
-    let mut registry = Registry::with_prefix("fencepost_sidecar");
+    let registry = all.sub_registry_with_prefix("sidecar");
     registry.register("requests", "Requests answered", requests.clone());
     registry.register("request_seconds", "Time until the reply began", seconds.clone());
     for (name, help, value) in [
@@ -71,7 +93,7 @@ pub fn render(app: &App) -> String {
         registry.register(name, help, ConstGauge::new(value));
     }
     let mut text = String::new();
-    _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+    _ = prometheus_client::encoding::text::encode(&mut text, &all);
     text
 }
 

@@ -25,6 +25,7 @@ mod settings;
 mod source;
 mod stall;
 mod streams;
+mod task_metrics;
 pub mod tls;
 mod tokens;
 mod trace_context;

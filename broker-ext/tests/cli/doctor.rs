@@ -66,7 +66,11 @@ async fn each_fault_is_found_and_its_advice_mends_it() {
     let seen = doctor(&site, &[], 1).await;
     assert_has(
         &seen,
-        &["problem workers 2 task(s) are queued on job", "warning keeper", "no size limit"],
+        &[
+            "problem workers No worker serves job, which has 2 tasks queued",
+            "warning keeper",
+            "no size limit",
+        ],
     );
     assert_has(
         &seen,
@@ -78,7 +82,7 @@ async fn each_fault_is_found_and_its_advice_mends_it() {
     );
 
     site.run(&["pause", "job"]).await.ok();
-    assert_has(&doctor(&site, &[], 0).await, &["on job, which is paused"]);
+    assert_has(&doctor(&site, &[], 0).await, &["job is paused"]);
     site.run(&["resume", "job"]).await.ok();
 
     // A worker with no free slot is a worker all the same.

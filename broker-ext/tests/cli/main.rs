@@ -18,6 +18,7 @@ mod lines;
 mod record;
 mod runs;
 mod shared_log;
+mod status;
 mod steps;
 mod stopping;
 mod submit;

@@ -16,6 +16,7 @@ mod resources;
 mod runs;
 mod serving;
 mod sharing;
+mod status;
 mod steps;
 mod support;
 mod tasks;

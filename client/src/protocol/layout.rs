@@ -18,7 +18,7 @@ pub const PROBE_KEY: &str = "probe";
 pub const OBJECT_PROBE_KEY: &str = "C.probe";
 pub const EVENT_PREFIX: &str = "event.";
 pub const GROUP_PREFIX: &str = "group.";
-/// On a state record and on a task record; see [`super::run::index`].
+/// On a state record and on a task record; see [`super::task::header`].
 pub const STATE_HEADER: &str = "Fencepost-State";
 pub const TASK_HEADER: &str = "Fencepost-Task";
 /// The lease of the keeper that is active.
@@ -146,6 +146,11 @@ impl Namespace {
     /// Where the writer of a lease record in a work bucket sends a copy.
     pub fn passing_notices(&self, key: &str) -> String {
         format!("fencepost.{}.work.{key}", self.0)
+    }
+
+    /// Where a monitor is asked for its counts. It answers one token below.
+    pub fn status_subject(&self) -> String {
+        format!("fencepost.{}.status", self.0)
     }
 
     /// What the notices for one listener, or for none, begin with.

@@ -3,7 +3,7 @@
 use std::ops::Add;
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// Microseconds since the Unix epoch. Arithmetic saturates, so stored values cannot cause a panic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -69,4 +69,16 @@ pub fn spell(span: Duration) -> String {
     let fits = units.into_iter().find(|(size, _)| millis > 0 && millis.is_multiple_of(*size));
     let (size, unit) = fits.unwrap_or((1, "ms"));
     format!("{}{unit}", millis / size)
+}
+
+/// Spells a span in its largest unit, rounded down.
+pub fn roughly(span: Duration) -> String {
+    let seconds = span.as_secs();
+    let unit = [86_400, 3600, 60, 1].into_iter().find(|unit| seconds >= 2 * unit);
+    spell(unit.map_or(span, |unit| Duration::from_secs(seconds / unit * unit)))
+}
+
+pub fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    let stamp = jiff::Timestamp::try_from(*time).map_err(serde::ser::Error::custom)?;
+    serializer.collect_str(&format_args!("{stamp:.6}"))
 }

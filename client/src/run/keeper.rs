@@ -2,24 +2,26 @@
 //!
 //! All that it does is safe to race, so its lease only saves work.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use tokio::time::sleep;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::tend::{By, FAILURE_PAUSE, tend};
 use super::tree;
+use crate::admin::Monitor;
+use crate::admin::monitor::{Books, Follower, Memory};
 use crate::client::Client;
-use crate::error::Result;
 use crate::lease::status::Named;
 use crate::protocol::id::TaskId;
-use crate::protocol::layout::{KEEPER_KEY, PREFIXES};
+use crate::protocol::layout::KEEPER_KEY;
 use crate::protocol::lease::Terms;
 use crate::protocol::run::index::Index;
 use crate::protocol::time::Time;
-use crate::store::{Cell, Store, Tail};
+use crate::store::{Cell, Store};
 
 const LEASE: Duration = Duration::from_secs(6);
 const CAMPAIGN: Duration = Duration::from_secs(3600);
@@ -35,9 +37,16 @@ const LONG_PAUSE: Duration = Duration::from_secs(60);
 #[must_use = "dropping a keeper stops it"]
 pub struct Keeper {
     task: AbortOnDropHandle<()>,
+    books: watch::Receiver<Weak<Books>>,
 }
 
 impl Keeper {
+    /// While this is the active keeper: the counts that it keeps. Of the tasks that have succeeded,
+    /// only the latest can be searched for. Ask again for each use.
+    pub fn monitor(&self) -> Option<Monitor> {
+        self.books.borrow().upgrade().map(|books| Monitor { books, _task: None })
+    }
+
     /// Stops it, like dropping it. After this, [`Client::flush`] waits for its lease to be given
     /// back, so that another keeper takes over at once even if this process exits.
     pub async fn stop(self) {
@@ -52,33 +61,47 @@ impl Client {
     /// It acts on deadlines, runs sagas and raises alarms when no worker is alive and nobody waits.
     /// Every sidecar, and `fencepost dev`, has one.
     pub fn keeper(&self) -> Keeper {
-        Keeper { task: AbortOnDropHandle::new(tokio::spawn(campaign(self.store.clone()))) }
+        let (active, books) = watch::channel(Weak::new());
+        Keeper {
+            task: AbortOnDropHandle::new(tokio::spawn(campaign(self.store.clone(), active))),
+            books,
+        }
     }
 }
 
-async fn campaign(store: Arc<Store>) {
+async fn campaign(store: Arc<Store>, active: watch::Sender<Weak<Books>>) {
     let named = Named {
         cell: Cell::lasting(&store, KEEPER_KEY.to_owned()),
         kind: "lease",
         name: KEEPER_KEY.to_owned(),
     };
     let terms = Terms { ttl: LEASE, ..crate::lease::terms(1) };
+    let can_sign = || store.permit_now(|_, _| Ok(())).is_ok();
     loop {
         // One that cannot sign would only keep another from the work.
-        if store.permit_now(|_, _| Ok(())).is_err() {
+        if !can_sign() {
             sleep(LEASE).await;
             continue;
         }
         match named.acquire(&terms, CAMPAIGN, None).await {
             Ok(hold) => {
+                let books = Books::new(&store, Memory::Short);
+                active.send_replace(Arc::downgrade(&books));
                 let partitions =
-                    (0..store.partitions.len()).map(|partition| keep(&store, partition));
+                    (0..store.partitions.len()).map(|partition| keep(&books, partition));
+                let while_able = async {
+                    while can_sign() {
+                        sleep(LEASE / 6).await;
+                    }
+                };
                 tokio::select! {
-                                    _ = hold.lost() => {}
-                () = crate::schedule::keep(&store) => {}
-                () = async { while store.permit_now(|_, _| Ok(())).is_ok() { sleep(LEASE / 6).await } } => {}
-                                    _ = futures::future::join_all(partitions) => {}
-                                }
+                   () = crate::schedule::keep(&store) => {}
+                    _ = hold.lost() => {}
+                    () = while_able => {}
+                    _ = futures::future::join_all(partitions) => {}
+                    () = books.answer_others() => {}
+                }
+                active.send_replace(Weak::new());
             }
             Err(cause) if cause.kind() == crate::ErrorKind::Unauthorized => {
                 tracing::debug!("leaving the keeper's work to others: {cause}");
@@ -90,28 +113,26 @@ async fn campaign(store: Arc<Store>) {
     }
 }
 
-async fn keep(store: &Arc<Store>, partition: usize) {
-    let fresh = || {
-        (Tail::new(&store.partitions[partition]), Index::new(INDEXED_MAX / store.partitions.len()))
-    };
-    let (mut tail, mut index) = fresh();
+async fn keep(books: &Arc<Books>, partition: usize) {
+    let store = &books.store;
+    let fresh =
+        || (Follower::new(books, partition), Index::new(INDEXED_MAX / store.partitions.len()));
+    let (mut follower, mut index) = fresh();
     let mut tending = FuturesUnordered::new();
     loop {
         if index.outdated_at.is_some_and(|time| {
             time <= store.now() && index.next_due().is_none_or(|due| due > time)
         }) {
-            (tail, index) = fresh();
+            (follower, index) = fresh();
         }
         // Until it has caught up, a task may only seem unfinished.
-        match catch_up(&mut tail, &mut index).await {
-            Ok(()) => {}
-            Err(cause) => {
-                tracing::debug!("the keeper cannot read for now: {cause}");
-                sleep(TICK).await;
-                continue;
-            }
+        let read = follower.catch_up(|seen| index.note(&seen.id, seen.kind, &seen.header));
+        if let Err(cause) = read.await {
+            tracing::debug!("the keeper cannot read for now: {cause}");
+            sleep(TICK).await;
+            continue;
         }
-        let mut tick = std::pin::pin!(sleep(TICK));
+        let mut tick = std::pin::pin!(timeout(TICK, follower.wanted()));
         loop {
             while tending.len() < TENDED_AT_ONCE
                 && let Some((id, stamp)) = index.pop(store.now())
@@ -122,32 +143,13 @@ async fn keep(store: &Arc<Store>, partition: usize) {
                 })));
             }
             tokio::select! {
-                () = &mut tick => break,
                 Some(looked) = tending.next() => {
                     if let Ok((Some(due), id, stamp)) = looked {
                         index.put(id, stamp, due.max(store.now() + TICK / 10));
                     }
                 }
+                _ = &mut tick => break,
             }
-        }
-    }
-}
-
-async fn catch_up(tail: &mut Tail, index: &mut Index) -> Result<()> {
-    loop {
-        let (page, more) = tail.page().await?;
-        for found in page {
-            let (key, header) = (found.id.as_str(), found.header.as_deref());
-            for (tasks, states) in PREFIXES {
-                if let Some(Ok(id)) = key.strip_prefix(tasks).map(str::parse) {
-                    index.note_task(id, header);
-                } else if let Some(Ok(id)) = key.strip_prefix(states).map(str::parse) {
-                    index.note_state(id, header);
-                }
-            }
-        }
-        if !more {
-            return Ok(());
         }
     }
 }

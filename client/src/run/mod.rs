@@ -15,6 +15,7 @@
 pub(crate) mod again;
 mod ask;
 mod attempt;
+mod blocker;
 mod budget;
 mod cancel;
 mod child;
@@ -38,6 +39,7 @@ mod tree;
 mod waiting;
 
 pub use self::ask::{Answer, Ask, Pending};
+pub(crate) use self::blocker::blocker;
 pub use self::child::Child;
 pub use self::handoff::{HandoffStatus, Hop};
 pub use self::inbox::{Question, QuestionHandle};
@@ -45,6 +47,7 @@ pub use self::join::{ChildEnd, Children, Joined};
 pub use self::keeper::Keeper;
 pub use self::report::{Convoy, Edge, Node, Run, Spending};
 pub use self::saga::Undo;
+pub(crate) use self::tree::waits_for;
 pub use crate::protocol::run::link::OnExpiry;
 pub use crate::protocol::run::question::{Answerer, Trouble};
 pub use crate::protocol::run::tally::Need;

@@ -183,7 +183,7 @@ fn shown(name: &str) -> &str {
     name.rsplit_once(" #").filter(|(_, hash)| hash.len() == 32).map_or(name, |(name, _)| name)
 }
 
-fn waits_for(seen: &Seen, now: Time) -> Option<String> {
+pub(crate) fn waits_for(seen: &Seen, now: Time) -> Option<String> {
     let (task, state, ties) = (&seen.task, &seen.current.record, seen.current.record.ties());
     match (state.state, ties.after) {
         (_, Some(Stage::Deciding)) => {

@@ -94,6 +94,8 @@ pub struct StreamInfo {
 
 #[derive(Deserialize)]
 pub struct StreamState {
+    #[serde(default)]
+    pub first_seq: u64,
     pub last_seq: u64,
     #[serde(default)]
     pub messages: u64,

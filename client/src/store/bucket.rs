@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use async_nats::message::OutboundMessage;
 use async_nats::{HeaderMap, HeaderName, Subject};
 use bytes::Bytes;
 use data_encoding::BASE64;
@@ -71,6 +72,8 @@ struct Fetched {
 struct Stored {
     seq: u64,
     subject: String,
+    #[serde(default)]
+    time: String,
     #[serde(default)]
     hdrs: String,
     #[serde(default)]
@@ -211,12 +214,12 @@ impl Bucket {
         self.api.link.denied(&[&self.write_prefix, key].concat())
     }
 
-    /// The subject, revision and headers of the first message after `revision` under `keys`.
+    /// The subject, revision, time and headers of the first message after `revision` under `keys`.
     pub(super) async fn next_headers(
         &self,
         keys: &str,
         revision: u64,
-    ) -> Result<Option<(String, u64, String)>> {
+    ) -> Result<Option<(String, u64, Time, String)>> {
         let query =
             json!({ "seq": revision + 1, "next_by_subj": format!("{}{keys}", self.key_prefix) });
         let body = Bytes::from(query.to_string());
@@ -228,12 +231,21 @@ impl Bucket {
                 Ok(Some((
                     message.subject,
                     message.seq,
+                    Time::parse(&message.time).unwrap_or_default(),
                     String::from_utf8_lossy(&headers).into_owned(),
                 )))
             }
             Err(refusal) if refusal.err_code == NO_MESSAGE => Ok(None),
             Err(refusal) => Err(refusal.into_error(&format!("read {}", self.stream))),
         }
+    }
+
+    /// Sends an empty record with this header, and does not ask whether it was stored.
+    pub(super) async fn mention(&self, key: &str, (name, value): (&'static str, String)) {
+        let (subject, mut headers) = ([&self.write_prefix, key].concat().into(), HeaderMap::new());
+        headers.insert(HeaderName::from_static(name), value);
+        let (reply, payload, headers) = (None, Bytes::new(), Some(headers));
+        self.api.link.tell_whole(OutboundMessage { subject, reply, payload, headers }).await;
     }
 
     /// The key to write when only the acknowledgement matters.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_nats::client::traits::Publisher;
 use async_nats::connection::State;
 use async_nats::message::OutboundMessage;
-use async_nats::{HeaderMap, HeaderName, Message, StatusCode, Subject, Subscriber};
+use async_nats::{HeaderMap, HeaderName, Message, StatusCode, Subject, SubscribeError, Subscriber};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt};
@@ -132,7 +132,19 @@ impl Link {
     }
 
     pub async fn subscribe(&self, subject: String) -> Result<Subscriber> {
-        match timeout(self.timeout, self.nats.subscribe(subject)).await {
+        self.subscribed(self.nats.subscribe(subject)).await
+    }
+
+    /// Each message goes to one of those who subscribe in this `group`.
+    pub async fn subscribe_in_turn(&self, subject: String, group: &str) -> Result<Subscriber> {
+        self.subscribed(self.nats.queue_subscribe(subject, group.to_owned())).await
+    }
+
+    async fn subscribed(
+        &self,
+        subscribing: impl Future<Output = Result<Subscriber, SubscribeError>>,
+    ) -> Result<Subscriber> {
+        match timeout(self.timeout, subscribing).await {
             Ok(subscribed) => {
                 subscribed.map_err(|cause| self.unanswered(&Silence::Unsendable(cause.to_string())))
             }
@@ -143,12 +155,12 @@ impl Link {
     /// Publishes something whose loss is harmless. While disconnected it is dropped, because a
     /// queued copy would leave after the reconnect, when it is no longer true.
     pub async fn tell(&self, subject: Subject, reply: Option<Subject>, body: Bytes) {
+        self.tell_whole(OutboundMessage { subject, reply, payload: body, headers: None }).await;
+    }
+
+    pub async fn tell_whole(&self, message: OutboundMessage) {
         if self.is_connected() {
-            _ = timeout(
-                REPEAT_AFTER,
-                self.publish(OutboundMessage { subject, reply, payload: body, headers: None }),
-            )
-            .await;
+            _ = timeout(REPEAT_AFTER, self.publish(message)).await;
         }
     }
 

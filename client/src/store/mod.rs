@@ -15,10 +15,12 @@ mod denials;
 mod dial;
 mod gauge;
 mod init;
+mod inquiry;
 mod lines;
 mod link;
 mod notices;
 mod pauses;
+mod presence;
 mod queue;
 mod scan;
 mod signer;
@@ -26,7 +28,6 @@ mod streams;
 mod tasks;
 mod tickets;
 mod topics;
-mod unserved;
 mod usage;
 mod verify;
 
@@ -51,6 +52,7 @@ pub(crate) use self::lines::Lines;
 use self::link::Link;
 use self::notices::Listener;
 pub(crate) use self::notices::{Notices, READ_AFTER};
+pub(crate) use self::presence::Attendance;
 pub(crate) use self::queue::{Delivery, Opened, Pulled, Queue, Slip};
 pub(crate) use self::scan::Tail;
 pub(crate) use self::signer::Signer;
@@ -108,6 +110,7 @@ pub(crate) struct Store {
     pub recorder: Option<Arc<dyn Recorder>>,
     trust: Trust,
     brake: pauses::Brake,
+    presence: presence::Presence,
     api: Arc<Api>,
     blobs: Blobs,
     /// One for each partition.
@@ -156,6 +159,7 @@ impl Store {
             cleanups: TaskTracker::new(),
             trust: Trust::new(pin),
             brake: pauses::Brake::default(),
+            presence: presence::Presence::default(),
             signer,
             recorder,
             marks: Lines::default(),
@@ -304,7 +308,9 @@ async fn keep_current(store: Weak<Store>) {
             let link = &store.api.link;
             let (count, _) = link.connected();
             let age = refreshed.elapsed();
-            let due = *connects.get_or_insert(count) != count
+            let has_reconnected = *connects.get_or_insert(count) != count;
+            store.beat(has_reconnected);
+            let due = has_reconnected
                 || age > REFRESH
                 || (link.clock.is_doubtful() && age > Duration::from_secs(1));
             if due && refresh.as_ref().is_none_or(JoinHandle::is_finished) {

@@ -17,8 +17,12 @@ use super::link::Silence;
 use super::nonce;
 use super::queue::AckInfo;
 use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::admin::roster::WORKER_HEADER;
 use crate::protocol::layout::{STATE_HEADER, TASK_HEADER};
+use crate::protocol::task::header::Sighting;
+use crate::protocol::time::Time;
 
+const HEADERS: [&str; 3] = [STATE_HEADER, TASK_HEADER, WORKER_HEADER];
 const PAGE: usize = 512;
 const PLODDED_PAGE: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -29,8 +33,17 @@ const IDLE_LIMIT: Duration = Duration::from_secs(15);
 pub struct Found<K> {
     /// What follows the prefix.
     pub id: K,
-    /// That of a state record, or of a task record.
+    /// That of a state record, a task record or a worker.
     pub header: Option<String>,
+    revision: u64,
+    /// When the broker stored it.
+    pub at: Time,
+}
+
+impl Found<String> {
+    pub fn sighting(&self) -> Option<Sighting> {
+        Sighting::of(&self.id, self.header.as_deref(), self.revision, self.at)
+    }
 }
 
 struct Scan {
@@ -66,11 +79,29 @@ impl Tail {
         })
     }
 
-    /// The next keys, and whether more are known to be waiting.
-    pub async fn page(&mut self) -> Result<(Vec<Found<String>>, bool)> {
-        let page = self.0.page().await?;
-        let more = page.as_ref().is_some_and(|page| page.len() == PAGE || self.0.cursor.is_none());
-        Ok((page.unwrap_or_default(), more))
+    /// One that leaves out what has been written so far.
+    pub async fn from_now(bucket: &Arc<Bucket>) -> Result<Self> {
+        let mut tail = Self::new(bucket);
+        tail.0.next = tail.span().await?.1 + 1;
+        Ok(tail)
+    }
+
+    /// The bucket's first and last revisions.
+    pub async fn span(&self) -> Result<(u64, u64)> {
+        let info = self.0.bucket.api.stream_info(&self.0.bucket.stream).await?;
+        Ok(info.map_or((0, 0), |info| (info.state.first_seq, info.state.last_seq)))
+    }
+
+    /// Whether it has yet to read this revision.
+    pub fn is_before(&self, revision: u64) -> bool {
+        self.0.next <= revision
+    }
+
+    /// The next keys, and whether more are known to be waiting. `None` if there is none for now.
+    pub async fn page(&mut self) -> Result<Option<(Vec<Found<String>>, bool)>> {
+        let Some(page) = self.0.page().await? else { return Ok(None) };
+        let more = page.len() == PAGE || self.0.cursor.is_none();
+        Ok(Some((page, more)))
     }
 }
 
@@ -215,16 +246,20 @@ impl Scan {
         let (mut page, mut next) = (Vec::new(), self.next);
         for _ in 0..PLODDED_PAGE {
             let found = self.bucket.next_headers(keys, next - 1).await?;
-            let Some((subject, revision, headers)) = found.filter(|found| found.1 <= end) else {
+            let Some((subject, revision, at, headers)) = found.filter(|found| found.1 <= end)
+            else {
                 break;
             };
             next = revision + 1;
             let mut fields = headers.lines().filter_map(|line| line.split_once(':'));
-            let header = fields.find(|(name, _)| [STATE_HEADER, TASK_HEADER].contains(name));
+            let header = fields.find(|(name, _)| HEADERS.contains(name));
             let id = subject.strip_prefix(&self.prefix).and_then(|id| id.parse().ok());
-            page.extend(
-                id.map(|id| Found { id, header: header.map(|(_, text)| text.trim().to_owned()) }),
-            );
+            page.extend(id.map(|id| Found {
+                id,
+                header: header.map(|(_, text)| text.trim().to_owned()),
+                revision,
+                at,
+            }));
         }
         self.next = next;
         Ok(page)
@@ -280,8 +315,9 @@ impl Scan {
                 let header = message
                     .headers
                     .as_ref()
-                    .and_then(|headers| headers.get(STATE_HEADER).or(headers.get(TASK_HEADER)));
-                page.push(Found { id, header: header.map(ToString::to_string) });
+                    .and_then(|headers| HEADERS.iter().find_map(|name| headers.get(*name)));
+                let (revision, at) = (info.revision, Time(info.stored_at_ns / 1000));
+                page.push(Found { id, header: header.map(ToString::to_string), revision, at });
             }
         }
         self.cursor = Some(Cursor { used: Instant::now(), ..cursor });

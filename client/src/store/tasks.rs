@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec;
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::{STATE_HEADER, TASK_HEADER, state_key, task_key};
-use crate::protocol::run::index;
+use crate::protocol::task::header;
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::priority::Priority;
 use crate::protocol::task::record::{Admission, Nonce, StoredTask};
@@ -106,7 +106,7 @@ impl Store {
         said: Digest,
         expected: u64,
     ) -> Result<Result<(u64, Option<Proof>), codec::Entry>> {
-        let (key, header) = (task_key(task.id()), Some((TASK_HEADER, index::task_header(task))));
+        let (key, header) = (task_key(task.id()), Some((TASK_HEADER, header::of_task(task))));
         let (value, seal) = self.seal(&key, said, codec::encode(&task.record)).await?;
         Ok(match self.bucket(task.id()).swap(&key, expected, header, &value).await? {
             Swap::Won(revision) => {
@@ -169,7 +169,7 @@ impl Store {
     ) -> Result<Written> {
         next.writer = writer;
         self.plan_spans(task, &current.record, &mut next);
-        let (key, header) = (state_key(task.id()), (STATE_HEADER, index::state_header(&next)));
+        let (key, header) = (state_key(task.id()), (STATE_HEADER, header::of_state(&next)));
         let said =
             if self.signer.is_some() { judge::vouched(&current.record, &next)? } else { NOTHING };
         let (mut value, seal) = self.seal(&key, said, codec::encode(&next)).await?;

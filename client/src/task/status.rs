@@ -12,6 +12,7 @@ use crate::protocol::task::history::{Cause, Failed};
 use crate::protocol::task::priority::Priority;
 use crate::protocol::task::state::State;
 use crate::protocol::telemetry::attempt;
+pub(crate) use crate::protocol::time::rfc3339;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::Check;
 use crate::schedule::Tick;
@@ -249,11 +250,6 @@ async fn stored_result<R: FromPayload>(store: &Store, seen: &Seen) -> Result<R> 
         _ => (ErrorKind::TaskFailed, "failed"),
     };
     Err(Error::new(kind, format!("task {id} {ending}: {}", error.unwrap_or_default())))
-}
-
-pub(crate) fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-    let stamp = jiff::Timestamp::try_from(*time).map_err(S::Error::custom)?;
-    serializer.collect_str(&format_args!("{stamp:.6}"))
 }
 
 #[derive(serde::Serialize)]

@@ -206,6 +206,7 @@ async fn mend(queue: Arc<Queue>, suspects: Option<u64>) {
 }
 
 async fn drain(shared: &Shared, mut slots: JoinSet<()>) {
+    _ = shared.attendance.lock().map(|mut attendance| attendance.take());
     let mut all_done = async || while slots.join_next().await.is_some() {};
     _ = timeout(shared.settings.drain_timeout, shared.stopping.run_until_cancelled(all_done()))
         .await;

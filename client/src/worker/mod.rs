@@ -14,7 +14,7 @@ mod relay;
 pub(crate) mod running;
 mod supervise;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use dashmap::DashSet;
@@ -38,7 +38,7 @@ use crate::protocol::subject::Pattern;
 use crate::protocol::task::history::shorten;
 use crate::protocol::time::spell;
 use crate::protocol::topic::group::Request;
-use crate::store::{Lookout, Opened, Store, nonce};
+use crate::store::{Attendance, Lookout, Opened, Store, nonce};
 
 type Handler =
     dyn Fn(Payload, Attempt) -> BoxFuture<'static, Result<Payload, Failure>> + Send + Sync;
@@ -198,11 +198,14 @@ impl WorkerBuilder {
         }
         let queues = store.open_queues(&pattern, purpose == Use::ClaimOne).await?;
         let lookout = group.is_none().then(|| store.lookout(&pattern));
+        let slots = if purpose == Use::Serve { settings.concurrency as u64 } else { 0 };
+        let attendance = Mutex::new(Some(store.attend(pattern.as_str(), &settings.name, slots)));
         let apart = store.borrows_connection && purpose == Use::Serve;
         let own_runtime = apart.then(Background::handlers).transpose()?;
         let shared = Arc::new(Shared {
             runtime: own_runtime.as_ref().map_or_else(Handle::current, |own| own.handle().clone()),
             _own_runtime: own_runtime,
+            attendance,
             store,
             pattern: Arc::new(pattern),
             topics,
@@ -258,6 +261,8 @@ struct Shared {
     /// Where handlers run: never where the connection does.
     runtime: Handle,
     _own_runtime: Option<Background>,
+    /// Until it drains.
+    attendance: Mutex<Option<Attendance>>,
     /// The task and fence of each attempt whose lease this worker is keeping.
     running: DashSet<(TaskId, u64), foldhash::fast::RandomState>,
     /// Held while a task waits for its turn under a rate limit.

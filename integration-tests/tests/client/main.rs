@@ -26,6 +26,7 @@ mod roles;
 mod room;
 mod runs;
 mod shared_log;
+mod status;
 mod steps;
 mod stopping;
 mod support;

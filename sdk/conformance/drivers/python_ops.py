@@ -128,6 +128,15 @@ class Driver(Runs, Trust):
     def resume(self, subject):
         return self.client.resume(subject)
 
+    def namespace_status(self):
+        return self.client.status()
+
+    def explain(self, id):
+        return self.client.task(id).explain()
+
+    def changes(self, call, subject):
+        return self.relay(call, self.client.changes(subject))
+
     def paused(self):
         return self.client.paused()
 

@@ -237,6 +237,8 @@ def lift_pause(subject):
 
 ROUTES = {
     "pauses": lambda *_: ({}, {"subject": "paused"}),
+    "status": lambda *_: ({}, {}),
+    "changes": lambda *_: ({}, {}),
     "bulk": lambda *_: ({}, {"subject": "voted", "dry_run": True}),
     "tasks": tasks,
     "questions": questions,

@@ -13,7 +13,8 @@ import { type Duration, millis } from "./duration.js";
 import { InvalidInput, NotFound } from "./errors.js";
 import { EventHandle, type Published } from "./event.js";
 import { authorization, endpoints } from "./http/endpoint.js";
-import { list } from "./http/streams.js";
+import { follow, list } from "./http/streams.js";
+import type { Change, Status } from "./status.js";
 import { Transport } from "./http/transport.js";
 import { Lease, type LeaseOptions, Semaphore, type SemaphoreOptions } from "./lease/lease.js";
 import { type Rate, RateLimit } from "./lease/rate-limit.js";
@@ -142,6 +143,16 @@ export class Client {
   /** Cancels the matching tasks that have not ended. */
   cancelTasks(subject: string, options: BulkOptions = {}): Promise<BulkReport> {
     return changeAll(this.#transport, "cancel", subject, options);
+  }
+
+  /** Where each subject's tasks stand, and what is stuck. */
+  status(): Promise<Status> {
+    return this.#transport.call({ method: "GET", path: "/v1/status" });
+  }
+
+  /** The tasks' changes of state, from the first read on. Brief states may be skipped. */
+  changes(subject = ">", { signal }: Abortable = {}): AsyncGenerator<Change, void> {
+    return follow(this.#transport, `/v1/changes${query({ subject })}`, "change", signal);
   }
 
   /** Stops every worker from starting the subject's tasks. Their deadlines go on. */

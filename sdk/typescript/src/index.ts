@@ -34,3 +34,4 @@ export type { Attempt, Handler } from "./worker/attempt.js";
 export type { Claim, ClaimOptions } from "./worker/claim.js";
 export type { GroupOptions, SourceOptions } from "./worker/source.js";
 export type { Worker, WorkerOptions } from "./worker/worker.js";
+export type { Alarm, Change, Explanation, LiveWorker, Status, SubjectStatus } from "./status.js";

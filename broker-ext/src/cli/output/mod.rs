@@ -61,6 +61,11 @@ pub fn replay(bytes: &[u8]) -> Result<()> {
     write_bytes(bytes)
 }
 
+/// For a terminal only.
+pub fn clear_screen() -> Result<()> {
+    write_bytes(b"\x1b[H\x1b[2J")
+}
+
 /// Whether the reader has gone, as `head` does. Printing then does nothing.
 pub fn stdout_is_closed() -> bool {
     STDOUT_CLOSED.load(Ordering::Relaxed)

@@ -2,7 +2,9 @@
 
 mod bulk;
 mod decide;
+mod explain;
 mod filter;
+mod follow;
 mod list;
 mod view;
 mod votes;
@@ -24,6 +26,10 @@ use super::{Global, duration};
 pub enum Command {
     /// Print a task as it stands now
     Show(Target),
+    /// Say what a task waits for, what happens next, and what to do
+    Explain(Target),
+    /// Print each task's changes of state as they happen
+    Follow(follow::Args),
     /// Wait for a task to end, and print it; exit 1 unless it succeeded
     Wait {
         #[command(flatten)]
@@ -75,6 +81,8 @@ impl Target {
 pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     let task = match command {
         Command::Show(target) => target.open(global).await?.status().await?,
+        Command::Explain(target) => return explain::run(&target.open(global).await?, global).await,
+        Command::Follow(args) => return follow::run(args, global).await,
         Command::Cancel(args) => return bulk::run(bulk::Change::Cancel, args, global).await,
         Command::Retry(args) => return bulk::run(bulk::Change::Retry, args, global).await,
         Command::List(args) => return list::run(args, global).await,

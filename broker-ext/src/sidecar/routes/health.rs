@@ -7,6 +7,7 @@ use axum::response::IntoResponse;
 use utoipa_axum::routes;
 
 use super::Routes;
+use crate::sidecar::access::Caller;
 use crate::sidecar::problem::{Problem, Result};
 use crate::sidecar::wire::Empty;
 use crate::sidecar::{App, metrics};
@@ -37,14 +38,14 @@ async fn readyz(State(app): State<App>) -> Result<Json<Empty>> {
     checked.unwrap_or_else(|| Err(Problem::draining())).map(|()| Json(Empty {}))
 }
 
-/// Read the metrics, for Prometheus.
+/// Read the metrics, for Prometheus. Those about tasks need a token, if the sidecar has any.
 #[utoipa::path(
     get, path = "/metrics", tag = "operations", security(()),
     responses(
         (status = 200, content_type = "application/openmetrics-text", description = "The metrics."),
     ),
 )]
-async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
+async fn get_metrics(State(app): State<App>, caller: Result<Caller>) -> impl IntoResponse {
     let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(CONTENT_TYPE, kind)], metrics::render(&app))
+    ([(CONTENT_TYPE, kind)], metrics::render(&app, caller.ok()).await)
 }

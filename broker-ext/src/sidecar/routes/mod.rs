@@ -19,6 +19,8 @@ mod schedules;
 mod semaphores;
 pub mod shapes;
 mod shared_calls;
+mod status;
+mod status_shapes;
 mod steps;
 mod submit;
 mod tasks;
@@ -46,6 +48,7 @@ const RESOURCES: &[fn() -> Routes] = &[
     tasks::routes,
     control::routes,
     schedules::routes,
+    status::routes,
     claims::routes,
     reports::routes,
     steps::routes,

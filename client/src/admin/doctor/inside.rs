@@ -91,33 +91,25 @@ async fn queues(client: &Client) -> Result<Vec<Finding>> {
 }
 
 async fn workers(client: &Client) -> Result<Vec<Finding>> {
-    let Ok(found) = tokio::time::timeout(WALK_MAX, client.store.unserved()).await else {
+    let Ok(status) = tokio::time::timeout(WALK_MAX, client.status()).await else {
         return Err(Error::new(ErrorKind::Timeout, "there are too many tasks to walk in a minute"));
     };
-    let ((unserved, is_whole), pauses) = (found?, client.paused().await?);
-    let unserved = unserved.iter().map(|(subject, count)| {
-        // The workers of a paused subject don't pull, so they can't be seen.
-        if let Some(pause) = pauses.iter().find(|pause| pause.holds(subject)) {
-            let resume = client.store.namespace.command(&format!("resume '{}'", pause.subject));
-            let message = format!("{count} task(s) are queued on {subject}, which is paused");
-            return WORKERS.found(Level::Warning, message, format!("Let them run with {resume}"));
-        }
-        let start = client.store.namespace.command(&format!("work {subject}"));
-        let message = format!("{count} task(s) are queued on {subject}, and no worker serves it");
-        WORKERS.found(
-            Level::Problem,
-            message,
-            format!("Start one, as with {start}, or check the subject's spelling"),
-        )
-    });
+    let status = status?;
+    let (is_whole, unserved) = (
+        !status.truncated,
+        status.alarms.into_iter().map(|alarm| {
+            let level = if alarm.kind == "no_worker" { Level::Problem } else { Level::Warning };
+            WORKERS.found(
+                level,
+                alarm.message.trim_end_matches('.'),
+                alarm.advice.trim_end_matches('.'),
+            )
+        }),
+    );
     let (count, mut findings) = (unserved.len(), Vec::from_iter(unserved.take(SUBJECTS_SHOWN)));
     if count > SUBJECTS_SHOWN || !is_whole {
-        let advice = "List the queued tasks with `fencepost task list --state queued`";
-        findings.push(WORKERS.found(
-            Level::Unknown,
-            "there is more without a worker than is shown here",
-            advice,
-        ));
+        let advice = "See the rest with `fencepost status`";
+        findings.push(WORKERS.found(Level::Unknown, "more is stuck than is shown here", advice));
     } else if count == 0 {
         findings.push(WORKERS.ok("every subject with queued tasks has a worker"));
     }

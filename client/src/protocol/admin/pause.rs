@@ -73,6 +73,14 @@ impl Pauses {
         self.patterns.keys().any(|pattern| subject::covers(pattern, subject))
     }
 
+    /// A pause that holds the tasks on `subject`, and its pattern. None holds a question.
+    pub fn holding(&self, subject: &str) -> Option<(&str, &Paused)> {
+        let found = self.patterns.iter().find(|(pattern, _)| subject::covers(pattern, subject));
+        found
+            .filter(|_| !subject::is_internal(subject))
+            .map(|(pattern, paused)| (&**pattern, paused))
+    }
+
     /// Pausing again changes only the reason, and only if one is given.
     pub fn pause(
         &mut self,

@@ -28,6 +28,15 @@ static BASE32: LazyLock<Encoding> = LazyLock::new(|| {
     specification.encoding().expect("32 distinct symbols")
 });
 
+/// The part of an id after its subject.
+pub(crate) type Hash = [u8; HASH_BYTES];
+
+/// The least and the greatest hash whose text begins like this.
+pub(crate) fn hashes_beginning(text: &str) -> Option<(Hash, Hash)> {
+    let padded = |padded: String| BASE32.decode(padded.as_bytes()).ok()?.try_into().ok();
+    padded(format!("{text:a<HASH_CHARS$}")).zip(padded(format!("{text:7<HASH_CHARS$}")))
+}
+
 /// What makes two submissions on one subject the same task. By default, their whole content.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -145,7 +154,7 @@ impl TaskId {
         Self::of_hash(subject, &hash.finish())
     }
 
-    /// `hash` is a whole SHA-256.
+    /// `hash` is a SHA-256, or at least its first 20 bytes.
     pub(crate) fn of_hash(subject: &str, hash: &[u8]) -> Self {
         Self([subject, ".", &BASE32.encode(&hash[..HASH_BYTES])].concat().into())
     }
@@ -153,6 +162,13 @@ impl TaskId {
     /// The part after the subject.
     pub(crate) fn hash(&self) -> &str {
         &self.0[self.0.len() - HASH_CHARS..]
+    }
+
+    pub(crate) fn hash_bytes(&self) -> Hash {
+        let mut hash = Hash::default();
+        // An id holds only base32, so this cannot fail.
+        _ = BASE32.decode_mut(self.hash().as_bytes(), &mut hash);
+        hash
     }
 
     /// The id as text.

@@ -1,47 +1,13 @@
 //! The keeper's index: when each task next needs a look, from the records' headers alone.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
 
 use crate::protocol::id::TaskId;
-use crate::protocol::subject::is_internal;
-use crate::protocol::task::record::StoredTask;
-use crate::protocol::task::state::{State, StateRecord};
+use crate::protocol::task::header::{self, Header, Kind};
+use crate::protocol::task::state::State;
 use crate::protocol::time::Time;
 
-/// How long a writer gets to do its own follow-ups.
-const HEAD_START: Duration = Duration::from_secs(1);
-
-/// `<incarnation> <generation> <due>`
-pub fn task_header(task: &StoredTask) -> String {
-    let flat = task.submission.policy.run.as_ref().and_then(|terms| terms.flat_after_ms);
-    let soon = if is_internal(task.id().as_str()) {
-        Some(HEAD_START)
-    } else {
-        flat.map(|flat| flat.get())
-    };
-    let record = &task.record;
-    let due = soon.map_or(record.deadline, |soon| record.deadline.min(record.queued_at + soon));
-    format!("{} {} {}", task.submission.incarnation, record.generation, due.0)
-}
-
-/// `<state> <incarnation> <generation>`, and `<due>` if it needs tending.
-pub fn state_header(state: &StateRecord) -> String {
-    let mut header = state.header();
-    if state.needs_tending() {
-        header += &format!(" {}", (state.at + HEAD_START).0);
-    }
-    header
-}
-
-/// An incarnation and a generation.
-type Stamp = Option<(u64, u32)>;
-
-fn parse<'a>(mut words: impl Iterator<Item = &'a str>) -> (Stamp, Option<Time>) {
-    let incarnation = words.next().and_then(|word| u64::from_str_radix(word, 16).ok());
-    let generation = words.next().and_then(|word| word.parse().ok());
-    (incarnation.zip(generation), words.next().and_then(|word| word.parse().ok()).map(Time))
-}
+type Stamp = Option<header::Stamp>;
 
 pub struct Index {
     capacity: usize,
@@ -57,20 +23,14 @@ impl Index {
     }
 
     /// A record with no header is looked at at once, unless a final state follows.
-    pub fn note_task(&mut self, id: TaskId, header: Option<&str>) {
-        let (stamp, due) = parse(header.unwrap_or_default().split(' '));
-        self.put(id, stamp, due.unwrap_or_default());
-    }
-
-    pub fn note_state(&mut self, id: TaskId, header: Option<&str>) {
-        let mut words = header.unwrap_or_default().split(' ');
-        let ended = words.next().and_then(|word| word.parse().ok()).is_some_and(State::is_final);
-        let (stamp, due) = parse(words);
+    pub fn note(&mut self, id: &TaskId, kind: Kind, &Header { state, stamp, due, .. }: &Header) {
         let is_current = |(known, _): &(Stamp, Time)| known.is_none() || *known == stamp;
-        if let Some(due) = due {
-            self.put(id, None, due);
-        } else if ended && self.tasks.get(&id).is_some_and(is_current) {
-            self.remove(&id);
+        if kind == Kind::Task {
+            self.put(id.clone(), stamp, due.unwrap_or_default());
+        } else if let Some(due) = due {
+            self.put(id.clone(), None, due);
+        } else if state.is_some_and(State::is_final) && self.tasks.get(id).is_some_and(is_current) {
+            self.remove(id);
         }
     }
 

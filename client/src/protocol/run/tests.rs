@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::after::{self, Stage};
 use super::budget::{Charge, Purpose, RunRecord};
 use super::hop::HopRecord;
-use super::index::{self, Index};
+use super::index::Index;
 use super::link::{Kin, Link, OnExpiry, Role, RunTerms};
 use super::spawn::SpawnRecord;
 use super::tally::{Mark, Need, Standing, Tally};
@@ -15,6 +15,7 @@ use crate::protocol::codec::{self, Entry};
 use crate::protocol::config::Config;
 use crate::protocol::id::{Key, TaskId};
 use crate::protocol::payload::{Body, IntoPayload, Payload};
+use crate::protocol::task::header::{self, Header, Kind};
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::policy::Wishes;
 use crate::protocol::task::record::{Nonce, StoredTask, Submission};
@@ -80,8 +81,8 @@ fn golden_ids_keys_and_records() {
     let names = [
         spawn.member(&root(), 1).id.to_string(),
         charge.key().unwrap(),
-        index::task_header(&task),
-        index::state_header(&state),
+        header::of_task(&task),
+        header::of_state(&state),
         wait.to_string(),
     ];
     let records = [
@@ -151,8 +152,11 @@ fn the_index_forgets_only_what_has_ended_and_says_when_it_overflowed() {
     let (id, done) = (task.id(), expired(&task).record.at_stage(None));
     let retried = task.retry(&expired(&task), &Config::default(), NOW, Nonce(1)).unwrap();
     for (noted, due) in [(&task, None), (&retried, Some(retried.record.deadline))] {
-        index.note_task(id.clone(), Some(&index::task_header(noted)));
-        index.note_state(id.clone(), Some(&index::state_header(&done)));
+        for (kind, text) in
+            [(Kind::Task, header::of_task(noted)), (Kind::State, header::of_state(&done))]
+        {
+            index.note(id, kind, &Header::parse(kind, Some(&text)));
+        }
         assert_eq!(index.next_due(), due);
     }
     index.put(root().id, None, NOW);

@@ -1,6 +1,7 @@
 //! A task's two records, and the state machine over them.
 
 pub(crate) mod beside;
+pub(crate) mod header;
 pub(crate) mod history;
 pub(crate) mod ladder;
 pub(crate) mod lifecycle;

@@ -1,6 +1,6 @@
 //! `state.<id>`: where a task stands. Written only by compare-and-swap.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
@@ -223,12 +223,6 @@ impl StateRecord {
             self.requires.push(FEATURE.to_owned());
         }
         self.ties.get_or_insert_default()
-    }
-
-    pub fn header(&self) -> String {
-        let mut header = String::with_capacity(40);
-        _ = write!(header, "{} {} {}", self.state, self.incarnation, self.generation);
-        header
     }
 
     pub fn outcome(&self) -> Result<Option<Outcome>> {

@@ -71,6 +71,7 @@ from ._schedule import Fired, Misfire, Schedule, ScheduleStatus
 from ._shared_log import SharedLog
 from ._sharing import RateLimit
 from ._steps import Effect
+from ._status import Alarm, Change, Explanation, LiveWorker, Status, SubjectStatus
 from ._task import TaskHandle
 from ._trust.inputs import Input, NewInput, Signer
 from ._trust.models import (
@@ -112,6 +113,12 @@ __all__ = [
     "AsyncClient",
     "Attempt",
     "Ballot",
+    "Alarm",
+    "Change",
+    "Explanation",
+    "LiveWorker",
+    "Status",
+    "SubjectStatus",
     "Barrier",
     "BarrierStatus",
     "BudgetSpent",

@@ -17,7 +17,7 @@ from ._control import BulkReport, Pause, Resumed, TaskFilters, report, selection
 from ._duration import Duration, spell
 from ._errors import Forbidden, NotFound
 from ._event import EventHandle
-from ._http.streams import listing
+from ._http.streams import follow, listing
 from ._http.transport import Request
 from ._http.waits import poll, send_waiting, until
 from ._lease import Lease, Semaphore
@@ -41,6 +41,7 @@ from ._run.questions import QuestionHandle
 from ._schedule import Schedule, ScheduleStatus
 from ._shared_log import SharedLog
 from ._sharing import RateLimit, share
+from ._status import Change, Status
 from ._task import TaskHandle, is_final, result_of
 from ._trust.models import Agent, Policy, SetAside, Trust
 from ._trust.review import Checked, require_function
@@ -155,6 +156,17 @@ class BaseClient(Handle[M]):
     ) -> BulkReport:
         """Cancels the matching tasks that have not ended."""
         return await self._change_all("cancel", subject, dry_run, filters)
+
+    @operation
+    async def status(self) -> Status:
+        """Where each subject's tasks stand, and what is stuck."""
+        return parse(Status, await self._send(Request("GET", "/v1/status")))
+
+    @streaming
+    def changes(self, subject: str = ">") -> AsyncGenerator[Change, None]:
+        """The tasks' changes of state, from the first read on. Brief states may be skipped."""
+        request = Request("GET", "/v1/changes", query=[("subject", checked("subject", subject))])
+        return self._items(follow(self._transport, request, "change"), partial(parse, Change))
 
     @operation
     async def pause(self, subject: str, *, reason: str | None = None) -> Pause:

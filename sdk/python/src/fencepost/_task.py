@@ -82,6 +82,11 @@ class TaskHandle(Checkpoints[M]):
         return parse(Task, await self._send(Request("GET", self._path)))
 
     @operation
+    async def explain(self) -> Explanation:
+        """What it waits for, what happens next and what to do, in sentences."""
+        return parse(Explanation, await self._send(Request("GET", f"{self._path}/explain")))
+
+    @operation
     async def wait(self, timeout: Duration | None = None) -> Task:
         """The task once it has ended, however it ended. Raises `Timeout` if it has not by then."""
         return parse(Task, await self._ended(until("timeout", timeout), timeout))

@@ -3,6 +3,7 @@ import type { Request, Transport } from "../http/transport.js";
 import { poll } from "../http/waits.js";
 import type { Abortable, TimeoutOptions } from "../options.js";
 import type { HandoffStatus, Run } from "../run/types.js";
+import type { Explanation } from "../status.js";
 import type { NewInput } from "../trust/inputs.js";
 import type { Retraction, RunLog, Trace } from "../trust/record.js";
 import type { Votes } from "../trust/types.js";
@@ -34,6 +35,11 @@ export class TaskHandle<R = unknown> {
   /** The task as it stands. */
   status(): Promise<Task<R>> {
     return this.#transport.call({ method: "GET", path: this.#path });
+  }
+
+  /** What it waits for, what happens next and what to do, in sentences. */
+  explain(): Promise<Explanation> {
+    return this.#transport.call({ method: "GET", path: `${this.#path}/explain` });
   }
 
   /** The task once it has ended, however it ended, or as it stands at the timeout. */

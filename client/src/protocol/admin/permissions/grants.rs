@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::protocol::admin::roster::WORKER_PREFIX;
 use crate::protocol::layout::{
     EVENT_PREFIX, KEEPER_KEY, LEASE_PREFIX, Namespace, PROBE_KEY, state_prefix, task_prefix,
 };
@@ -55,6 +56,7 @@ impl<'a> Grants<'a> {
     pub fn read(&mut self) {
         self.on_streams(&["STREAM.INFO", "STREAM.MSG.GET"]);
         self.api("INFO");
+        self.notice("status");
     }
 
     pub fn observe(&mut self) {
@@ -79,6 +81,7 @@ impl<'a> Grants<'a> {
         for name in subjects.iter().flat_map(consumers_of) {
             self.on_consumer(&["CREATE", "INFO", "MSG.NEXT"], &name);
         }
+        self.work_key(&format!("{WORKER_PREFIX}*"));
     }
 
     pub fn keep(&mut self) {
@@ -87,6 +90,7 @@ impl<'a> Grants<'a> {
         self.write_tasks(&format!("{GROUP_TOKEN}.>"));
         self.lasting_key(KEEPER_KEY);
         self.lasting_key(&format!("{SCHEDULE_PREFIX}*"));
+        self.notice("status.*");
         // It follows every write, through cursors with random names.
         self.on_consumer(&["CREATE", "MSG.NEXT", "DELETE"], ANY);
         self.ack(ANY);
