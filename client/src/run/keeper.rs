@@ -95,7 +95,7 @@ async fn campaign(store: Arc<Store>, active: watch::Sender<Weak<Books>>) {
                     }
                 };
                 tokio::select! {
-                   () = crate::schedule::keep(&store) => {}
+                    () = crate::schedule::keep(&store) => {}
                     _ = hold.lost() => {}
                     () = while_able => {}
                     _ = futures::future::join_all(partitions) => {}

@@ -34,7 +34,7 @@ async fn a_monitor_a_keeper_and_a_walk_count_alike() {
     let worker =
         client.worker("job.*").name("a b").concurrency(2).start(async |n: u64, _| match n {
             0..5 => Ok(n),
-            5..11 => Err(Failure::permanent("no")),
+            5..11 => Err(Failure::give_up("no")),
             _ => std::future::pending().await,
         });
     let worker = worker.await.unwrap();

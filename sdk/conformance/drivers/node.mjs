@@ -129,7 +129,10 @@ const clientOps = {
     snake(await client.schedule(name).set(cron, subject, payload, camel(options))),
   schedule: ({ name, method }) => client.schedule(name)[method](),
   schedules: () => collect(client.schedules()),
-  namespace_status: async () => snake(await client.status()),
+  async namespace_status() {
+    const status = await client.status();
+    return { ...status, subjects: status.subjects.map(snake) };
+  },
   explain: async ({ id }) => snake(await client.task(id).explain()),
   changes: ({ subject }, call) => relay(call, client.changes(subject)),
   follow: ({ id }, call) => relay(call, client.task(id).follow()),

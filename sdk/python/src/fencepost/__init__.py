@@ -70,8 +70,8 @@ from ._run.questions import Pending, QuestionHandle
 from ._schedule import Fired, Misfire, Schedule, ScheduleStatus
 from ._shared_log import SharedLog
 from ._sharing import RateLimit
-from ._steps import Effect
 from ._status import Alarm, Change, Explanation, LiveWorker, Status, SubjectStatus
+from ._steps import Effect
 from ._task import TaskHandle
 from ._trust.inputs import Input, NewInput, Signer
 from ._trust.models import (
@@ -105,6 +105,7 @@ from ._work.worker import Worker
 __all__ = [
     "Agent",
     "AgentKey",
+    "Alarm",
     "Answer",
     "Answers",
     "Arrival",
@@ -113,17 +114,12 @@ __all__ = [
     "AsyncClient",
     "Attempt",
     "Ballot",
-    "Alarm",
-    "Change",
-    "Explanation",
-    "LiveWorker",
-    "Status",
-    "SubjectStatus",
     "Barrier",
     "BarrierStatus",
     "BudgetSpent",
     "BulkReport",
     "Caught",
+    "Change",
     "Checkpoint",
     "Child",
     "ChildEnd",
@@ -140,6 +136,7 @@ __all__ = [
     "EventHandle",
     "EventStatus",
     "Evidence",
+    "Explanation",
     "FailedAttempt",
     "FencepostError",
     "File",
@@ -160,6 +157,7 @@ __all__ = [
     "Lease",
     "LeaseOwner",
     "LeaseStatus",
+    "LiveWorker",
     "LogEntry",
     "LoggedContent",
     "LoggedInput",
@@ -209,7 +207,9 @@ __all__ = [
     "Spending",
     "Stale",
     "State",
+    "Status",
     "StepStatus",
+    "SubjectStatus",
     "Sync",
     "Task",
     "TaskCancelled",

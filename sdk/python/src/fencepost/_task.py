@@ -28,6 +28,7 @@ from ._models import FINAL, StepStatus, Task, parse
 from ._modes import M, operation, streaming
 from ._owner import Reporter
 from ._run.models import HandoffStatus, Run
+from ._status import Explanation
 from ._trust.inputs import NewInput, result_as_input
 from ._trust.models import Votes
 from ._trust.record import Retraction, RunLog, Trace
