@@ -63,8 +63,8 @@ pub async fn restore(args: RestoreArgs, global: &Global) -> Result<ExitCode> {
     let connection = global.connection.or(None, Some(info.namespace.clone()));
     info.namespace = connection.namespace();
     if args.replace {
-        let name = &info.namespace;
-        args.confirm.ask(format!("delete the namespace {name}, and put the backup there")).await?;
+        let place = connection.describe(&info.namespace)?;
+        args.confirm.ask(format!("delete {place}, and put the backup there")).await?;
     }
     let options = RestoreOptions::new()
         .with(args.replicas, RestoreOptions::replicas)

@@ -17,6 +17,10 @@ pub struct Confirm {
     pub yes: bool,
 }
 
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
 impl Confirm {
     /// Succeeds only with `--yes`, or if the person at the terminal agrees. `action` completes
     /// "This would …", as "cancel 3 tasks" does.
@@ -24,7 +28,7 @@ impl Confirm {
         if self.yes {
             return Ok(());
         }
-        if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        if !can_ask() {
             bail!("this would {action}, and there is no terminal to ask on; pass --yes to do it");
         }
         output::note(format!("This would {action}. Go ahead? [y/N]"));

@@ -129,6 +129,14 @@ impl Connection {
         }
     }
 
+    /// Names a namespace and its brokers in a prompt, without any credentials in their URLs.
+    pub fn describe(&self, namespace: &str) -> Result<String> {
+        let servers = self.resolve()?.server_or_default();
+        // A password may hold a comma, so all before the last `@` goes.
+        let hosts = servers.rsplit('@').next().unwrap_or_default();
+        Ok(format!("the namespace {namespace} on {hosts}"))
+    }
+
     pub fn namespace(&self) -> String {
         let given = self.namespace.clone().or_else(|| text("FENCEPOST_NAMESPACE"));
         given.unwrap_or_else(|| "default".to_owned())

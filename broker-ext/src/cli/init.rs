@@ -9,6 +9,7 @@ use fencepost_client::trust::PublicKey;
 use fencepost_client::{Client, ErrorKind, NamespaceOptions};
 use serde_json::json;
 
+use super::confirm::{self, Confirm};
 use super::optional::With;
 use super::{Global, agent, duration, output};
 
@@ -34,6 +35,9 @@ pub struct Args {
     /// cannot be undone
     #[arg(long)]
     require_signatures: bool,
+    /// At a terminal, shorten the retention or lower the replicas without asking
+    #[arg(long, short = 'y')]
+    yes: bool,
 }
 
 #[derive(Clone)]
@@ -47,6 +51,7 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         .with(args.max_payload, NamespaceOptions::max_payload_bytes)
         .with(args.max_bytes, |options, Limit(bytes)| options.max_bytes(bytes))
         .when(Some(args.require_signatures), NamespaceOptions::require_signatures);
+    mind_losses(&args, global).await?;
     let turns_on = args.require_signatures && !are_required(global).await?;
     let client = global.connection.builder()?.init(options).await?;
     let (info, trust) = (client.namespace(), client.trust());
@@ -94,6 +99,35 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Asks before a change that deletes records or copies. A script, which applies settings, is warned.
+async fn mind_losses(args: &Args, global: &Global) -> Result<()> {
+    if args.yes || (args.retention.is_none() && args.replicas.is_none()) {
+        return Ok(());
+    }
+    let old = match global.connection.builder()?.connect().await {
+        Ok(client) => client.namespace(),
+        Err(cause) if cause.kind() == ErrorKind::Unavailable => return Err(cause.into()),
+        // Any other fault is for `init` to mend or to report.
+        Err(_) => return Ok(()),
+    };
+    let shorter = args.retention.filter(|new| *new < old.retention).map(|new| {
+        format!("delete the results, dedup keys and events older than {}", duration::exact(new))
+    });
+    let fewer = args.replicas.filter(|new| *new < old.replicas);
+    let fewer =
+        fewer.map(|new| format!("keep {new} of the {} copies of each record", old.replicas));
+    let losses = Vec::from_iter(shorter.into_iter().chain(fewer)).join(", and ");
+    if losses.is_empty() {
+        return Ok(());
+    }
+    let action = format!("{losses}, in {}", global.connection.describe(&old.name)?);
+    if confirm::can_ask() {
+        return Confirm { yes: false }.ask(action).await;
+    }
+    output::note(format!("warning: unless it is refused, this will {action}"));
+    Ok(())
 }
 
 /// Whether signatures are required already. Refuses a caller that could not require them.

@@ -56,7 +56,8 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
             let usage = builder.clone().namespace_usage().await?;
             let [.., records, size] = row(&usage);
             let what = format!(
-                "the namespace {name}, with {records} record(s), {size}, in {}",
+                "{}, with {records} record(s), {size}, in {}",
+                global.connection.describe(&name)?,
                 usage.streams.join(", ")
             );
             if !dry_run {

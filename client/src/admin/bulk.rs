@@ -101,7 +101,7 @@ impl Bulk {
         let store = &client.store;
         if self.dry_run {
             return match self.change {
-                Change::Retry => again::check_by_hand(store, &seen).await,
+                Change::Retry => again::rehearse_by_hand(store, &seen).await,
                 Change::Cancel => Ok(()),
             };
         }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
+use futures::TryStreamExt;
 use serde::Serialize;
 
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::admin::unused::Activity;
-use crate::protocol::layout::queue_name;
+use crate::protocol::layout::{EVENT_PREFIX, queue_name};
 use crate::protocol::subject::{Pattern, is_groups};
 use crate::protocol::topic::group::GroupRecord;
 use crate::task::status::rfc3339;
@@ -107,14 +108,39 @@ impl Client {
         // The subscribers of a paused topic don't pull, so they can't be seen.
         let pauses = self.paused().await?;
         groups.retain(|group| !pauses.iter().any(|pause| pause.touches(&group.pattern)));
-        let unused = groups.into_iter().filter_map(|group| {
-            let own = consumers_of(&group).filter_map(|name| Some(consumers.get(&name)?.activity));
-            let activity = own.fold(Activity::since(group.created_at), Activity::and);
-            let GroupRecord { name, pattern, .. } = group;
-            let unused = UnusedGroup { name, pattern, usage: activity.into() };
-            activity.is_idle(idle, self.store.now()).then_some(unused)
-        });
-        Ok(unused.collect())
+        let mut unused = Vec::new();
+        for group in groups {
+            let own: Vec<_> =
+                consumers_of(&group).map(|name| Some(consumers.get(&name)?.activity)).collect();
+            let mut activity = own
+                .iter()
+                .flatten()
+                .copied()
+                .fold(Activity::since(group.created_at), Activity::and);
+            if own.iter().any(Option::is_none) && activity.is_idle(idle, self.store.now()) {
+                activity = activity.and(Box::pin(self.activity_from_records(&group)).await?);
+            }
+            if activity.is_idle(idle, self.store.now()) {
+                let GroupRecord { name, pattern, .. } = group;
+                unused.push(UnusedGroup { name, pattern, usage: activity.into() });
+            }
+        }
+        Ok(unused)
+    }
+
+    /// For a group that lacks a consumer, as all do after a restore. Any retained event may be unread.
+    async fn activity_from_records(&self, group: &GroupRecord) -> Result<Activity> {
+        let mut activity = Activity::since(self.store.created_at().await?);
+        let topics = Pattern::parse(&group.pattern)?.ids();
+        for bucket in &self.store.partitions {
+            let events = bucket.scan::<String>(EVENT_PREFIX, &topics);
+            activity.undelivered += events.try_fold(0, async |count, _| Ok(count + 1)).await?;
+        }
+        let mut tasks = self.list().subject(group.subject()).seen();
+        while let Some(seen) = tasks.try_next().await? {
+            activity.unfinished += u64::from(!seen.current.record.state.is_final());
+        }
+        Ok(activity)
     }
 
     async fn read_queues(&self) -> Result<Vec<(QueueInfo, Activity)>> {

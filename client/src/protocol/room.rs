@@ -19,6 +19,15 @@ pub fn record_cost(content_bytes: usize) -> u64 {
     content_bytes as u64 + RECORD_BYTES + STATE_BYTES
 }
 
+/// Whether a task or an event may be refused for want of room.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Work {
+    #[default]
+    New,
+    /// An accepted task needs it in order to finish.
+    Owed,
+}
+
 /// A size limit, and what counts against it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Room {

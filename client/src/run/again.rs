@@ -92,8 +92,16 @@ pub(crate) async fn retry_by_hand(store: &Arc<Store>, seen: Seen) -> Result<()> 
     retry(store, seen).await
 }
 
+/// Refuses what [`retry_by_hand`] would, and writes nothing.
+pub(crate) async fn rehearse_by_hand(store: &Store, seen: &Seen) -> Result<()> {
+    check_by_hand(store, seen).await?;
+    seen.task.retry(&seen.current, &store.config(), store.now(), nonce())?;
+    after::before_retry(&seen.task, &seen.current.record)?;
+    store.may_rewrite(&seen.task)
+}
+
 /// Refuses a task that its run does not let anyone retry.
-pub(crate) async fn check_by_hand(store: &Store, seen: &Seen) -> Result<()> {
+async fn check_by_hand(store: &Store, seen: &Seen) -> Result<()> {
     let parent = store.find_parent(&seen.task).await?;
     after::check_retriable(
         &seen.task,

@@ -61,7 +61,7 @@ async fn publish(store: &Arc<Store>, seen: &Seen) -> Result<()> {
         None => "fencepost.question".to_owned(),
     };
     let key = format!("{} {}", question.id, seen.task.record.generation);
-    match (Client { store: store.clone() }).publish(topic, &question).key(key).await {
+    match (Client { store: store.clone() }).publish(topic, &question).key(key).owed().await {
         Err(cause) if cause.kind() == ErrorKind::Conflict => Ok(()),
         // It is in the inbox all the same.
         Err(cause) if !cause.is_circumstantial() => {

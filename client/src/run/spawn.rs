@@ -19,6 +19,7 @@ use crate::protocol::codec::{self, Entry};
 use crate::protocol::id::{Frames, TaskId};
 use crate::protocol::limits::SPAWN_CHILDREN_MAX;
 use crate::protocol::payload::{IntoPayload, Payload};
+use crate::protocol::room::Work;
 use crate::protocol::run::JOIN_SUBJECT;
 use crate::protocol::run::budget::{Charge, Purpose, TASKS};
 use crate::protocol::run::link::{Link, Role};
@@ -69,6 +70,7 @@ impl Member {
                 let wishes = Wishes {
                     deadline: None,
                     priority: parent.priority_below(child.wishes.priority),
+                    work: Work::Owed,
                     run: Some(parent.terms_below(1)),
                     ..child.wishes.clone()
                 };

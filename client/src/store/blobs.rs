@@ -20,6 +20,7 @@ use crate::protocol::codec::corrupt;
 use crate::protocol::id::TaskId;
 use crate::protocol::limits::{INLINE_BYTES_MAX, PAYLOAD_BYTES_MAX};
 use crate::protocol::payload::{Blob, Body, Payload};
+use crate::protocol::room::Work;
 
 const NAME_BYTES_MAX: usize = 512;
 /// More chunks than this on their way would hold up the renewals on the same connection.
@@ -27,7 +28,7 @@ const CHUNKS_IN_FLIGHT: usize = 8;
 const REPLACEMENTS_MAX: usize = 10;
 
 pub struct Blobs {
-    bucket: Arc<Bucket>,
+    pub(super) bucket: Arc<Bucket>,
     gauge: Arc<Gauge>,
     chunks: Semaphore,
 }
@@ -136,9 +137,12 @@ impl Store {
     }
 
     /// Like [`pack`](Self::pack), for a new task or event, which may not use the headroom.
-    pub async fn pack_new(&self, id: &TaskId, payload: &Payload) -> Result<Body> {
+    pub async fn pack_new(&self, work: Work, id: &TaskId, payload: &Payload) -> Result<Body> {
+        if work == Work::Owed {
+            return self.pack(id, payload).await;
+        }
         if self.needs_blob(payload) {
-            drop(self.room_for(id, 0).await?);
+            drop(self.room_for(work, id, 0).await?);
             self.expect_blob(payload.as_bytes().len()).await?;
         }
         self.pack_for(id.as_str(), payload, self.inline_limit(), Some(&self.blobs.gauge)).await

@@ -139,9 +139,8 @@ impl Broker {
     /// `None` if the namespace has no settings record.
     pub async fn config(&self) -> Result<Option<Config>> {
         let lasting = Bucket::new(&self.api, &streams::lasting(&self.namespace, 1).name, false);
-        if self.describe(&lasting.stream).await?.is_none() {
-            return Ok(None);
-        }
+        let Some(info) = self.describe(&lasting.stream).await? else { return Ok(None) };
+        super::backup::check_whole(&info.config)?;
         decode_config(&lasting.get(CONFIG_KEY).await?)
     }
 

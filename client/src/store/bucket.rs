@@ -1,7 +1,7 @@
 //! Reads and compare-and-swap writes on one bucket.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_nats::message::OutboundMessage;
@@ -36,7 +36,7 @@ pub struct Bucket {
     read_subject: Subject,
     pub(super) holds_objects: bool,
     /// Whether an ex-leader could answer a read.
-    replicated: bool,
+    pub(super) replicated: AtomicBool,
     last_break: AtomicU64,
 }
 
@@ -96,7 +96,7 @@ impl Bucket {
             stream: stream.to_owned(),
             key_prefix,
             holds_objects,
-            replicated,
+            replicated: replicated.into(),
             last_break: AtomicU64::new(0),
         })
     }
@@ -194,7 +194,10 @@ impl Bucket {
     async fn read_surely(&self, key: &str, deadline: Instant) -> Result<Entry> {
         loop {
             let entry = self.read(key, deadline).await?;
-            if entry.revision > 0 || !self.replicated || self.denied(self.probe_key()).is_some() {
+            if entry.revision > 0
+                || !self.replicated.load(Ordering::Relaxed)
+                || self.denied(self.probe_key()).is_some()
+            {
                 return Ok(entry);
             }
             match self.write_under(self.probe_key(), (key, 0), &Bytes::new(), deadline).await {

@@ -55,6 +55,17 @@ impl Bucket {
             }
         }
     }
+
+    /// How many events lie unread in the consumers of groups that have done nothing since `time`.
+    pub(super) async fn events_neglected_since(&self, time: Time) -> Result<u64> {
+        let all = self.consumers().await?;
+        let relays =
+            all.iter().filter_map(|info| read(self, info)).filter(|(_, it)| it.pattern.is_none());
+        Ok(relays
+            .filter(|(_, it)| it.activity.last < time)
+            .map(|(_, it)| it.activity.undelivered)
+            .sum())
+    }
 }
 
 fn is_durable(name: &str) -> bool {

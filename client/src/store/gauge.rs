@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::Entry;
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::Namespace;
-use crate::protocol::room::{Room, record_cost};
+use crate::protocol::room::{Room, Work, record_cost};
 
 /// How long a reading may be used to refuse.
 const REFUSAL_LASTS: Duration = Duration::from_millis(500);
@@ -55,8 +55,9 @@ struct Reading {
 }
 
 impl Reading {
-    fn new(info: &StreamInfo, account: Option<&Account>, settled: u64) -> Self {
-        let owed = info.room(0, settled).owed;
+    fn new(info: &StreamInfo, account: Option<&Account>, settled: u64, buckets: u64) -> Self {
+        // Ids spread evenly, so each partition owes about as much. One bucket is the object store.
+        let owed = info.room(0, settled).owed.saturating_mul(buckets - 1);
         Self {
             own: info.max_bytes().map(|limit| info.room(limit, settled)),
             account: account.and_then(|it| it.room(info.replicas())).map(|it| Room { owed, ..it }),
@@ -79,7 +80,8 @@ impl Gauge {
         namespace: &Namespace,
         buckets: u64,
     ) -> Arc<Self> {
-        let reading = Reading::new(&info, account, if bucket.holds_objects { u64::MAX } else { 0 });
+        let reading =
+            Reading::new(&info, account, if bucket.holds_objects { u64::MAX } else { 0 }, buckets);
         let now = Instant::now();
         let meter = Meter { reading, spent: 0, read_at: now, checked_at: now, settled: None };
         let (namespace, meter) = (namespace.clone(), Mutex::new(meter));
@@ -155,7 +157,12 @@ impl Gauge {
             }
             let last = reading.account;
             let with = |settled: Option<(u64, Instant)>| {
-                let next = Reading::new(&info, account.as_ref(), settled.map_or(0, |it| it.0));
+                let next = Reading::new(
+                    &info,
+                    account.as_ref(),
+                    settled.map_or(0, |it| it.0),
+                    self.buckets,
+                );
                 Reading { account: if account.is_some() { next.account } else { last }, ..next }
             };
             if settled.is_none() && !with(None).fits(bytes) {
@@ -185,7 +192,7 @@ impl Gauge {
 
     async fn notice_new_limits(self: Arc<Self>) {
         let Ok((info, account)) = self.read(true).await else { return };
-        let mut found = Reading::new(&info, account.as_ref(), u64::MAX);
+        let mut found = Reading::new(&info, account.as_ref(), u64::MAX, self.buckets);
         let mut meter = self.meter();
         if account.is_none() {
             found.account = meter.reading.account;
@@ -198,9 +205,20 @@ impl Gauge {
 }
 
 impl Store {
-    /// Leave to write a new task or event, with this much content inside its record.
-    pub async fn room_for(&self, id: &TaskId, content_bytes: usize) -> Result<Pass<'_>> {
-        self.gauges[id.partition(self.gauges.len())].admit(record_cost(content_bytes)).await
+    /// Leave to write a task or an event, with this much content inside its record.
+    pub async fn room_for(
+        &self,
+        work: Work,
+        id: &TaskId,
+        content_bytes: usize,
+    ) -> Result<Option<Pass<'_>>> {
+        if work == Work::Owed {
+            return Ok(None);
+        }
+        self.gauges[id.partition(self.gauges.len())]
+            .admit(record_cost(content_bytes))
+            .await
+            .map(Some)
     }
 
     /// What is under the key of new work that was refused, if that is newer than `seen`: a

@@ -14,7 +14,7 @@ use crate::protocol::id::TaskId;
 use crate::protocol::layout::{CONFIG_KEY, Namespace, PREFIXES, state_key, task_key};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::Current;
-use crate::protocol::time::spell;
+use crate::protocol::time::{Time, spell};
 
 pub async fn init(api: &Arc<Api>, namespace: &Namespace, options: &NamespaceOptions) -> Result<()> {
     for _ in 0..10 {
@@ -101,6 +101,16 @@ async fn check_unfinished_tasks_fit(
         let bucket = Bucket::new(api, &streams::work(namespace, new, partition).name, false);
         if api.stream_info(&bucket.stream).await?.is_none() {
             continue;
+        }
+        let span = new.longest_deadline();
+        let since = Time(api.link.clock.now().0.saturating_sub(span.as_micros() as u64));
+        if let count @ 1.. = bucket.events_neglected_since(since).await? {
+            let message = format!(
+                "a retention of {} could lose {count} or more events that a subscriber group has \
+                 yet to handle; start its subscribers, or remove it, first",
+                spell(new.retention_ms.get())
+            );
+            return Err(Error::new(ErrorKind::WrongState, message));
         }
         let scans = PREFIXES.map(|(prefix, _)| bucket.scan(prefix, ">"));
         let tasks = futures::stream::iter(scans).flatten().boxed();

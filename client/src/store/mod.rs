@@ -31,6 +31,7 @@ mod topics;
 mod usage;
 mod verify;
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -199,6 +200,12 @@ impl Store {
         }
     }
 
+    /// When the namespace was made or restored, which is where its revisions begin.
+    pub async fn created_at(&self) -> Result<Time> {
+        let info = self.api.stream_info(&self.lasting.stream).await?;
+        Ok(Time(info.and_then(|info| info.config["first_seq"].as_u64()).unwrap_or(0)))
+    }
+
     /// The broker's `max_payload`.
     pub fn message_limit(&self) -> usize {
         self.api.link.nats.max_payload()
@@ -261,6 +268,11 @@ impl Store {
             if config.partitions as usize != self.partitions.len() {
                 let name = self.namespace.as_str();
                 tracing::error!("namespace {name} was recreated with other partitions: restart");
+            }
+            if config.replicas > 1 {
+                for bucket in self.partitions.iter().chain([&self.lasting, &self.blobs.bucket]) {
+                    bucket.replicated.store(true, Ordering::Relaxed);
+                }
             }
             self.config.send_replace(Arc::new(config));
         }

@@ -15,6 +15,7 @@ use crate::protocol::id::{Key, TaskId};
 use crate::protocol::layout::{concurrency_key, task_key};
 use crate::protocol::lease::Terms;
 use crate::protocol::payload::{Body, Payload};
+use crate::protocol::room::Work;
 use crate::protocol::run::link::Kin;
 use crate::protocol::task::policy::{Policy, Wishes};
 use crate::protocol::task::record::{Admission, StoredTask, Submission};
@@ -218,7 +219,7 @@ impl Checked {
     async fn create(&self, task: &StoredTask, over: u64) -> Result<Result<StoredTask, Entry>> {
         let (store, Submission { payload, brief, .. }) = (self.store(), &task.submission);
         let inline = payload.data.len() + brief.as_ref().map_or(0, |brief| brief.data.len());
-        match store.room_for(&self.id, inline).await {
+        match store.room_for(self.asked.2.work, &self.id, inline).await {
             Ok(_pass) => store.create_task(task, over).await,
             Err(full) => Box::pin(store.found_despite(full, &self.id, &task_key(&self.id), over))
                 .await
@@ -228,15 +229,15 @@ impl Checked {
 
     async fn build(&self) -> Result<Submission> {
         let (store, wishes) = (self.store(), &self.asked.2);
-        if !wishes.brief.is_empty() {
+        if !wishes.brief.is_empty() && wishes.work == Work::New {
             let inputs = wishes.brief.inputs.iter().map(|input| input.content.data.len());
             let instructions = wishes.brief.instructions.as_ref().map_or(0, String::len);
-            drop(store.room_for(&self.id, 0).await?);
+            drop(store.room_for(Work::New, &self.id, 0).await?);
             store.expect_blob(instructions + inputs.sum::<usize>()).await?;
         }
         let (kin, payload) = (
             Kin { id: self.id.clone(), incarnation: nonce() },
-            store.pack_new(&self.id, &self.payload).await?,
+            store.pack_new(wishes.work, &self.id, &self.payload).await?,
         );
         let submission = Submission {
             digest: self.digest.clone(),

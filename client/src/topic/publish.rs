@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::protocol::codec::Entry;
 use crate::protocol::id::{Key, TaskId};
 use crate::protocol::payload::{IntoPayload, Payload};
+use crate::protocol::room::Work;
 use crate::protocol::topic::event::{EventId, Publication, StoredEvent};
 use crate::protocol::trust::judge::Intent;
 use crate::protocol::trust::rights::NOW;
@@ -27,7 +28,14 @@ impl Client {
     /// after an error or a crash, just publish again.
     pub fn publish(&self, topic: impl Into<String>, payload: impl IntoPayload) -> Publish {
         let (topic, payload) = (topic.into(), payload.into_payload());
-        Publish { client: self.clone(), topic, payload, key: Key::new(), trace: ambient::current() }
+        Publish {
+            client: self.clone(),
+            topic,
+            payload,
+            key: Key::new(),
+            trace: ambient::current(),
+            work: Work::New,
+        }
     }
 }
 
@@ -42,6 +50,7 @@ pub struct Publish {
     payload: Result<Payload>,
     key: Key,
     trace: Option<TraceContext>,
+    work: Work,
 }
 
 impl Publish {
@@ -75,9 +84,14 @@ impl Publish {
         self
     }
 
+    /// Lets it into the headroom of a bucket that refuses new work.
+    pub(crate) fn owed(self) -> Self {
+        Self { work: Work::Owed, ..self }
+    }
+
     async fn publish(mut self) -> Result<Published> {
-        let Self { client, topic, payload, key, trace } = &mut self;
-        let (store, payload) = (&client.store, payload.clone()?);
+        let Self { client, topic, payload, key, trace, work } = &mut self;
+        let (store, payload, work) = (&client.store, payload.clone()?, *work);
         let limit = store.config().max_payload_bytes;
         payload.check_size("payload", limit).map_err(|cause| cause.about("payload"))?;
         let (id, digest) =
@@ -108,7 +122,7 @@ impl Publish {
                 return Ok(reply(true));
             }
         }
-        let payload = store.pack_new(&id.0, &payload).await?;
+        let payload = store.pack_new(work, &id.0, &payload).await?;
         let said = Publication {
             id: id.clone(),
             incarnation: nonce(),
@@ -121,7 +135,7 @@ impl Publish {
             let vouched = said::event(said.incarnation, &said.payload);
             let (record, _) = store.seal(&id.key(), vouched, said.encode()).await?;
             loop {
-                let swap = match store.room_for(&id.0, said.payload.data.len()).await {
+                let swap = match store.room_for(work, &id.0, said.payload.data.len()).await {
                     Ok(_pass) => bucket.swap(&id.key(), found.revision, None, &record).await?,
                     Err(full) => Swap::Lost(
                         store.found_despite(full, &id.0, &id.key(), found.revision).await?,

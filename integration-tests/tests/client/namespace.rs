@@ -1,12 +1,12 @@
 //! Creating, changing and checking a namespace.
 
 use fencepost_client::{Client, ErrorKind, NamespaceOptions, State};
-use fencepost_testkit::Cluster;
+use fencepost_testkit::{Cluster, eventually};
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
-use crate::support::{HOUR, Site, WORK, echo, ended, refused};
+use crate::support::{HOUR, Site, WORK, echo, ended, ms, refused};
 
 async fn init(site: &Site, options: NamespaceOptions) -> fencepost_client::Result<Client> {
     Client::builder().servers(site.urls()).init(options).await
@@ -128,4 +128,26 @@ async fn a_recreated_namespace_reuses_no_revision_or_fence_and_its_workers_resum
     let after = ended(&client.submit("job", 1).await.unwrap()).await;
     assert!(after.fence > before.fence);
     assert!(site.stream(WORK).await.cached_info().state.first_sequence > last_revision);
+}
+
+#[tokio::test]
+async fn replicas_rise_under_a_live_client_and_a_shorter_retention_spares_unread_events() {
+    let site = Site::on(Cluster::three().await, NamespaceOptions::new()).await;
+    let (client, change) = (&site.client, |options| init(&site, options));
+    let task = client.submit("job", 1).await.unwrap();
+    let subscriber = client.group("away", "news").subscriber().start(async |_: u32, _| Ok(()));
+    subscriber.await.unwrap().shutdown().await;
+    client.publish("news", 1).await.unwrap();
+
+    assert_eq!(change(NamespaceOptions::new().replicas(3)).await.unwrap().namespace().replicas, 3);
+    assert_eq!(site.stream(WORK).await.cached_info().config.num_replicas, 3);
+    task.cancel().await.unwrap();
+    // Until the group has been idle for half of the new retention, nothing is at stake.
+    let idle = || async { !client.unused_groups(ms(1100)).await.unwrap_or_default().is_empty() };
+    eventually("the group to be idle", idle).await;
+    refused(
+        change(NamespaceOptions::new().retention(ms(2000))).await,
+        ErrorKind::WrongState,
+        "1 or more events",
+    );
 }

@@ -166,6 +166,13 @@ async fn each_does_its_job_and_no_other(
     let late = planner.submit("report.late.one", 3).deadline(ms(100)).await.unwrap();
     let _keeper = connect("keeper").await.keeper();
     reaches(&observer.task(late.id()).unwrap(), State::Expired).await;
+    for client in [&observer, &planner] {
+        let status = client.status().await.unwrap();
+        assert!(
+            status.subjects.iter().any(|it| it.subject == "report.late.one" && it.expired == 1)
+        );
+        assert!(status.workers.iter().any(|worker| worker.subject.starts_with("_group.digest")));
+    }
     eventually("the keeper to cancel the children", || async {
         observer.list().subject("check.facts").state(State::Queued).stream().count().await == 0
     })

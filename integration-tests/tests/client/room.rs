@@ -1,12 +1,12 @@
 //! Size limits: new work is refused while accepted work can still finish.
 
-use fencepost_client::run::Child;
-use fencepost_client::{Client, Error, ErrorKind, NamespaceOptions, Payload, State};
+use fencepost_client::run::{Ask, Child};
+use fencepost_client::{Client, Error, ErrorKind, Key, NamespaceOptions, Payload, State};
 use fencepost_testkit::{Cluster, eventually};
 use futures::future::join_all;
 use tokio::sync::watch;
 
-use crate::support::{Site, Starts, WORK, ended, refused};
+use crate::support::{Site, Starts, WORK, ended, ms, refused};
 
 const MIB: u64 = 1 << 20;
 
@@ -36,7 +36,12 @@ async fn accepted_work_finishes_when_full(site: Site, remedy: &str) {
             _ = gone.wait_for(|go| *go).await;
             let step: u32 = attempt.step("note").run(async |_| Ok(1)).await?;
             let child: u32 = attempt.call("child", Child::new("quick", 0)).await?;
-            Ok((step + child, "r".repeat(20_000)))
+            let shared: u32 = attempt
+                .call("shared", Child::shared("quick", "x".repeat(3000), Key::new()))
+                .await?;
+            let ask = Ask::question("?".repeat(3000)).default(1).deadline(ms(200));
+            let answer: u32 = attempt.ask("more", ask).await?.answer().await?.value;
+            Ok((step + child + shared + answer, "r".repeat(20_000)))
         }
     });
     let _slow = slow.await.unwrap();
@@ -80,7 +85,8 @@ async fn filled_buckets_on_three_nodes_refuse_new_work_and_finish_the_rest() {
 async fn a_filled_account_refuses_new_work_and_finishes_the_rest() {
     let config = "accounts { A { jetstream { max_file: 1MB }, users: [{ user: a, password: a }] } }
         no_auth_user: a";
-    let site = Site::on(Cluster::single_with(config).await, NamespaceOptions::new()).await;
+    let options = NamespaceOptions::new().partitions(8);
+    let site = Site::on(Cluster::single_with(config).await, options).await;
     accepted_work_finishes_when_full(site, "max_file").await;
 }
 

@@ -63,7 +63,7 @@ impl ClientBuilder {
         };
         let mut plan = Plan::new(&file.contents, &destination)?;
         let old = staging.existing(options.replace).await?;
-        staging.rehearse(plan.config.replicas).await?;
+        staging.rehearse(&plan.config).await?;
         let base =
             plan.base(staging.now(), old.iter().map(|(_, last)| *last).max().unwrap_or(0))?;
         // A file that has gone since it was checked must not cost the old namespace.

@@ -97,7 +97,7 @@ pub fn capacity(
     let (mut rooms, mut unlimited, mut owed) = (Vec::new(), Vec::new(), 0);
     for stream in examined.iter().filter(|stream| stream.expires) {
         let Some(found) = stream.found() else { continue };
-        owed = found.info.room(0, found.settled).owed.max(owed);
+        owed += found.info.room(0, found.settled).owed;
         match found.info.max_bytes() {
             Some(limit) => rooms.push((&stream.bucket, found.info.room(limit, found.settled))),
             None => unlimited.push(found.info.state.bytes),

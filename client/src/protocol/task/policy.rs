@@ -11,6 +11,7 @@ use crate::protocol::limits::{
     ATTEMPTS_DEFAULT, ATTEMPTS_MAX, BACKOFF_FIRST_DEFAULT, BACKOFF_LONGEST_DEFAULT,
     DEADLINE_DEFAULT,
 };
+use crate::protocol::room::Work;
 use crate::protocol::run::link::RunTerms;
 use crate::protocol::subject::{check_subject, check_unreserved};
 use crate::protocol::telemetry::context::TraceContext;
@@ -38,6 +39,8 @@ pub struct Wishes {
     pub brief: Brief,
     /// Likewise.
     pub trace: Option<TraceContext>,
+    /// Not stored at all.
+    pub work: Work,
 }
 
 /// The wishes, checked and with the defaults filled in.

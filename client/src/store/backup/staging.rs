@@ -76,11 +76,16 @@ impl Staging {
     }
 
     /// Makes and deletes an empty stream, to learn the time and that the replicas can be placed.
-    pub async fn rehearse(&self, replicas: u32) -> Result<()> {
+    /// Also fails if this user's permissions are for fewer partitions.
+    pub async fn rehearse(&self, config: &Config) -> Result<()> {
+        for stream in streams::expiring(&self.namespace, config) {
+            self.api.stream_info(&stream.name).await?;
+        }
         let name = self.namespace.trial_stream();
         let subjects = [format!("{}trial", self.prefix())];
         self.broker.delete(&name).await?;
-        let settings = json!({ "name": name, "subjects": subjects, "num_replicas": replicas });
+        let settings =
+            json!({ "name": name, "subjects": subjects, "num_replicas": config.replicas });
         self.apply("CREATE", &name, &settings).await?;
         self.broker.delete(&name).await
     }

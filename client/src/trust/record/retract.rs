@@ -142,7 +142,7 @@ pub(super) async fn tell(
     }
     let publish = async |notice: Notice| {
         let event = client.publish(&notice.topic, Event { task: &notice.task, flag: &flag });
-        match event.scope(record.source.incarnation.to_string()).await {
+        match event.owed().scope(record.source.incarnation.to_string()).await {
             Err(cause) if cause.is_passing() => Err(cause),
             published => {
                 Ok(Notice { error: published.err().map(|cause| cause.to_string()), ..notice })

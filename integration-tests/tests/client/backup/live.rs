@@ -54,7 +54,8 @@ async fn all(client: &Client, subject: &str) -> Vec<Task> {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_backup_under_load_is_one_instant_and_goes_on_on_a_new_cluster() {
-    let old = Site::on(Cluster::single().await, NamespaceOptions::new().partitions(3)).await;
+    let old =
+        Site::on(Cluster::three().await, NamespaceOptions::new().replicas(3).partitions(3)).await;
     let (client, large) = (&old.client, "x".repeat(700_000));
     let (_echo, _) = echo(client, "echo").await;
     let (_runs, _) = serve(client).await;

@@ -110,14 +110,11 @@ impl<'a> Grants<'a> {
                 self.api(&format!("CONSUMER.{verb}.{stream}.>"));
             }
         }
+        // A restore first tries whether the replicas can be placed.
         for verb in ["CREATE", "DELETE"] {
             self.api(&format!("STREAM.{verb}.{}", self.namespace.trial_stream()));
         }
         self.api("STREAM.NAMES");
-        // A restore first tries whether the replicas can be placed.
-        for verb in ["CREATE", "DELETE"] {
-            self.api(&format!("STREAM.{verb}.KV_fp_{}_trial", self.namespace.as_str()));
-        }
     }
 
     pub fn publish_events(&mut self, topics: &Pattern) {
