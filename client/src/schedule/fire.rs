@@ -5,6 +5,7 @@ use crate::contention::Contention;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::task_key;
+use crate::protocol::room::Work;
 use crate::protocol::schedule::agenda::Reading;
 use crate::protocol::schedule::record::Stored;
 use crate::protocol::schedule::terms::Template;
@@ -101,7 +102,7 @@ async fn submit(store: &Store, template: &Template, name: &str, tick: Time) -> R
     store.check_payload(id.subject(), &body.open(body.data.clone())?).await?;
     let mut over = 0;
     loop {
-        let found = match store.room_for(id, body.data.len()).await {
+        let found = match store.room_for(Work::New, id, body.data.len()).await {
             Ok(_pass) => match store.create_task(&task, over).await? {
                 Ok(_) => return Ok(id.clone()),
                 Err(found) => found,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fencepost::local::Options;
-use fencepost_client::admin::{Needs, Role};
+use fencepost_client::admin::{Needs, RestoreOptions, Role};
 use fencepost_client::checkpoint::Checkpoint;
 use fencepost_client::run::{Ask, Child};
 use fencepost_client::trust::{Identity, Vote};
@@ -211,7 +211,10 @@ async fn each_does_its_job_and_no_other(
     for name in ["observer", "keeper", "writer"] {
         denied(user(name).delete_namespace(), "$JS.API.STREAM.").await;
     }
+    let (backup, _folder) = crate::backup::take(&operator).await;
     user("operator").delete_namespace().await.unwrap();
+    let restored = user("operator").restore(&backup, RestoreOptions::new()).await.unwrap();
+    assert!(restored.task(task.id()).unwrap().status().await.unwrap().result == Some(large()));
 }
 
 #[tokio::test]
