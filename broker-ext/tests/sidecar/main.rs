@@ -14,6 +14,7 @@ mod push;
 mod push_agent;
 mod resources;
 mod runs;
+mod schedules;
 mod serving;
 mod sharing;
 mod status;

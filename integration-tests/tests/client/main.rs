@@ -25,6 +25,7 @@ mod records;
 mod roles;
 mod room;
 mod runs;
+mod schedules;
 mod shared_log;
 mod status;
 mod steps;

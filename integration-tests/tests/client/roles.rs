@@ -177,6 +177,16 @@ async fn each_does_its_job_and_no_other(
         observer.list().subject("check.facts").state(State::Queued).stream().count().await == 0
     })
     .await;
+    let beat = |client: &Client| {
+        client.schedule("beat").set("* * * * * *", client.submit("report.beat.one", 1))
+    };
+    denied(beat(&planner), "lasting.schedule.beat").await;
+    beat(&operator).await.unwrap();
+    eventually("the keeper to fire", || async {
+        observer.schedules().next().await.unwrap().unwrap().last
+    })
+    .await;
+    operator.schedule("beat").remove().await.unwrap();
     late.retry().await.unwrap();
 
     denied(planner.submit("check.facts", 9), "task.check.facts").await;

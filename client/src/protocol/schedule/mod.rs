@@ -5,6 +5,8 @@ pub mod calendar;
 pub mod missed;
 pub mod record;
 pub mod terms;
+#[cfg(test)]
+mod tests;
 
 use super::name::token;
 use crate::error::Result;

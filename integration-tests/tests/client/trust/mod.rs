@@ -3,7 +3,7 @@
 mod agents;
 mod checks;
 mod exports;
-mod forger;
+pub mod forger;
 mod forgeries;
 mod inputs;
 mod insiders;
