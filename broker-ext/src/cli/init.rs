@@ -44,6 +44,7 @@ pub struct Args {
 struct Limit(Option<u64>);
 
 pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    mind_losses(&args, global).await?;
     let options = NamespaceOptions::new()
         .with(args.replicas, NamespaceOptions::replicas)
         .with(args.partitions, NamespaceOptions::partitions)
@@ -51,7 +52,6 @@ pub async fn run(args: Args, global: &Global) -> Result<ExitCode> {
         .with(args.max_payload, NamespaceOptions::max_payload_bytes)
         .with(args.max_bytes, |options, Limit(bytes)| options.max_bytes(bytes))
         .when(Some(args.require_signatures), NamespaceOptions::require_signatures);
-    mind_losses(&args, global).await?;
     let turns_on = args.require_signatures && !are_required(global).await?;
     let client = global.connection.builder()?.init(options).await?;
     let (info, trust) = (client.namespace(), client.trust());

@@ -1,5 +1,7 @@
 //! A trace context on its way from a submitter to all that its task leads to.
 
+mod opentelemetry;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
