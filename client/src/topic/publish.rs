@@ -90,8 +90,8 @@ impl Publish {
     }
 
     async fn publish(mut self) -> Result<Published> {
-        let Self { client, topic, payload, key, trace, work } = &mut self;
-        let (store, payload, work) = (&client.store, payload.clone()?, *work);
+        let Self { client, topic, payload, key, trace, .. } = &mut self;
+        let (store, payload) = (&client.store, payload.clone()?);
         let limit = store.config().max_payload_bytes;
         payload.check_size("payload", limit).map_err(|cause| cause.about("payload"))?;
         let (id, digest) =
@@ -107,7 +107,7 @@ impl Publish {
     }
 
     async fn store(self, id: TaskId, digest: Option<Bytes>, payload: Payload) -> Result<Published> {
-        let Self { client, topic, key, trace, .. } = self;
+        let Self { client, topic, key, trace, work, .. } = self;
         let store = &client.store;
         store.permit(|charter, me| charter.may_submit(me, &topic, NOW)).await?;
         store.check_payload(&topic, &payload).await?;
