@@ -39,6 +39,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "pages/limits.js",
     "pages/overview.js",
     "pages/run.js",
+    "pages/schedules.js",
     "pages/search.js",
     "pages/task.js",
     "pages/timeline.js",

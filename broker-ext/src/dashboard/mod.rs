@@ -2,6 +2,7 @@
 //!
 //! The pages read from the routes in [`data`], and act through the sidecar's own.
 
+mod data;
 mod files;
 
 use axum::Router;
@@ -15,7 +16,7 @@ use crate::sidecar::problem::{Code, Problem};
 
 /// Adds the dashboard to these routes. With `read_only`, none of them changes anything.
 pub fn beside(routes: Router<App>, read_only: bool) -> Router<App> {
-    let all = routes.merge(files::routes());
+    let all = routes.merge(files::routes()).merge(data::routes(read_only));
     if read_only { all.route_layer(from_fn(refuse_changes)) } else { all }
 }
 

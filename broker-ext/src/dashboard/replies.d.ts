@@ -87,6 +87,8 @@ interface Paged<Item> {
 type Detailed<Detail> = Listed & { detail?: Detail; problem?: string };
 
 interface Explanation {
+  id: string;
+  blocked_by?: Explanation;
   attempts: number;
   max_attempts: number;
   now: string;
@@ -142,13 +144,14 @@ interface Task {
   subject: string;
   state: State;
   event?: { id: string; group: string };
+  tick?: { schedule: string };
   parent?: string;
   run?: string;
   handed_to?: string;
   attempts: number;
   max_attempts: number;
   generation: number;
-  priority?: string | number;
+  priority: string;
   submitted_at: string;
   updated_at: string;
   deadline: string;
@@ -219,6 +222,18 @@ interface Lease {
   fence: number;
   waiting: number;
   holders: { holder: string; fence: number; since: string; expires_at: string }[];
+}
+
+interface Schedule {
+  name: string;
+  cron: string;
+  time_zone: string;
+  subject: string;
+  paused: boolean;
+  overdue: boolean;
+  next_at?: string;
+  last?: { at: string; task: string };
+  error?: { message: string };
 }
 
 interface Some<Item> {

@@ -6,8 +6,8 @@ use fencepost_client::{Client, ClientBuilder, Error, ErrorKind};
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::App;
 use super::problem::{Code, Problem, Result};
+use super::{App, Serves};
 
 const CHECK_LIMIT: Duration = Duration::from_secs(2);
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -132,7 +132,7 @@ pub async fn run_keeper(app: App) {
 }
 
 /// Connects as soon as it can, and then keeps checking. Ends only with what waiting cannot mend.
-pub async fn keep(app: App, builder: ClientBuilder) -> Error {
+pub async fn keep(app: App, builder: ClientBuilder, serves: Serves) -> Error {
     let mut last = None;
     let client = loop {
         let cause = match builder.clone().connect().await {
@@ -149,6 +149,9 @@ pub async fn keep(app: App, builder: ClientBuilder) -> Error {
         app.health.state.send_replace(State::Down(cause));
         sleep(RETRY_EVERY).await;
     };
+    if serves != Serves::Agents {
+        app.monitor.get_or_init(|| client.monitor());
+    }
     let mut could_sign = note_identity(client, true);
     app.health.state.send_replace(State::Up);
     loop {

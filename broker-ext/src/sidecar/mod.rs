@@ -33,5 +33,6 @@ pub mod wire;
 
 pub use self::app::App;
 pub use self::listen::Address;
+pub use self::routes::{readable_explanation, readable_run};
 pub use self::server::Sidecar;
 pub use self::settings::{Flags, Serves, Settings};

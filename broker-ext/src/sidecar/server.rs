@@ -63,7 +63,7 @@ impl Sidecar {
         let mut sidecar = Self {
             _closing: app.closing.clone().drop_guard(),
             serving: AbortOnDropHandle::new(tokio::spawn(connections.serve(listener))),
-            broker: AbortOnDropHandle::new(tokio::spawn(broker::keep(app.clone(), broker))),
+            broker: AbortOnDropHandle::new(tokio::spawn(broker::keep(app.clone(), broker, serves))),
             keeper: keeper.map(AbortOnDropHandle::new),
             app: app.clone(),
             url,

@@ -106,6 +106,8 @@ class Broker:
 class Sidecar(Http):
     """`fencepost sidecar`. It keeps its address when it is restarted."""
 
+    COMMAND = "sidecar"
+
     def __init__(self, broker, *flags, env=None):
         # Bound but not listening: nobody else is given the port while the sidecar is down.
         self._reserved = socket.socket()
@@ -117,7 +119,7 @@ class Sidecar(Http):
         self.start()
 
     def start(self):
-        self.process = Process(BINARY, "sidecar", *self._flags, env=self._env)
+        self.process = Process(BINARY, self.COMMAND, *self._flags, env=self._env)
         self.url = self.process.line("the sidecar's URL")
         if self.url.startswith("http:"):
             eventually("the sidecar to be ready", lambda: self.request("GET", "/readyz")[0] != 503)
@@ -132,3 +134,9 @@ class Sidecar(Http):
     def close(self):
         self.kill()
         self._reserved.close()
+
+
+class Dashboard(Sidecar):
+    """`fencepost dashboard`."""
+
+    COMMAND = "dashboard"

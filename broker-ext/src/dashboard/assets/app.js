@@ -12,6 +12,7 @@ import { leases } from "./pages/leases.js";
 import { limits } from "./pages/limits.js";
 import { overview } from "./pages/overview.js";
 import { run } from "./pages/run.js";
+import { schedules } from "./pages/schedules.js";
 import { search } from "./pages/search.js";
 import { task } from "./pages/task.js";
 import { empty, field, prose, sentence } from "./parts.js";
@@ -24,6 +25,7 @@ const MENU = [
   ["tasks", search],
   ["dead-letters", dead],
   ["handoffs", handoffs],
+  ["schedules", schedules],
   ["leases", leases],
   ["limits", limits],
 ];

@@ -36,6 +36,8 @@ use axum::routing::get;
 use bytes::Bytes;
 use utoipa_axum::router::OpenApiRouter;
 
+pub use self::runs::readable_run;
+pub use self::status::readable_explanation;
 use super::problem::{Code, Problem};
 use super::{App, Serves, openapi};
 use crate::dashboard;

@@ -48,13 +48,21 @@ async fn explain_task(
     caller: Caller,
     Path(id): Path<String>,
 ) -> Result<Json<admin::Explanation>> {
-    let mut explanation = Box::pin(caller.task(&app, Verb::Read, &id).await?.explain()).await?;
+    readable_explanation(&app, &caller, &id).await.map(Json)
+}
+
+pub async fn readable_explanation(
+    app: &App,
+    caller: &Caller,
+    id: &str,
+) -> Result<admin::Explanation> {
+    let mut explanation = Box::pin(caller.task(app, Verb::Read, id).await?.explain()).await?;
     if let Some(below) = &explanation.blocked_by
         && !caller.reads(app.client()?, &below.id).await?
     {
         explanation.blocked_by = None;
     }
-    Ok(Json(explanation))
+    Ok(explanation)
 }
 
 #[derive(Deserialize, IntoParams)]

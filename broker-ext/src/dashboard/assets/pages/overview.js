@@ -66,8 +66,11 @@ function totals({ subjects, workers }) {
 function charts({ history, subjects }, { query }) {
   const subject = query.get("subject") ?? "";
   const minutes = RANGES.find((range) => range === query.get("minutes")) ?? "15";
-  const samples = history.slice((-Number(minutes) * 60) / STEP_SECONDS);
+  const all = history.slice((-Number(minutes) * 60) / STEP_SECONDS - 1);
+  // The last step is still under way, so its rates would be too low.
+  const samples = all.slice(0, -1);
   const times = samples.map((sample) => sample.at);
+  const queued = { name: "Queued", tone: "running", values: all.map((sample) => sample.backlog) };
   /** @type {(name: string, tone: string, value: (sample: Sample) => number | null | undefined) => import("../chart.js").Series} */
   const series = (name, tone, value) => ({ name, tone, values: samples.map(value) });
 
@@ -107,7 +110,13 @@ function charts({ history, subjects }, { query }) {
       "div.charts",
       null,
       chart("Throughput", times, throughput, (value) => `${short(value)}/s`, 0.2),
-      chart("Backlog", times, [series("Queued", "running", (s) => s.backlog)], short, 2),
+      chart(
+        "Backlog",
+        all.map((sample) => sample.at),
+        [queued],
+        short,
+        2,
+      ),
       chart("Latency", times, latency, span, 0.01),
     ),
   );

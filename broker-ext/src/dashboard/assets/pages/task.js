@@ -14,6 +14,7 @@ export const task = {
   source: ({ id }) => `tasks/${encodeURIComponent(id)}`,
   view: (data, { session }) => {
     const { task, explanation, contents, question, questions, gaps } = data;
+    const below = explanation?.blocked_by;
     const isOpen = OPEN.includes(task.state);
     const actions = [
       h("a.button", { href: `#/runs/${encodeURIComponent(task.id)}` }, "Show run"),
@@ -51,6 +52,16 @@ export const task = {
           said("Now", explanation.now),
           said("Next", explanation.next),
           said("What to do", explanation.advice),
+          below && [
+            h("dt", null, "Held up by"),
+            h(
+              "dd",
+              null,
+              taskLink(below.id),
+              " ",
+              prose([below.now, below.advice ?? ""].join(" ")),
+            ),
+          ],
         ),
       question && questionCard(question, session),
       questions
@@ -96,7 +107,8 @@ function facts(task, isOpen) {
     ["Subject", h("a.id", { href: withQuery("#/tasks", { subject }) }, subject)],
     ["Event", task.event && h("span.id", null, task.event.id)],
     ["Group", task.event?.group],
-    ["Priority", task.priority],
+    ["Schedule", task.tick?.schedule],
+    ["Priority", task.priority !== "normal" && task.priority],
     ["Attempts", `${task.attempts} of ${task.max_attempts}`],
     ["Retried", task.generation > 1 && `${task.generation - 1}×`],
     [task.holder ? "Owner" : "Worker", task.holder ?? task.worker],

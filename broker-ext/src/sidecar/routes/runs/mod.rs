@@ -17,6 +17,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 pub use self::inbox::for_people;
+pub use self::tree::readable_run;
 use super::Routes;
 use crate::sidecar::App;
 use crate::sidecar::access::{Caller, Verb};

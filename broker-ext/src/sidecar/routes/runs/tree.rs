@@ -25,7 +25,11 @@ async fn get_run(
     caller: Caller,
     Path(id): Path<String>,
 ) -> Result<Json<Run>> {
-    let run = Box::pin(caller.task(&app, Verb::Read, &id).await?.run()).await?;
+    readable_run(&app, &caller, &id).await.map(Json)
+}
+
+pub async fn readable_run(app: &App, caller: &Caller, id: &str) -> Result<Run> {
+    let run = Box::pin(caller.task(app, Verb::Read, id).await?.run()).await?;
     for node in &run.nodes {
         // These count by their parents, which are checked too.
         let is_parents = matches!(node.edge, Edge::Join | Edge::Question | Edge::Escalation);
@@ -34,5 +38,5 @@ async fn get_run(
             return Err(Problem::new(Code::Forbidden, detail));
         }
     }
-    Ok(Json(run))
+    Ok(run)
 }
