@@ -9,7 +9,7 @@ class Attempt:
     def __init__(self, http: Http, claim: dict[str, Any]) -> None:
         self.http, self.id, self.fence = http, claim["id"], claim["fence"]
 
-    def post(self, call: str, **body: Any) -> Any:
+    def post(self, call: str, /, **body: Any) -> Any:
         return self.http.post(f"/v1/tasks/{self.id}/{call}", fence=self.fence, **body)
 
     def park_on(self, call: str, **body: Any) -> None:

@@ -20,7 +20,11 @@ export const dead = {
   controls: ({ query }) =>
     filters(
       "#/dead-letters",
-      field("Subject", { name: "subject", placeholder: "research.>", value: query.get("subject") }),
+      field("Subject", {
+        name: "subject",
+        placeholder: "such as research.>",
+        value: query.get("subject"),
+      }),
       choice("Ended as", "state", stateIn(query), [
         ["failed", "Failed"],
         ["expired", "Expired"],
@@ -41,7 +45,7 @@ export const dead = {
       h("button", { onclick }, `Retry these ${items.length}`);
     const rows = table(items, (row) => row.id, [
       ["Task", (row) => taskLink(row.id)],
-      ["Why", (row) => h("p.clamp", null, prose(row.detail?.now ?? row.problem ?? "")), "wide"],
+      ["Why", (row) => h("p.clamp", null, row.detail?.now ?? row.problem), "wide"],
       [
         "Attempts",
         (row) => row.detail && `${row.detail.attempts} of ${row.detail.max_attempts}`,

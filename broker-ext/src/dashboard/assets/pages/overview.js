@@ -15,19 +15,26 @@ const ROWS_MAX = 200;
 export const overview = {
   title: "Overview",
   source: ({ query }) => withQuery("overview", { subject: query.get("subject") }),
-  view: (data, context) => [
-    totals(data),
-    data.alarms.length > 0 &&
-      panel(
-        "Needs attention",
-        h("a", { href: "#/alarms" }, plural(data.alarms.length, "alarm")),
-        alarmList(data.alarms.slice(0, ALARMS_SHOWN), false),
-      ),
-    charts(data, context),
-    subjects(data, context),
-    pauses(data, context),
-    workers(data),
-  ],
+  view: (all, context) => {
+    // A question or a join stands for another task's wait, and would count it twice.
+    const own = all.subjects.filter(
+      ({ subject }) => !["_run.question", "_run.join"].includes(subject),
+    );
+    const data = { ...all, subjects: own };
+    return [
+      totals(data),
+      data.alarms.length > 0 &&
+        panel(
+          "Needs attention",
+          h("a", { href: "#/alarms" }, plural(data.alarms.length, "alarm")),
+          alarmList(data.alarms.slice(0, ALARMS_SHOWN), false),
+        ),
+      charts(data, context),
+      subjects(data, context),
+      pauses(data, context),
+      workers(data),
+    ];
+  },
 };
 
 /** @param {Overview} data */

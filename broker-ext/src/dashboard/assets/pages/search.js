@@ -28,7 +28,11 @@ export const search = {
     filters(
       "#/tasks",
       field("Id, or part of a subject", { name: "text", type: "search", value: query.get("text") }),
-      field("Subject", { name: "subject", placeholder: "research.>", value: query.get("subject") }),
+      field("Subject", {
+        name: "subject",
+        placeholder: "such as research.>",
+        value: query.get("subject"),
+      }),
       choice("State", "state", query.get("state") ?? "", [
         ["", "Any"],
         ...STATES.map((state) => /** @type {[string, string]} */ ([state, words(state)])),

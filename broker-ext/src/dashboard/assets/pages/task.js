@@ -14,7 +14,8 @@ export const task = {
   source: ({ id }) => `tasks/${encodeURIComponent(id)}`,
   view: (data, { session }) => {
     const { task, explanation, contents, question, questions, gaps } = data;
-    const below = explanation?.blocked_by;
+    const blocker = explanation?.blocked_by;
+    const below = !questions.some((each) => each.id === blocker?.id) && blocker;
     const isOpen = OPEN.includes(task.state);
     const actions = [
       h("a.button", { href: `#/runs/${encodeURIComponent(task.id)}` }, "Show run"),
@@ -49,18 +50,13 @@ export const task = {
         h(
           "dl.explanation",
           { class: task.state },
-          said("Now", explanation.now),
+          // It quotes agents, whose backticks must not pass for a command of ours.
+          [h("dt", null, "Now"), h("dd", null, explanation.now)],
           said("Next", explanation.next),
           said("What to do", explanation.advice),
           below && [
             h("dt", null, "Held up by"),
-            h(
-              "dd",
-              null,
-              taskLink(below.id),
-              " ",
-              prose([below.now, below.advice ?? ""].join(" ")),
-            ),
+            h("dd", null, taskLink(below.id), " ", below.now, " ", prose(below.advice ?? "")),
           ],
         ),
       question && questionCard(question, session),

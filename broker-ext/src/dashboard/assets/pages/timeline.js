@@ -65,8 +65,11 @@ export function timeline({ task, steps, questions, handoffs }) {
     const title = ["Handoff from ", taskLink(from), " to ", taskLink(to), claim];
     moments.push({ key: to, at: offered_at, tone: "running", title, detail: quoted(reason) });
   }
-  moments.sort((a, b) => (a.at < b.at ? -1 : Number(a.at > b.at)));
   moments.push(...present(task));
+  // A running task's state is as old as its last renewal, but it is what goes on now.
+  /** @param {Moment} moment */
+  const rank = ({ key, at }) => (key === "present" && task.state === "running" ? "~" : at);
+  moments.sort((a, b) => (rank(a) < rank(b) ? -1 : Number(rank(a) > rank(b))));
 
   const items = moments.map(({ key, at, tone, title, detail }) => {
     const when = h("time", { datetime: at, title: new Date(at).toString() }, clock(at));
