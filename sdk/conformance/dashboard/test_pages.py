@@ -92,7 +92,7 @@ def test_an_answer_outlives_updates_and_an_outage(page: Page, dashboard: Dashboa
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
     expect(page.get_by_text("Stale", exact=True)).to_be_visible()
     dashboard.start()
-    expect(page.get_by_text("Live", exact=True)).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_count(0)
 
     page.keyboard.type("west")
     page.get_by_role("button", name="Answer").click()

@@ -1,7 +1,8 @@
 // Requests to the server. The token stays in this tab, and travels only in a header.
 
 const TOKEN = "fencepost.token";
-const DEADLINE_MS = 60_000;
+/** Enough to read the largest run. A page says that it is stale long before. */
+const DEADLINE_MS = 300_000;
 
 export class Problem extends Error {
   /**

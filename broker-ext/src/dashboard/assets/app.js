@@ -121,13 +121,14 @@ function sidebar() {
 
 function freshness() {
   const failing = live.problem !== undefined || live.late;
+  const fresh = live.slow ? `As of ${clock(live.readAt)}` : "Live";
   const waiting = live.problem ? "No data" : "Loading";
   const word =
-    live.data === undefined ? waiting : failing ? "Stale" : live.paused ? "Frozen" : "Live";
+    live.data === undefined ? waiting : failing ? "Stale" : live.paused ? "Frozen" : fresh;
   return h(
     "div.freshness",
     null,
-    h("span.pulse", { class: word.toLowerCase(), role: "status" }, word),
+    h("span.pulse", { class: { Live: "live", Stale: "stale" }[word], role: "status" }, word),
     h("button.quiet", { onclick: togglePause }, live.paused ? "Go live" : "Freeze"),
   );
 }

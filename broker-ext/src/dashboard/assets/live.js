@@ -19,6 +19,8 @@ export const live = {
   /** When the data came, by this device's clock. */
   readAt: 0,
   late: false,
+  /** Whether it is read too seldom to be called live. */
+  slow: false,
   paused: false,
 };
 
@@ -80,6 +82,7 @@ export async function refresh() {
   if (status === 401) live.session = undefined;
 
   tookMs = failure ? 0 : performance.now() - began;
+  live.slow = REST_FACTOR * tookMs > 2 * LATE_MS;
   if (status !== 401 && !live.paused) {
     const again = () => document.hidden || refresh();
     timer = setTimeout(again, Math.max(EVERY_MS, REST_FACTOR * tookMs));
