@@ -17,7 +17,7 @@ const LABELS_MAX: usize = 100;
 const OTHER: &str = "(other)";
 const ALARMS: [&str; 5] = ["no_worker", "paused", "stalled", "long_wait", "failing"];
 
-/// The subjects that have a label of their own. Each keeps it for as long as it has tasks.
+/// The subjects that have a label of their own. Each keeps it for as long as the monitor knows it.
 #[derive(Default)]
 pub struct Labels(Mutex<BTreeSet<String>>);
 
@@ -44,9 +44,9 @@ impl TaskMetrics {
         let (Status { subjects, alarms, .. }, totals) =
             futures::try_join!(monitor.status(), monitor.totals())?;
         let mut labelled = labels.0.lock().unwrap_or_else(PoisonError::into_inner);
-        labelled.retain(|label| subjects.binary_search_by(|it| it.subject.cmp(label)).is_ok());
-        for it in &subjects {
-            if labelled.len() < LABELS_MAX {
+        labelled.retain(|label| totals.binary_search_by(|it| it.subject.cmp(label)).is_ok());
+        for it in &totals {
+            if labelled.len() < LABELS_MAX || it.subject == "_run.question" {
                 labelled.insert(it.subject.clone());
             }
         }

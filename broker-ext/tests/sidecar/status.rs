@@ -24,11 +24,12 @@ async fn a_token_sees_its_own_subjects_and_labels_are_bounded() {
         })
         .await
     };
-    team.get("/v1/changes").await.refused(403, "forbidden", &[]);
-    let mut changes = team.events("/v1/changes?subject=job", None).await;
+    team.get("/v1/changes?subject=other").await.refused(403, "forbidden", &[]);
+    let mut changes = team.events("/v1/changes", None).await;
     changes.expect("following").await;
 
     metrics("fencepost_monitor_up 1").await;
+    all.submit(json!({"subject": "a.s0", "payload": 1})).await;
     let id = team.submit(json!({"payload": 1})).await;
     assert_eq!(changes.expect("change").await["id"], id);
     let job = r#"fencepost_namespace="default",subject="job""#;

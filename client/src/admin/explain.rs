@@ -7,7 +7,7 @@ use crate::TaskHandle;
 use crate::error::Result;
 use crate::protocol::admin::explain::{self, Explanation, Scene};
 use crate::protocol::admin::pause::Pauses;
-use crate::protocol::admin::roster::LiveWorker;
+use crate::protocol::admin::status::Counts;
 use crate::protocol::layout::concurrency_key;
 use crate::protocol::lease::LeaseRecord;
 use crate::protocol::task::state::State;
@@ -30,15 +30,15 @@ impl TaskHandle {
             };
             below = Some(next);
         }
-        let (workers, pauses) = match seen.current.record.state.is_final() && below.is_none() {
+        let (counts, pauses) = match seen.current.record.state.is_final() && below.is_none() {
             true => Default::default(),
             false => {
-                futures::try_join!(Box::pin(status::workers(store)), Box::pin(store.read_pauses()))?
+                futures::try_join!(Box::pin(status::glance(store)), Box::pin(store.read_pauses()))?
             }
         };
-        let mut explanation = one(store, &seen, &workers, &pauses).await?;
+        let mut explanation = one(store, &seen, &counts, &pauses).await?;
         if let Some(below) = below {
-            explanation.blocked_by = Some(Box::new(one(store, &below, &workers, &pauses).await?));
+            explanation.blocked_by = Some(Box::new(one(store, &below, &counts, &pauses).await?));
         }
         Ok(explanation)
     }
@@ -47,7 +47,7 @@ impl TaskHandle {
 async fn one(
     store: &Arc<Store>,
     seen: &Seen,
-    workers: &[LiveWorker],
+    counts: &Counts,
     pauses: &Pauses,
 ) -> Result<Explanation> {
     let (task, state, now) = (&seen.task, &seen.current.record, store.now());
@@ -70,6 +70,6 @@ async fn one(
     Ok(explain::explain(
         task,
         state,
-        &Scene { namespace, now, workers, pause, waits_for, key_holders },
+        &Scene { namespace, now, counts, pause, waits_for, key_holders },
     ))
 }

@@ -1,19 +1,21 @@
 //! What is queued, running and stuck in a namespace.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use serde::Serialize;
 
-use super::monitor::{Books, Counts, Follower, Memory};
+use super::monitor::{Books, Follower, Memory};
 use crate::client::Client;
 use crate::error::Result;
 use crate::protocol::admin::alarm::{self, Alarm};
 use crate::protocol::admin::roster::{LiveWorker, Roster, WORKER_PREFIX};
-use crate::protocol::admin::status::SubjectStatus;
+use crate::protocol::admin::status::{Counts, SubjectStatus};
 use crate::protocol::codec;
+use crate::protocol::subject::{is_groups, overlap};
 use crate::protocol::time::rfc3339;
 use crate::store::Store;
 
@@ -38,8 +40,18 @@ impl Status {
     pub(super) async fn of(store: &Store, counts: Counts) -> Result<Self> {
         let Counts { mut subjects, workers, truncated } = counts;
         let (pauses, mut alarms) = (Box::pin(store.read_pauses()).await?, Vec::new());
+        let mut topics = HashMap::new();
+        if !pauses.patterns.is_empty() && subjects.iter().any(|it| is_groups(&it.subject)) {
+            let groups = Box::pin(store.read_groups()).await?.into_iter();
+            topics.extend(groups.map(|group| (group.subject(), group.pattern)));
+        }
         for it in &mut subjects {
-            let pause = pauses.holding(&it.subject).map(|(pattern, _)| pattern);
+            let pause = match topics.get(&it.subject) {
+                Some(topics) => {
+                    pauses.patterns.keys().map(|it| &**it).find(|it| overlap(it, topics))
+                }
+                None => pauses.holding(&it.subject).map(|(pattern, _)| pattern),
+            };
             it.paused = pause.is_some();
             alarms.extend(alarm::raise(it, pause, &store.namespace));
         }
@@ -72,17 +84,24 @@ async fn ask(store: &Store) -> Option<Counts> {
     codec::decode_part(&store.inquire().await?).ok()
 }
 
+/// Those who ask while a walk is under way share the next one.
 async fn count(store: &Arc<Store>) -> Result<Counts> {
+    let asked = Instant::now();
+    let mut last = store.last_count.lock().await;
+    if let Some((_, counts)) = last.as_ref().filter(|(began, _)| *began >= asked) {
+        return Ok(counts.clone());
+    }
+    let began = Instant::now();
     let books = Books::new(store, Memory::Short);
     let read = async |partition| Follower::new(&books, partition).catch_up(|_| {}).await;
     try_join_all((0..store.partitions.len()).map(read)).await?;
-    Ok(books.counts_now())
+    Ok(last.insert((began, books.counts_now())).1.clone())
 }
 
-/// The live workers, without counting any task.
-pub(super) async fn workers(store: &Store) -> Result<Vec<LiveWorker>> {
+/// What a monitor has, or else only the live workers.
+pub(super) async fn glance(store: &Store) -> Result<Counts> {
     if let Some(counts) = ask(store).await {
-        return Ok(counts.workers);
+        return Ok(counts);
     }
     let mut roster = Roster::default();
     // A beat moves its key beyond the end of a walk that has begun.
@@ -92,5 +111,5 @@ pub(super) async fn workers(store: &Store) -> Result<Vec<LiveWorker>> {
             roster.note(&found.id, found.header.as_deref(), found.at, store.now());
         }
     }
-    Ok(roster.live(store.now()))
+    Ok(Counts { workers: roster.live(store.now()), ..Counts::default() })
 }

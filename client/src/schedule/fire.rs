@@ -93,7 +93,7 @@ pub async fn is_blocked(store: &Store, stored: &Stored) -> Result<bool> {
 
 /// Stores the tick's task, unless it is there.
 async fn submit(store: &Store, template: &Template, name: &str, tick: Time) -> Result<TaskId> {
-    let make = || store.judge(|judge| template.task(judge, &store.config(), (name, tick), nonce()));
+    let make = || store.judge(|judge| template.task(judge, &store.config(), (name, tick)));
     let task = match make() {
         Ok(task) => task,
         Err(_) => Box::pin(store.refresh_charter()).await.and_then(|()| make())?,
@@ -110,6 +110,11 @@ async fn submit(store: &Store, template: &Template, name: &str, tick: Time) -> R
             Err(full) => Box::pin(store.found_despite(full, id, &task_key(id), over)).await?,
         };
         match Box::pin(store.admit(id, None, &found)).await? {
+            // One that was planted before its time has lost its delivery to a worker's refusal.
+            Admission::Join(other) if store.requires_signatures() => {
+                Box::pin(store.rewrite_task(&other, |task| task.wake_up(nonce()))).await?;
+                return Ok(id.clone());
+            }
             Admission::Join(_) => return Ok(id.clone()),
             Admission::Write(revision) => over = revision,
         }

@@ -122,6 +122,9 @@ async fn relocate(
     patience: Duration,
 ) -> Result<()> {
     let Some(width) = width else { return hand_over(api, name, to, patience).await };
+    if led(api, name).await?.state.messages > 0 {
+        return Ok(());
+    }
     set_replicas(api, name, width).await?;
     let handed = hand_over(api, name, to, patience).await;
     set_replicas(api, name, 1).await?;

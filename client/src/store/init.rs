@@ -62,14 +62,18 @@ async fn try_init(
     // The record settles a new namespace's partitions, and it never promises a longer retention
     // than the buckets have.
     let record_first = old.is_none() || shortened;
+    if old.is_none() && new.partitions > 1 {
+        // Until the record is there no client writes, which a bucket that moves could not bear.
+        for stream in streams::expiring(namespace, &new) {
+            stream.resized(options.max_bytes).ensure(api).await?;
+        }
+        balance::spread_new(api, namespace, &new, balance::MOVE_EMPTY).await;
+    }
     if record_first && !store_settings().await? {
         return Ok(false);
     }
     for stream in streams::expiring(namespace, &new) {
         stream.resized(options.max_bytes).ensure(api).await?;
-    }
-    if old.is_none() {
-        balance::spread_new(api, namespace, &new, balance::MOVE_EMPTY).await;
     }
     Ok(record_first || store_settings().await?)
 }

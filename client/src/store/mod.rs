@@ -62,6 +62,7 @@ pub(crate) use self::tickets::Lookout;
 pub(crate) use self::usage::{Account, limit};
 use crate::background::Background;
 use crate::error::{Error, ErrorKind, Result};
+use crate::protocol::admin::status::Counts;
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::config::{Config, NamespaceOptions};
 use crate::protocol::id::TaskId;
@@ -109,6 +110,8 @@ pub(crate) struct Store {
     pub charges: Lines<()>,
     pub signer: Option<Signer>,
     pub recorder: Option<Arc<dyn Recorder>>,
+    /// The last walk for a status, and when it began.
+    pub last_count: tokio::sync::Mutex<Option<(Instant, Counts)>>,
     trust: Trust,
     brake: pauses::Brake,
     presence: presence::Presence,
@@ -163,6 +166,7 @@ impl Store {
             presence: presence::Presence::default(),
             signer,
             recorder,
+            last_count: Default::default(),
             marks: Lines::default(),
             charges: Lines::default(),
             checked_queues: DashMap::new(),

@@ -132,17 +132,17 @@ async fn look_out(store: Weak<Store>, pattern: Pattern, mut own: Lookout) {
     let (mut notices, mut wanted) = (None, false);
     while let Some(strong) = store.upgrade() {
         let (mut connection, mut pause) = (strong.api.link.connection.subscribe(), REFRESH);
-        if *own.levels.borrow() != Levels::Open {
-            if notices.is_none() {
-                notices = strong.notices_on(strong.namespace.passing_notices(&keys)).await.ok();
-            }
-            let found = strong.find_levels(&pattern, &keys, wanted).await;
-            own.nudge.send_replace(found.unwrap_or_else(|cause| {
-                tracing::warn!("priorities on {} do not count for now: {cause}", pattern.as_str());
-                pause = if cause.is_passing() { OUTAGE_PAUSE } else { REFRESH };
-                Levels::Refused
-            }));
+        // Open queues are checked too, since tasks are left to their tickets only while those are served.
+        wanted |= *own.levels.borrow() == Levels::Open;
+        if notices.is_none() && !wanted {
+            notices = strong.notices_on(strong.namespace.passing_notices(&keys)).await.ok();
         }
+        let found = strong.find_levels(&pattern, &keys, wanted).await;
+        own.nudge.send_replace(found.unwrap_or_else(|cause| {
+            tracing::warn!("priorities on {} do not count for now: {cause}", pattern.as_str());
+            pause = if cause.is_passing() { OUTAGE_PAUSE } else { REFRESH };
+            Levels::Refused
+        }));
         drop(strong);
         let levels = *own.levels.borrow();
         notices = notices.filter(|_| matches!(levels, Levels::Unused | Levels::Pending));

@@ -216,7 +216,7 @@ async fn redeem(
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
         task => Arc::unwrap_or_clone(task?),
     };
-    match Ticket::worth(&ticket.entry, level, &task) {
+    match Ticket::worth(&ticket.entry, level, &task).after(ticket.count) {
         Worth::Valid => {
             ticket.slip.stand_for(&task);
             Ok(Some(task))

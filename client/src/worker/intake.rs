@@ -80,14 +80,17 @@ pub(super) async fn take<F: Future<Output = ()> + Send + 'static>(
     while !shared.draining.is_cancelled() {
         let has_levels = lookout.as_mut().map_or(Some(false), Lookout::is_open);
         if has_levels == Some(true) {
-            lookout = None;
             match Box::pin(Lines::by_level(shared)).await {
                 Ok(levels) => {
+                    lookout = None;
                     replaced = std::mem::replace(&mut lines, levels);
                     plan = Plan::ByLevel(Ladder::new(partitions));
                     mending.clear();
                 }
-                Err(cause) => tracing::warn!("cannot take tasks by priority: {cause}"),
+                Err(cause) => {
+                    tracing::warn!("cannot take tasks by priority for now: {cause}");
+                    sleep(MEND_PAUSE).await;
+                }
             }
         }
         while slots.try_join_next().is_some() {}

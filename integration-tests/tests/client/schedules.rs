@@ -242,7 +242,7 @@ async fn a_keeper_with_no_rights_fires_only_what_one_with_the_right_has_signed()
     let retraction = keeper.task(&last.task).unwrap();
     refused(retraction.retract("no").await, ErrorKind::Forbidden, "may not retract");
 
-    admin.policy("job").submit(["admin"]).set().await.unwrap();
+    admin.policy("job").submit(admin.trust().agent).set().await.unwrap();
     eventually("a refusal", || async { !record(site, "good").await["error"].is_nil() }).await;
     let stopped = admin.schedule("good").status().await.unwrap();
     assert!(stopped.error.unwrap().message.contains("planner may not submit"));

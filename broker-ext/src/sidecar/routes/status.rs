@@ -1,5 +1,7 @@
 //! What is queued, running and stuck, and why.
 
+use std::future::ready;
+
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
@@ -69,7 +71,7 @@ pub async fn readable_explanation(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Followed {
-    /// May have wildcards. The default is every subject.
+    /// May have wildcards. The default is all the token's subjects.
     subject: Option<String>,
 }
 
@@ -86,9 +88,12 @@ async fn follow_changes(
     caller: Caller,
     Query(Followed { subject }): Query<Followed>,
 ) -> Result<Response> {
-    let subject = subject.as_deref().unwrap_or(">");
-    caller.may_on(Verb::Read, subject)?;
-    let changes = Box::pin(app.client()?.changes(subject)).await?.err_into();
+    subject
+        .as_ref()
+        .map_or(caller.has(Verb::Read), |subject| caller.may_on(Verb::Read, subject))?;
+    let changes = Box::pin(app.client()?.changes(subject.as_deref().unwrap_or(">"))).await?;
+    let changes =
+        changes.try_filter(move |change| ready(caller.sees(change.id.subject()))).err_into();
     let events = changes.and_then(async |change| streams::event("change", &change));
     Ok(streams::events(&app, stream::iter([streams::event("following", &Empty {})]).chain(events)))
 }

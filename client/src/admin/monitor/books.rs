@@ -3,14 +3,13 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::admin::census::{Census, Room};
-use crate::protocol::admin::roster::{LiveWorker, Roster};
-use crate::protocol::admin::status::{self, SubjectStatus};
+use crate::protocol::admin::roster::Roster;
+use crate::protocol::admin::status::{self, Counts};
 use crate::protocol::codec;
 use crate::store::Store;
 
@@ -34,15 +33,6 @@ pub struct Books {
     pub(super) asked: watch::Sender<u64>,
     /// For each partition: the last ask that it has caught up with, or why it could not.
     pub(super) answered: Vec<watch::Sender<Result<u64>>>,
-}
-
-/// What one monitor tells another client.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Counts {
-    pub subjects: Vec<SubjectStatus>,
-    pub workers: Vec<LiveWorker>,
-    pub truncated: bool,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-pub(crate) use self::books::{Books, Counts, Memory};
+pub(crate) use self::books::{Books, Memory};
 pub(crate) use self::follower::Follower;
 use super::Status;
 use crate::client::Client;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::alarm;
-use super::roster::LiveWorker;
+use super::status::Counts;
 use crate::error::quote;
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::Namespace;
@@ -49,7 +49,7 @@ pub struct Explanation {
 pub struct Scene<'a> {
     pub namespace: &'a Namespace,
     pub now: Time,
-    pub workers: &'a [LiveWorker],
+    pub counts: &'a Counts,
     /// The pattern of a pause that holds it, and the reason given.
     pub pause: Option<(&'a str, Option<&'a str>)>,
     /// What it waits for, as a run's tree words it.
@@ -103,8 +103,13 @@ impl Case<'_> {
         self.scene.namespace.command(&format!("{words} {}", self.task.id()))
     }
 
+    /// One that claims tasks one by one is not on the roster while it runs a long one.
     fn workers(&self) -> usize {
-        self.scene.workers.iter().filter(|worker| worker.serves(self.task.id().subject())).count()
+        let (subject, Counts { subjects, workers, .. }) =
+            (self.task.id().subject(), self.scene.counts);
+        let is_busy = subjects.iter().any(|it| it.subject == subject && it.running > it.stalled);
+        let is_busy = is_busy && self.state.lease.is_none();
+        workers.iter().filter(|worker| worker.serves(subject)).count().max(is_busy.into())
     }
 
     /// What keeps every worker from starting it, and the remedy.

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use data_encoding::HEXLOWER;
 use serde::Serialize;
 
-use super::census::{Census, Place, Position};
+use super::census::{Census, Place, Position, Shelves};
 use crate::error::{Error, Result};
 use crate::protocol::id::{TaskId, hashes_beginning};
 use crate::protocol::subject::{self, Pattern};
@@ -25,6 +25,7 @@ pub struct Search {
     state: Option<State>,
     text: Option<String>,
     handed_off: bool,
+    oldest_first: bool,
     after: Option<String>,
     limit: Option<usize>,
 }
@@ -55,6 +56,11 @@ impl Search {
         Self { handed_off: true, ..self }
     }
 
+    /// Turns the order round, so that new tasks come at the end.
+    pub fn oldest_first(self) -> Self {
+        Self { oldest_first: true, ..self }
+    }
+
     /// Goes on from a page's [`next`](Page::next).
     pub fn after(self, next: impl Into<String>) -> Self {
         Self { after: Some(next.into()), ..self }
@@ -75,7 +81,7 @@ impl Search {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Page {
-    /// Newest first.
+    /// Newest first, unless the search says otherwise.
     pub tasks: Vec<Listed>,
     /// Where the next page begins, if there is one.
     pub next: Option<String>,
@@ -115,7 +121,11 @@ pub fn find(censuses: &[&Census], search: &Search, keep: impl Fn(&str) -> bool) 
         .contains(&true);
 
     // One more than a page, which shows whether there is a next one.
-    let mut best = BTreeMap::new();
+    let mut best = BTreeMap::<Position, (&Shelves, Place)>::new();
+    let oldest_first = search.oldest_first;
+    let drop_worst = |best: &mut BTreeMap<Position, _>| {
+        if oldest_first { best.pop_last() } else { best.pop_first() }
+    };
     for (_, shelves) in censuses.iter().flat_map(|census| census.subjects()) {
         let subject = &*shelves.subject;
         if pattern.as_ref().is_some_and(|pattern| !pattern.matches(subject))
@@ -126,28 +136,41 @@ pub fn find(censuses: &[&Census], search: &Search, keep: impl Fn(&str) -> bool) 
         }
         let mut offer = |place: Place, position: Position| {
             best.insert(position, (shelves, place));
-            best.len() <= limit + 1 || best.pop_first().is_some_and(|(last, _)| last != position)
+            best.len() <= limit + 1
+                || drop_worst(&mut best).is_some_and(|(last, _)| last != position)
         };
         let rest = text.strip_prefix(subject).and_then(|rest| rest.strip_prefix('.'));
         if subject.contains(text) || rest == Some("") {
             for place in Place::ALL.into_iter().filter(|place| search.takes(*place)) {
-                _ = shelves.before(place, end).all(|position| offer(place, position));
+                _ = match oldest_first {
+                    true => shelves.within(place, end, None).all(|position| offer(place, position)),
+                    false => shelves
+                        .within(place, None, end)
+                        .rev()
+                        .all(|position| offer(place, position)),
+                };
             }
         } else if let Some(range) = rest
             .or(Some(text).filter(|text| text.len() >= HASH_CHARS_MIN))
             .and_then(hashes_beginning)
         {
             for (place, position) in shelves.between(range) {
-                if search.takes(place) && end.is_none_or(|end| position < end) {
+                if search.takes(place)
+                    && end.is_none_or(|end| position != end && (position > end) == oldest_first)
+                {
                     offer(place, position);
                 }
             }
         }
     }
-    let has_more = best.len() > limit && best.pop_first().is_some();
-    let next = best.keys().next().filter(|_| has_more);
-    let next = next.map(|(time, hash)| format!("{}-{}", time.0, HEXLOWER.encode(hash)));
-    let tasks = best.into_iter().rev().map(|((since, hash), (shelves, place))| Listed {
+    let has_more = best.len() > limit && drop_worst(&mut best).is_some();
+    let mut found = Vec::from_iter(best);
+    if !oldest_first {
+        found.reverse();
+    }
+    let next = found.last().filter(|_| has_more);
+    let next = next.map(|((time, hash), _)| format!("{}-{}", time.0, HEXLOWER.encode(hash)));
+    let tasks = found.into_iter().map(|((since, hash), (shelves, place))| Listed {
         id: shelves.id(&hash),
         state: place.state(),
         since: since.into(),

@@ -56,6 +56,15 @@ pub struct SubjectStatus {
     pub paused: bool,
 }
 
+/// What one monitor tells another client.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub subjects: Vec<SubjectStatus>,
+    pub workers: Vec<LiveWorker>,
+    pub truncated: bool,
+}
+
 /// By subject. Pauses are left to the caller.
 pub fn count(censuses: &[&Census], workers: &[LiveWorker], now: Time) -> Vec<SubjectStatus> {
     let first = flow::step_of(now).saturating_sub(RATE_STEPS);
@@ -178,7 +187,7 @@ pub struct Totals {
 pub fn totals(censuses: &[&Census]) -> Vec<Totals> {
     let mut all = BTreeMap::<&str, Moves>::new();
     for census in censuses {
-        for (number, shelves) in census.subjects() {
+        for (number, shelves) in census.ever_seen() {
             all.entry(&shelves.subject).or_default().add(&census.flow.total(number));
         }
     }

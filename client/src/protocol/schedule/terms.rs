@@ -105,6 +105,13 @@ impl Mandate {
         hash.digest()
     }
 
+    /// A tick has one incarnation, so that nobody can have its handler run anew by writing it again.
+    fn salt(&self, tick: Time) -> Nonce {
+        let mut hash = Frames::default();
+        hash.push("tick").push(&self.terms).push(tick.0.to_be_bytes());
+        Nonce(hash.digest().first_chunk().map_or(0, |head| u64::from_be_bytes(*head)))
+    }
+
     /// Says nothing about who stands behind them.
     pub fn open(&self) -> Result<(Terms, Calendar)> {
         let terms: Terms = codec::decode_part(&self.terms)?;
@@ -135,7 +142,6 @@ impl Template {
         judge: Judge<'_>,
         config: &Config,
         (name, at): (&str, Time),
-        salt: Nonce,
     ) -> Result<StoredTask> {
         let terms = judge.mandate(name, &self.mandate, &self.payload, NOW)?.0;
         let policy = Policy {
@@ -143,6 +149,7 @@ impl Template {
             check: judge.charter.verifier(&terms.subject, NOW),
             ..terms.policy.clone()
         };
+        let salt = self.mandate.salt(at);
         let kin = Kin { id: terms.task_id(name, at), incarnation: salt };
         let tick = Scheduled { name: name.to_owned(), at, mandate: self.mandate.clone() };
         let mut submission = Submission::new(kin, judge.now, self.payload.clone(), policy);
@@ -191,6 +198,7 @@ impl Judge<'_> {
         let is_subjects = |when| own.check == self.charter.verifier(&terms.subject, when);
         let fits = said.id == terms.task_id(name, *at)
             && said.brief.is_none()
+            && said.salt == Some(mandate.salt(*at))
             && own.deadline_ms.get() <= asked.deadline_ms.get()
             && (own.check.is_none() || is_subjects(stored) || is_subjects(NOW))
             && *asked == Policy { deadline_ms: asked.deadline_ms, check: None, ..own.clone() };

@@ -14,7 +14,7 @@ use crate::protocol::config::Config;
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::{Body, IntoPayload};
 use crate::protocol::task::policy::Wishes;
-use crate::protocol::task::record::{Nonce, StoredTask};
+use crate::protocol::task::record::StoredTask;
 use crate::protocol::testing::seeded;
 use crate::protocol::time::Time;
 use crate::protocol::trust::charter::Charter;
@@ -119,7 +119,7 @@ fn a_new_calendar_owes_the_old_ones_ticks_and_none_of_its_own_from_before() {
 fn a_mandate_warrants_only_its_own_tasks() {
     let (charter, terms) = (Charter::default(), terms("0 * * * * *", "job"));
     let judge = Judge { namespace: "default", charter: &charter, now: second(60) };
-    let make = |at| template(&terms).task(judge, &Config::default(), ("a", at), Nonce(1));
+    let make = |at| template(&terms).task(judge, &Config::default(), ("a", at));
     for wrong in [second(0), second(59), second(180)] {
         assert!(make(wrong).unwrap_err().to_string().contains("not a tick"));
     }

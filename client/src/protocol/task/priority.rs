@@ -142,6 +142,13 @@ pub enum Worth {
     Early,
 }
 
+impl Worth {
+    /// No leader is behind for this many deliveries, so the ticket has lied about its task record.
+    pub fn after(self, deliveries: u64) -> Self {
+        if self == Self::Early && deliveries > 5 { Self::Valid } else { self }
+    }
+}
+
 impl Ticket {
     pub fn new(task_revision: u64) -> Self {
         Self { v: FORMAT_VERSION, task_revision }
@@ -189,6 +196,8 @@ impl StoredTask {
 pub fn backstop(task: &StoredTask, state: &StateRecord, step: &Step, now: Time) -> Option<Time> {
     let least = if task.ticket_level()? == Priority::Low { BACKSTOP_LOW } else { BACKSTOP_HIGH };
     let waited = now.since(task.record.queued_at).clamp(least, BACKSTOP_MAX);
+    // It comes back well before the deadline, in case no worker serves the ticket any more.
+    let waited = waited.min((task.record.deadline.since(now) / 2).max(BACKSTOP_HIGH));
     (!state.state.is_final() && !matches!(step, Step::Settle(_)))
         .then(|| (now + waited).min(task.record.deadline))
 }

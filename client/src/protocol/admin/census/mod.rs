@@ -73,6 +73,11 @@ impl Census {
     }
 
     pub fn subjects(&self) -> impl Iterator<Item = (Number, &Shelves)> {
+        self.ever_seen().filter(|(_, shelves)| !shelves.is_empty())
+    }
+
+    /// With those that have no task left, whose running totals must not fall.
+    pub fn ever_seen(&self) -> impl Iterator<Item = (Number, &Shelves)> {
         self.subjects.iter().map(|(number, shelves)| (*number, shelves))
     }
 
@@ -199,9 +204,11 @@ impl Census {
                 self.flow.moved(*number, now, Some(place), None);
             }
         }
-        self.subjects.retain(|_, shelves| !shelves.is_empty());
-        self.numbers.retain(|_, number| self.subjects.contains_key(number));
-        self.flow.retain(|number| self.subjects.contains_key(&number));
+        if self.subjects.len() > SUBJECTS_MAX / 2 {
+            self.subjects.retain(|_, shelves| !shelves.is_empty());
+            self.numbers.retain(|_, number| self.subjects.contains_key(number));
+            self.flow.retain(|number| self.subjects.contains_key(&number));
+        }
         let is_gone = |(number, hash): &(Number, Hash)| {
             self.subjects.get(number).is_none_or(|shelves| shelves.get(hash).is_none())
         };

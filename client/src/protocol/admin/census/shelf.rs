@@ -186,10 +186,15 @@ impl Shelves {
         self.leases.values().filter(|until| **until < time).count() as u64
     }
 
-    /// Newest first.
-    pub fn before(&self, place: Place, end: Option<Position>) -> impl Iterator<Item = Position> {
-        let range = (Bound::Unbounded, end.map_or(Bound::Unbounded, Bound::Excluded));
-        self.places[place as usize].range(range).rev().copied()
+    /// Oldest first, without either end.
+    pub fn within(
+        &self,
+        place: Place,
+        start: Option<Position>,
+        end: Option<Position>,
+    ) -> impl DoubleEndedIterator<Item = Position> {
+        let [start, end] = [start, end].map(|it| it.map_or(Bound::Unbounded, Bound::Excluded));
+        self.places[place as usize].range((start, end)).copied()
     }
 
     /// The tasks whose hashes lie between these two, and where they stand.

@@ -61,7 +61,7 @@ proptest! {
     #![proptest_config(seeded(200))]
 
     #[test]
-    fn folding_changes_no_count_and_pages_miss_no_task(ends in prop::collection::vec(0..4_usize, 0..60), kept in 0..8_usize) {
+    fn folding_changes_no_count_and_pages_miss_no_task(ends in prop::collection::vec(0..4_usize, 0..60), kept in 0..8_usize, oldest: bool) {
         let mut writes = Vec::new();
         for (n, end) in (0..).zip(&ends) {
             writes.push(("task", n, "a 1 0".to_owned()));
@@ -77,10 +77,14 @@ proptest! {
         prop_assert_eq!(folded.subjects().count(), 0);
 
         let (mut found, mut query) = (Vec::new(), Some(Search::new().limit(7)));
+        query = query.map(|query| if oldest { query.oldest_first() } else { query });
         while let Some(asked) = query {
             let page = search::find(&[&whole], &asked, |_| true).unwrap();
             found.extend(page.tasks.into_iter().map(|task| task.id));
             query = page.next.map(|next| asked.after(next));
+        }
+        if oldest {
+            found.reverse();
         }
         prop_assert_eq!(found, (0..ends.len() as u8).rev().map(id).collect::<Vec<_>>());
     }
