@@ -1,10 +1,5 @@
 //! `status`, `task explain` and `task follow`.
 
-use std::fs::File;
-use std::future::ready;
-
-use fencepost_testkit::eventually;
-
 use crate::support::{Running, Site, assert_has};
 
 #[tokio::test]
@@ -14,13 +9,8 @@ async fn an_operator_sees_what_is_stuck_and_watches_it_clear() {
         &site.run(&["status", "--check"]).await.ok().stdout,
         &["has no tasks and no workers"],
     );
-    let follow = |args: &[&str], file| {
-        let mut command = site.command(args);
-        command.stdout(File::create(site.path(file)).unwrap());
-        Running::start(command)
-    };
-    let changes = follow(&["task", "follow", "--subject", "job"], "changes");
-    let _statuses = follow(&["status", "--follow", "--json"], "statuses");
+    let mut changes = Running::start(site.command(&["task", "follow", "--subject", "job"]));
+    let mut statuses = Running::start(site.command(&["status", "--follow", "--json"]));
     changes.says("ready").await;
 
     let id = site.submit(&["1", "--attempts", "1"]).await;
@@ -41,7 +31,6 @@ async fn an_operator_sees_what_is_stuck_and_watches_it_clear() {
     );
     let job = &site.run(&["status", "--json", "--check"]).await.ok().json()["subjects"][0];
     assert_eq!([&job["backlog"], &job["failed"], &job["workers"]], [0, 1, 1]);
-    eventually("the change", || ready(site.read("changes").contains(&format!("failed     {id}"))))
-        .await;
-    eventually("the count", || ready(site.read("statuses").contains(r#""failed":1"#))).await;
+    changes.process.line_containing(&format!("failed     {id}")).await;
+    statuses.process.line_containing(r#""failed":1"#).await;
 }

@@ -45,8 +45,9 @@ pub async fn work(part: &Part, cue: &CancellationToken) -> Result<()> {
 }
 
 pub async fn is_idle(client: &Client, subject: &str) -> Result<bool> {
-    let tasks = client.list().subject(subject).stream();
-    Ok(tasks.try_all(async |task| task.state.is_final()).await?)
+    let tasks: Vec<_> = client.list().subject(subject).stream().try_collect().await?;
+    // A listing can miss a task that is being woken.
+    Ok(!tasks.is_empty() && tasks.iter().all(|task| task.state.is_final()))
 }
 
 /// How many questions wait for a person about runs that began on this subject.
