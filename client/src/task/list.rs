@@ -78,7 +78,7 @@ impl List {
 
     /// Every match, oldest first within each partition, in bounded memory.
     ///
-    /// A task that is submitted, retried or ended meanwhile may be left out. An unreadable record
+    /// A task that is submitted, woken, retried or ended meanwhile may be left out. An unreadable record
     /// is an error item (`Corrupt` or `Unsupported`), and the listing goes on after it. One that
     /// is [set aside](Client::set_aside) is left out.
     pub fn stream(self) -> BoxStream<'static, Result<Task>> {

@@ -84,7 +84,7 @@ def test_a_token_sees_only_its_subjects(
     page.keyboard.press("Enter")
     expect(page.get_by_text("May shop pay?")).to_be_visible()
     expect(page.get_by_text("Your token may not answer.")).to_be_visible()
-    expect(page.get_by_role("link", name="Inbox 1")).to_be_visible()
+    expect(page.get_by_role("link", name="Inbox")).to_be_visible()
     assert not any("shop-reader" in url for url in [*requested, page.url])
 
     for listing in LISTINGS:

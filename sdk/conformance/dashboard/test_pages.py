@@ -113,8 +113,8 @@ def test_an_escalation_shows_its_evidence_and_retries(
 
 
 def test_agents_text_stays_text_on_every_page(page: Page, dashboard: Dashboard, agents: Agents):
-    text = MARKUP + "\u202egnp.exe\x1b[2J"
-    shown = MARKUP + "\u2039U+202E\u203agnp.exe\u2039U+001B\u203a[2J"
+    text = MARKUP + "\u202egnp.exe\x1b[2J\U000e0101"
+    shown = MARKUP + "\u2039U+202E\u203agnp.exe\u2039U+001B\u203a[2J\u2039U+E0101\u203a"
     dead = agents.failed("evil.dead", text, payload=text)
     asker = agents.start("evil.ask", {MARKUP: [text]}, instructions=text)
     asker.step("fetch", text)

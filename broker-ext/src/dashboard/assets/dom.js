@@ -10,8 +10,12 @@
 /** @typedef {{length: number, [index: number]: Child}} Children */
 
 const SVG_TAGS = new Set(["svg", "path", "line", "rect"]);
-/** Characters that hide, or that reorder their neighbours. Joiners, tabs and newlines are fine. */
-const UNSEEN = /(?![\n\t]|\u200c|\u200d)[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
+/**
+ * Characters that hide, or that reorder their neighbours. Tabs and newlines are fine, as are an
+ * emoji's one selector and a single joiner after a letter that is not ASCII.
+ */
+const UNSEEN =
+  /(?![\n\t]|(?<=\p{Extended_Pictographic})\ufe0f|(?<=\P{ASCII})(?<!\u200c|\u200d)(?:\u200c|\u200d))[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 
 /** @type {WeakMap<Node, View>} */
 const shown = new WeakMap();

@@ -120,7 +120,7 @@ export function table(rows, key, columns) {
  * @param {URLSearchParams} query
  * @param {string | null | undefined} next
  */
-export function pager(page, query, next) {
+export function pager(page, query, next, [first, further] = ["Newest", "Older"]) {
   /** @type {(text: string, after?: string) => Child} */
   const link = (text, after) =>
     h(
@@ -128,7 +128,7 @@ export function pager(page, query, next) {
       { key: text, href: withQuery(page, { ...Object.fromEntries(query), after }) },
       text,
     );
-  const links = [query.has("after") && link("Newest"), next && link("Older", next)];
+  const links = [query.has("after") && link(first), next && link(further, next)];
   return links.some(Boolean) && h("nav.pager", { "aria-label": "Pages" }, links);
 }
 

@@ -134,7 +134,7 @@ pub async fn inbox(
 }
 
 /// A question counts by the task that asked it, which the monitor does not know.
-pub async fn open_questions(
+async fn open_questions(
     app: &App,
     caller: &Caller,
     after: Option<String>,
@@ -143,7 +143,9 @@ pub async fn open_questions(
     caller.has(Verb::Read)?;
     let (client, mut found) = (app.client()?, Paged { items: Vec::new(), next: after });
     for _ in 0..QUESTIONS_EXAMINED.div_ceil(wanted) {
-        let open = Search::new().subject(QUESTION_SUBJECT).state(client::State::Waiting);
+        // A new one must not push away the one that is being read.
+        let open =
+            Search::new().subject(QUESTION_SUBJECT).state(client::State::Waiting).oldest_first();
         let search = open.with(found.next.take(), Search::after).limit(wanted);
         let page = monitor(app)?.search(&search, |_| true).await?;
         let checks: Vec<_> = page.tasks.iter().map(|row| caller.reads(client, &row.id)).collect();

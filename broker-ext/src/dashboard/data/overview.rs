@@ -6,16 +6,13 @@ use fencepost_client::admin::Status;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::listings::open_questions;
+use super::listings::QUESTION_SUBJECT;
 use super::monitor;
 use crate::sidecar::App;
 use crate::sidecar::access::{Caller, Verb};
 use crate::sidecar::extract::Query;
 use crate::sidecar::problem::Result;
 use crate::sidecar::wire::Time;
-
-/// The menu shows this many as "99+".
-const QUESTIONS_COUNTED: usize = 100;
 
 async fn status(app: &App, caller: &Caller) -> Result<Status> {
     caller.has(Verb::Read)?;
@@ -38,10 +35,11 @@ pub async fn session(
         "may": { "manage": may(Verb::Manage), "answer": may(Verb::Answer) },
     });
     if let Ok(status) = status(&app, &caller).await {
-        let open = open_questions(&app, &caller, None, QUESTIONS_COUNTED).await;
+        // For a limited token, counting them would mean reading each, on every page.
+        let questions = status.subjects.iter().find(|it| it.subject == QUESTION_SUBJECT);
         session["at"] = json!(Time(status.at));
         session["alarms"] = json!(status.alarms.len());
-        session["inbox"] = json!(open.map_or(0, |open| open.items.len()));
+        session["inbox"] = json!(questions.map_or(0, |it| it.waiting));
     }
     Ok(Json(session))
 }

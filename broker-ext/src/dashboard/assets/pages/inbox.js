@@ -9,17 +9,14 @@ export const inbox = {
   source: ({ query }) => withQuery("inbox", { after: query.get("after") }),
   view: ({ items, next }, { query, session }) => {
     const hint = "Agents' questions, approvals and escalations show here while they are open.";
-    // The oldest is first, so that a new one does not push down the one that is being read.
-    const cards = items
-      .toReversed()
-      .map(({ id, detail, problem }) =>
-        detail
-          ? questionCard(detail, session)
-          : h("p.banner.bad", { key: id }, taskLink(id), ` cannot be read: ${problem}`),
-      );
+    const cards = items.map(({ id, detail, problem }) =>
+      detail
+        ? questionCard(detail, session)
+        : h("p.banner.bad", { key: id }, taskLink(id), ` cannot be read: ${problem}`),
+    );
     return [
       items.length ? cards : h("section.panel", null, empty("Nothing waits for you", hint)),
-      pager("#/inbox", query, next),
+      pager("#/inbox", query, next, ["Oldest", "Newer"]),
     ];
   },
 };

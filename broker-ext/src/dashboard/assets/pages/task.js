@@ -25,8 +25,8 @@ export const task = {
         task.state !== "succeeded" &&
         retryButton(task.id, "button.primary"),
     ];
-    /** @type {(term: string, text: string | null | undefined) => import("../dom.js").Child} */
-    const said = (term, text) => text && [h("dt", null, term), h("dd", null, prose(text))];
+    /** @type {(term: string, text: import("../dom.js").Child) => import("../dom.js").Child} */
+    const said = (term, text) => text && [h("dt", null, term), h("dd", null, text)];
     const save = h("button.quiet", { onclick: () => download(task.id) }, "Download all");
     return [
       h(
@@ -53,7 +53,7 @@ export const task = {
           // It quotes agents, whose backticks must not pass for a command of ours.
           [h("dt", null, "Now"), h("dd", null, explanation.now)],
           said("Next", explanation.next),
-          said("What to do", explanation.advice),
+          said("What to do", explanation.advice && prose(explanation.advice)),
           below && [
             h("dt", null, "Held up by"),
             h("dd", null, taskLink(below.id), " ", below.now, " ", prose(below.advice ?? "")),
