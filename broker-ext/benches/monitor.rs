@@ -131,6 +131,7 @@ impl Site {
             "dead-letters",
             "handoffs",
             "inbox",
+            "schedules",
             "leases",
             "limits",
         ];

@@ -5,13 +5,15 @@ use std::time::Duration;
 use async_nats::Subscriber;
 use bytes::{Bytes, BytesMut};
 use futures::{FutureExt, StreamExt};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, timeout};
 
+use super::link::{Request, Silence};
 use super::{Store, nonce};
 use crate::error::Result;
 
 /// How long a monitor may be silent before the asker counts for itself.
 const PATIENCE: Duration = Duration::from_secs(3);
+const DENIAL_WAIT: Duration = Duration::from_millis(250);
 /// It fits the smallest `max_payload`. Each piece begins with its number and the count of pieces.
 const PIECE_BYTES: usize = 60_000;
 const PIECES_MAX: u16 = 512;
@@ -50,11 +52,9 @@ impl Store {
     pub async fn inquiries(&self) -> Result<Option<Inquiries>> {
         let (link, subject) = (&self.api.link, self.namespace.status_subject());
         let (reply_prefix, trial) = (format!("{subject}."), format!("{subject}.trial"));
-        link.tell(trial.clone().into(), None, Bytes::new()).await;
-        self.flush().await;
-        // A denial comes by another way than the flush.
-        sleep(Duration::from_millis(50)).await;
-        if link.denied(&trial).is_some() {
+        let trial =
+            Request { subject: &trial.into(), headers: &[], body: &Bytes::new(), bulky: false };
+        if let Err(Silence::Denied(_)) = link.request(&trial, Instant::now() + DENIAL_WAIT).await {
             return Ok(None);
         }
         let messages = link.subscribe_in_turn(subject, "monitors").await?;

@@ -51,7 +51,7 @@ export const task = {
           "dl.explanation",
           { class: task.state },
           // It quotes agents, whose backticks must not pass for a command of ours.
-          [h("dt", null, "Now"), h("dd", null, explanation.now)],
+          said("Now", explanation.now),
           said("Next", explanation.next),
           said("What to do", explanation.advice && prose(explanation.advice)),
           below && [
