@@ -3,6 +3,7 @@
 use fencepost_client::run::{Ask, Child};
 use fencepost_client::{Client, Error, ErrorKind, Key, NamespaceOptions, Payload, State};
 use fencepost_testkit::{Cluster, eventually};
+use futures::StreamExt;
 use futures::future::join_all;
 use tokio::sync::watch;
 
@@ -35,12 +36,11 @@ async fn accepted_work_finishes_when_full(site: Site, remedy: &str) {
         async move {
             _ = gone.wait_for(|go| *go).await;
             let step: u32 = attempt.step("note").run(async |_| Ok(1)).await?;
-            let child: u32 = attempt.call("child", Child::new("quick", 0)).await?;
-            let shared: u32 = attempt
-                .call("shared", Child::shared("quick", "x".repeat(3000), Key::new()))
-                .await?;
-            let ask = Ask::question("?".repeat(3000)).default(1).deadline(ms(200));
+            let ask = Ask::question("?".repeat(5000)).default(1).deadline(ms(200));
             let answer: u32 = attempt.ask("more", ask).await?.answer().await?.value;
+            let shared = Child::shared("quick.shared", "x".repeat(5000), Key::new());
+            let shared: u32 = attempt.call("shared", shared).await?;
+            let child: u32 = attempt.call("child", Child::new("quick.own", 0)).await?;
             Ok((step + child + shared + answer, "r".repeat(20_000)))
         }
     });
@@ -50,16 +50,19 @@ async fn accepted_work_finishes_when_full(site: Site, remedy: &str) {
     starts.reach(1).await;
 
     let clients = join_all((0..4).map(|_| site.connect())).await;
-    let (accepted, refusal) = flood(&clients, "quick", 1000).await;
+    let (accepted, refusal) = flood(&clients, "quick.new", 1000).await;
     assert!(accepted > 100, "{accepted}");
     let late = site.connect().await;
     assert!(late.submit("slow", ()).await.unwrap().is_duplicate());
     assert!(late.publish("news", 1).await.unwrap().is_duplicate());
     refused(late.publish("news", "x".repeat(50_000)).await, ErrorKind::Full, "more room");
 
-    let quick = client.worker("quick").concurrency(32).start(async |_: Payload, _| Ok(1));
-    let _quick = quick.await.unwrap();
+    // Working off the backlog makes room, so that begins only once the run is past these.
     go.send_replace(true);
+    let shared = || async { client.list().subject("quick.shared").stream().count().await == 1 };
+    eventually("the question and the shared child", shared).await;
+    let quick = client.worker("quick.*").concurrency(32).start(async |_: Payload, _| Ok(1));
+    let _quick = quick.await.unwrap();
     assert_eq!(ended(&running).await.state, State::Succeeded);
     site.drained().await;
     assert!(refusal.to_string().contains(remedy), "{refusal}");
