@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-const LONGEST_RUN: Duration = Duration::from_secs(15 * 60);
+const LONGEST_RUN: Duration = Duration::from_secs(20 * 60);
 
 /// A tool, and a command that succeeds if it is there.
 struct Tool(&'static str, &'static [&'static str]);

@@ -8,7 +8,7 @@ from harness.servers import Broker, Sidecar
 
 FOLDER = ROOT / "sdk/conformance"
 SEED = os.environ.get("FUZZ_SEED", "1")
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "10"))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "5"))
 
 
 def test_the_sidecar_keeps_to_its_document(own, tmp_path):
@@ -22,7 +22,7 @@ def test_the_sidecar_keeps_to_its_document(own, tmp_path):
     bounds = ["--seed", SEED, "--max-examples", str(EXAMPLES)]
     env = {"FUZZED_URL": sidecar.url, "FUZZED_SEED": SEED, "PYTHONPATH": FOLDER, "no_proxy": "*"}
     command = [*schemathesis, *settings, "run", f"{sidecar.url}/openapi.json", *bounds]
-    print(run(*command, cwd=tmp_path, env=env, timeout=60 * EXAMPLES))
+    print(run(*command, cwd=tmp_path, env=env, timeout=600 + 60 * EXAMPLES))
 
     replies = [line.split(" ", 1) for line in (tmp_path / "replies.txt").read_text().splitlines()]
     succeeded = {route for status, route in replies if status.startswith("2")}

@@ -103,9 +103,15 @@ impl Gauge {
         {
             return Ok(pass);
         }
-        let link = &self.bucket.api.link;
-        let slowly = tokio::time::timeout(link.timeout, Box::pin(self.admit_slowly(bytes))).await;
-        slowly.unwrap_or_else(|_| Err(link.unanswered(&Silence::NoAnswer)))
+        let (link, mut slowly) = (&self.bucket.api.link, Box::pin(self.admit_slowly(bytes)));
+        // Writers take turns in order, so a long line is no outage while readings still come.
+        loop {
+            match tokio::time::timeout(link.timeout, &mut slowly).await {
+                Ok(pass) => return pass,
+                Err(_) if self.meter().read_at.elapsed() < link.timeout => {}
+                Err(_) => return Err(link.unanswered(&Silence::NoAnswer)),
+            }
+        }
     }
 
     /// Takes `bytes` from the allowance, if they are there.
