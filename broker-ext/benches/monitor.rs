@@ -104,8 +104,8 @@ impl Site {
         took
     }
 
-    /// Once it has read the namespace.
-    async fn dashboard(&self) -> (Process, Connection) {
+    /// Its process and its address, once it has read the namespace.
+    async fn dashboard(&self) -> (Process, String) {
         let (start, mut process) = (
             Instant::now(),
             Process::spawn(&mut self.command(&["dashboard", "--listen", "127.0.0.1:0"])),
@@ -118,7 +118,7 @@ impl Site {
         };
         eventually_within(Duration::from_secs(600), "the monitor", has_read).await;
         println!("{:>7} tasks: the monitor has read them in {:.1?}", self.tasks, start.elapsed());
-        (process, Connection::open(&address).await)
+        (process, address)
     }
 
     fn pages(&self) -> Vec<String> {
@@ -164,7 +164,7 @@ async fn main() {
     let mut numbers = std::env::args().filter_map(|argument| argument.parse().ok());
     let (few, many) = (numbers.next().unwrap_or(5000), numbers.next().unwrap_or(500_000));
     let sites = [Site::fill(few).await, Site::fill(many).await];
-    let mut dashboards = [sites[0].dashboard().await, sites[1].dashboard().await];
+    let dashboards = [sites[0].dashboard().await, sites[1].dashboard().await];
 
     println!("medians of {ROUNDS} pairs, with {few} and {many} tasks, and their ratio (target 3)");
     report_status("status", &sites, ROUNDS);
@@ -172,7 +172,8 @@ async fn main() {
         let mut times = [Vec::new(), Vec::new()];
         for _ in 0..ROUNDS {
             for (side, page) in [&few, &many].into_iter().enumerate() {
-                let (start, connection) = (Instant::now(), &mut dashboards[side].1);
+                let mut connection = Connection::open(&dashboards[side].1).await;
+                let start = Instant::now();
                 connection.send("GET", &format!("/v1/dashboard/{page}"), "").await;
                 connection.reply().await;
                 times[side].push(start.elapsed());
