@@ -133,7 +133,7 @@ async fn with_a_monitor_a_status_reads_no_record() {
 
 #[tokio::test]
 async fn a_monitor_forgets_what_the_broker_has_removed() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let monitor = site.client.monitor();
     site.client.submit("old", 1).await.unwrap();
     let subjects = async || {

@@ -38,7 +38,7 @@ async fn d1_tasks_nearly_as_long_as_the_lease_start_once_and_are_shared() {
 
 #[tokio::test]
 async fn a_worker_takes_no_more_of_a_backlog_than_its_slots() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let backlog = stream::iter((0..3000).map(|n| site.client.submit("job", n)));
     site.client.submit_all(backlog).try_for_each(async |_| Ok(())).await.unwrap();
     let starts = Starts::default();

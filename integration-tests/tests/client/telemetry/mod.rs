@@ -197,7 +197,7 @@ async fn with_a_recorder_each_attempt_is_the_parent_of_what_it_makes() {
 
 #[tokio::test]
 async fn a_duplicate_joins_the_first_task_and_one_with_no_context_stores_none() {
-    let site = Site::single().await;
+    let site = Site::unpartitioned().await;
     let first = site.client.submit("echo", 1).trace_context(context()).await.unwrap();
     let again = site.client.submit("echo", 1).trace_context(OTHER.parse().unwrap()).await.unwrap();
     assert!(again.is_duplicate() && again.id() == first.id());
