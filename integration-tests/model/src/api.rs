@@ -1,0 +1,125 @@
+//! The requests under `$JS.API`.
+
+use std::collections::BTreeMap;
+
+use data_encoding::BASE64;
+use serde_json::{Value, json};
+
+use crate::Micros;
+use crate::broker::{Broker, Event, Fault};
+use crate::consumer::Consumer;
+use crate::message::Refusal;
+use crate::stream::{PRESENT, Stream};
+
+fn rfc3339(time: Micros) -> String {
+    jiff::Timestamp::from_microsecond(time as i64).expect("a time of this era").to_string()
+}
+
+impl Broker {
+    pub(crate) fn api(&mut self, endpoint: &str, body: &[u8], fault: Fault) -> Value {
+        let body = serde_json::from_slice(body).unwrap_or_default();
+        let tokens: Vec<_> = endpoint.split('.').collect();
+        self.call(&tokens, body, fault).unwrap_or_else(Refusal::to_json)
+    }
+
+    fn call(&mut self, endpoint: &[&str], body: Value, fault: Fault) -> Result<Value, Refusal> {
+        let (now, clock) = (self.now, self.clock());
+        let name = match *endpoint {
+            _ if fault == Fault::NoLeader => return Err(Refusal::NO_LEADER),
+            ["INFO"] => return Ok(json!({ "limits": { "max_storage": -1, "max_consumers": -1 } })),
+            ["STREAM", "CREATE", name] => {
+                self.streams.entry(name.to_owned()).or_insert_with(|| Stream::new(body.clone()));
+                name
+            }
+            ["STREAM", "MSG", "GET", name] | [_, _, name, ..] => name,
+            _ => panic!("the model has no endpoint {endpoint:?}"),
+        };
+        let stream = self.streams.get_mut(name).ok_or(Refusal::NO_STREAM)?;
+        let time = match fault {
+            Fault::ExLeader(time) if stream.is_replicated() => time,
+            _ => PRESENT,
+        };
+        match *endpoint {
+            ["STREAM", "CREATE", _] if stream.config != body => Err(Refusal::STREAM_EXISTS),
+            ["STREAM", "CREATE" | "INFO", _] => Ok(info(stream, &body, time, clock)),
+            ["STREAM", "UPDATE", _] => {
+                stream.configure(body);
+                Ok(info(stream, &Value::Null, PRESENT, clock))
+            }
+            ["STREAM", "MSG", "GET", _] => get(stream, &body, time),
+            ["STREAM", "PURGE", _] => {
+                let found = stream.log.after(0, body["filter"].as_str().unwrap_or(">"), PRESENT);
+                let found: Vec<_> = found.cloned().collect();
+                for record in &found {
+                    stream.log.remove(record.revision, now);
+                }
+                let purged = found.len();
+                self.journal.extend(found.into_iter().map(Event::Removed));
+                Ok(json!({ "success": true, "purged": purged }))
+            }
+            ["CONSUMER", "CREATE", _, consumer] => {
+                let config = &body["config"];
+                let new = || Consumer::new(name, consumer, config.clone());
+                let found = stream.consumers.entry(consumer.to_owned()).or_insert_with(new);
+                if found.config == *config {
+                    return Ok(found.info());
+                }
+                assert_eq!(body["action"], "create", "the model updates no consumer");
+                Err(Refusal::CONSUMER_EXISTS)
+            }
+            ["CONSUMER", "INFO", _, consumer] => {
+                stream.consumers.get(consumer).map(Consumer::info).ok_or(Refusal::NO_CONSUMER)
+            }
+            ["CONSUMER", "DELETE", _, consumer] => {
+                let mut gone = stream.consumers.remove(consumer).ok_or(Refusal::NO_CONSUMER)?;
+                gone.drop_pulls(Some("Consumer Deleted"), &mut self.unrouted);
+                Ok(json!({ "success": true }))
+            }
+            _ => panic!("the model has no endpoint {endpoint:?}"),
+        }
+    }
+}
+
+fn info(stream: &Stream, query: &Value, time: Micros, clock: Micros) -> Value {
+    let (records, last) = (|| stream.log.after(0, ">", time), stream.log.last_revision(time));
+    let mut info = json!({
+        "config": stream.config,
+        "ts": rfc3339(clock),
+        "state": {
+            "first_seq": records().next().map_or(last + 1, |record| record.revision),
+            "last_seq": last,
+            "messages": records().count(),
+            "bytes": records().map(|record| record.message.payload.len()).sum::<usize>(),
+            "consumer_count": stream.consumers.len(),
+        },
+    });
+    if let Some(filter) = query["subjects_filter"].as_str() {
+        let mut counts = BTreeMap::<&str, u64>::new();
+        for record in stream.log.after(0, filter, time) {
+            *counts.entry(&record.message.subject).or_default() += 1;
+        }
+        info["total"] = counts.len().into();
+        let offset = query["offset"].as_u64().unwrap_or(0) as usize;
+        info["state"]["subjects"] = counts.into_iter().skip(offset).collect();
+    }
+    info
+}
+
+fn get(stream: &Stream, query: &Value, time: Micros) -> Result<Value, Refusal> {
+    let from = query["seq"].as_u64().unwrap_or(0).saturating_sub(1);
+    let found = match (query["last_by_subj"].as_str(), query["next_by_subj"].as_str()) {
+        (Some(subject), _) => stream.log.under(subject, time).next(),
+        (None, Some(filter)) => stream.log.after(from, filter, time).next(),
+        (None, None) => panic!("the model has no read like {query}"),
+    };
+    let record = found.ok_or(Refusal::NO_MESSAGE)?;
+    Ok(json!({
+        "message": {
+            "subject": record.message.subject,
+            "seq": record.revision,
+            "hdrs": BASE64.encode(record.message.header_block().as_bytes()),
+            "data": BASE64.encode(&record.message.payload),
+            "time": rfc3339(record.stamp),
+        },
+    }))
+}
