@@ -34,9 +34,13 @@ impl Background {
 
     fn start(mut builder: Builder, name: &str) -> Result<Self> {
         let refused = |cause| Error::new(ErrorKind::Other, format!("cannot start {name}: {cause}"));
+        let (stop, stopped) = oneshot::channel();
+        // A simulated process has one runtime, which the simulator drives.
+        if cfg!(test) {
+            return Ok(Self { handle: Handle::current(), _stop: stop });
+        }
         let runtime = builder.thread_name(name).enable_all().build().map_err(refused)?;
         let handle = runtime.handle().clone();
-        let (stop, stopped) = oneshot::channel();
         let drive = move || {
             _ = runtime.block_on(stopped);
             runtime.shutdown_background();

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use crate::machine;
 use crate::store::Store;
 
 /// How many request timeouts a writer may spend on losing.
@@ -24,7 +25,7 @@ impl Contention {
     /// Call after a lost round. It spreads the losers out, and says whether to try again.
     pub async fn pause(&mut self) -> bool {
         if !self.longest_pause.is_zero() {
-            sleep(self.longest_pause.mul_f64(rand::random())).await;
+            sleep(self.longest_pause.mul_f64(machine::random())).await;
         }
         self.longest_pause = (self.longest_pause * 2).clamp(Duration::from_millis(2), PAUSE_MAX);
         Instant::now() < self.deadline

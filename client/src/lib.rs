@@ -30,10 +30,13 @@ mod error;
 pub mod guard;
 pub mod lease;
 pub mod limit;
+mod machine;
 mod protocol;
 pub mod run;
 pub mod schedule;
 pub mod shared_log;
+#[cfg(test)]
+mod sim;
 pub mod step;
 mod store;
 mod task;

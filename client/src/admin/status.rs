@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use serde::Serialize;
+use tokio::time::Instant;
 
 use super::monitor::{Books, Follower, Memory};
 use crate::client::Client;

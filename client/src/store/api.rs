@@ -1,5 +1,6 @@
 //! JetStream's request API: its subjects, replies and error codes.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_nats::Subject;
@@ -17,6 +18,7 @@ use crate::protocol::time::Time;
 
 const SERVER_VERSION_MIN: (u32, u32) = (2, 12);
 
+pub const TOO_MANY_CONSUMERS: u32 = 10026;
 pub const NO_MESSAGE: u32 = 10037;
 pub const STREAM_EXISTS: u32 = 10058;
 pub const STREAM_NOT_FOUND: u32 = 10059;
@@ -25,11 +27,13 @@ pub const NOT_CLUSTERED: u32 = 10074;
 pub const CONSUMER_EXISTS: u32 = 10148;
 /// Another write to the key is in flight. This says nothing about who wins.
 const WRITE_IN_FLIGHT: u32 = 10164;
-/// No leader, stream offline, too many requests.
-const UNAVAILABLE: [u32; 3] = [10008, 10118, 10167];
+/// No leader, a leader that has yet to catch up, stream or consumer offline, too many requests.
+const UNAVAILABLE: [u32; 7] = [10008, 10063, 10118, 10119, 10167, 10194, 10195];
 const DISABLED: [u32; 2] = [10039, 10076];
-/// An account, server or stream limit is reached.
-const FULL: [u32; 5] = [10002, 10023, 10028, 10047, 10077];
+/// An account's or a server's limit is reached.
+const FULL: [u32; 4] = [10002, 10023, 10028, 10047];
+/// Any failure of a stream's store. Only its text tells a limit from a failing disk.
+const STORE_FAILED: u32 = 10077;
 
 /// The broker's "no".
 #[derive(Clone, Debug, Deserialize)]
@@ -51,10 +55,16 @@ impl Refusal {
             || (self.code == 503 && self.err_code == 0)
     }
 
+    fn is_full(&self) -> bool {
+        FULL.contains(&self.err_code)
+            || (self.err_code == STORE_FAILED && self.description.starts_with("maximum"))
+    }
+
     pub fn into_error(self, doing: &str) -> Error {
         let (kind, advice) = match self.err_code {
             _ if self.is_passing() => (ErrorKind::Unavailable, ""),
-            code if FULL.contains(&code) => (ErrorKind::Full, "; give JetStream more room"),
+            _ if self.is_full() => (ErrorKind::Full, "; give JetStream more room"),
+            STORE_FAILED => (ErrorKind::Unavailable, "; check the broker's disk and its log"),
             code if DISABLED.contains(&code) => (ErrorKind::JetStreamDisabled, ENABLE_JETSTREAM),
             STREAM_NOT_FOUND => (ErrorKind::NamespaceMissing, "; run `fencepost init`"),
             _ => (ErrorKind::Other, ""),
@@ -108,14 +118,18 @@ pub struct StreamState {
 pub struct Api {
     pub link: Link,
     pub domain: Option<String>,
+    /// Whether JetStream lies beyond a leaf node's link, which a reply over `max_payload` breaks.
+    pub is_remote: bool,
     prefix: String,
+    /// The broker's `max_request_batch`, once a pull has been refused for it.
+    batch_max: AtomicUsize,
 }
 
 impl Api {
     /// Checks that the server is one that Fencepost can use.
     pub async fn new(link: Link, domain: Option<String>) -> Result<Self> {
         let prefix = domain.as_ref().map_or("$JS.API".to_owned(), |name| format!("$JS.{name}.API"));
-        let api = Self { link, domain, prefix };
+        let mut api = Self { link, domain, prefix, is_remote: false, batch_max: usize::MAX.into() };
         // The user's own client may still be making its first connection.
         let deadline = api.link.deadline();
         let server = loop {
@@ -134,6 +148,7 @@ impl Api {
         }
         if !server.jetstream || (api.domain.is_some() && api.domain != server.domain) {
             api.find_jetstream_elsewhere().await?;
+            api.is_remote = true;
         }
         Ok(api)
     }
@@ -161,6 +176,25 @@ impl Api {
 
     pub fn subject(&self, endpoint: &str) -> Subject {
         format!("{}.{endpoint}", self.prefix).into()
+    }
+
+    /// How many of the `wanted` messages one pull may ask for.
+    pub fn batch(&self, wanted: usize) -> usize {
+        wanted.min(self.batch_max.load(Ordering::Relaxed))
+    }
+
+    /// Takes the text of the status that has ended a pull.
+    pub fn hear_status(&self, description: Option<&str>) {
+        let Some(limit) = description.and_then(|text| text.strip_prefix("Exceeded Max")) else {
+            return;
+        };
+        match limit.strip_prefix("RequestBatch of ").map(str::parse) {
+            Some(Ok(most @ 1..)) => self.batch_max.store(most, Ordering::Relaxed),
+            _ => tracing::warn!(
+                "the broker refused a pull for its limit Max{}",
+                limit.escape_debug()
+            ),
+        }
     }
 
     /// Sends a request, again if it is refused only for now.
@@ -197,9 +231,11 @@ impl Api {
         endpoint: &str,
         body: &Value,
     ) -> Result<Result<T, Refusal>> {
+        // The broker walks its keys or its consumers for these, so a repeat would only add to that.
+        let bulky = body.get("offset").is_some();
         let body = Bytes::from(body.to_string());
         let request =
-            Request { subject: &self.subject(endpoint), headers: &[], body: &body, bulky: false };
+            Request { subject: &self.subject(endpoint), headers: &[], body: &body, bulky };
         Ok(self.ask(&request, self.link.deadline()).await?.said)
     }
 
@@ -249,4 +285,19 @@ fn check_version(version: &str) -> Result<()> {
         version.escape_debug()
     );
     Err(Error::new(ErrorKind::ServerTooOld, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failing_store_is_not_taken_for_a_full_one() {
+        let kind = |description: &str| {
+            let (code, err_code, description) = (503, STORE_FAILED, description.to_owned());
+            Refusal { code, err_code, description }.into_error("write").kind()
+        };
+        assert_eq!(kind("maximum bytes exceeded"), ErrorKind::Full);
+        assert_eq!(kind("write 1.blk: input/output error"), ErrorKind::Unavailable);
+    }
 }

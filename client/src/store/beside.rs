@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Guarded, Store, Written, nonce};
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine;
 use crate::protocol::checkpoint::record::{CheckpointRecord, checkpoint_key};
 use crate::protocol::codec::Entry;
 use crate::protocol::id::TaskId;
@@ -59,7 +60,7 @@ impl Store {
                 let message = format!("cannot write {key}: other writers kept coming first");
                 return Err(Error::new(ErrorKind::Unavailable, message));
             }
-            sleep(pause.mul_f64(rand::random())).await;
+            sleep(pause.mul_f64(machine::random())).await;
             pause = (pause * 2).min(RIVALRY_PAUSE_MAX);
         }
     }

@@ -19,6 +19,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::Entry;
 use crate::protocol::layout::{OBJECT_PROBE_KEY, PROBE_KEY};
 use crate::protocol::time::Time;
+#[cfg(test)]
+use crate::sim::{Protection, lacks};
 
 const EXPECTED_REVISION: &str = "Nats-Expected-Last-Subject-Sequence";
 /// Makes [`EXPECTED_REVISION`] apply to another key than the one written.
@@ -273,6 +275,10 @@ impl Bucket {
             (EXPECTED_REVISION, revision.to_string()),
             (EXPECTED_KEY, format!("{}{guard}", self.key_prefix)),
         ];
+        #[cfg(test)]
+        if lacks(Protection::FencedWrite) {
+            return self.write(key, &[], value, deadline).await;
+        }
         self.write(key, &headers, value, deadline).await
     }
 
@@ -289,6 +295,12 @@ impl Bucket {
         match answer.said {
             Ok(ack) => Ok(Guarded::Stored { revision: ack.seq, repeated: answer.late }),
             Err(refusal) if refusal.err_code == WRONG_REVISION => Ok(Guarded::Refused),
+            // The broker checks its limits first, so this says nothing of the copies before it.
+            Err(refusal) if answer.late => {
+                let cause = refusal.into_error(&format!("write {key}"));
+                let message = format!("{cause}; an earlier try may have been stored");
+                Err(Error::new(ErrorKind::Unavailable, message))
+            }
             Err(refusal) => Err(refusal.into_error(&format!("write {key}"))),
         }
     }
@@ -314,7 +326,10 @@ impl Bucket {
                 return Ok(Swap::Won(revision));
             }
             let found = Box::pin(self.read_surely(key, deadline)).await?;
-            if found.revision > expected && found.value.as_ref() == Some(value) {
+            let is_own = found.value.as_ref() == Some(value);
+            #[cfg(test)]
+            let is_own = (is_own || lacks(Protection::OtherNonce)) && !lacks(Protection::OwnNonce);
+            if found.revision > expected && is_own {
                 return Ok(Swap::Won(found.revision));
             }
             if found.revision > expected || (found.revision == 0 && expected > 0) {

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::link::Silence;
 use super::{Bucket, Notices, Store, Swap, nonce};
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine;
 use crate::protocol::codec::{self, Entry, Record};
 use crate::protocol::layout::partition_of_key;
 use crate::protocol::lease::{LeaseRecord, Terms};
@@ -137,7 +138,7 @@ impl Cell {
                 return Ok(());
             }
             if !pause.is_zero() && haste == Haste::Patient {
-                sleep(pause.mul_f64(rand::random())).await;
+                sleep(pause.mul_f64(machine::random())).await;
                 *view = self.read().await?;
                 record = view.record.clone();
                 if !change(&mut record, self.store.now()) {

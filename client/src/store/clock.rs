@@ -2,8 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
+use tokio::time::Instant;
+
+use crate::machine::wall_clock;
 use crate::protocol::time::Time;
 
 /// A sample is behind by up to its round trip, so a slower one is used only for want of a better.
@@ -43,14 +46,14 @@ impl Clock {
             let origin = broker.0.saturating_sub((Time(0) + self.origin.elapsed()).0);
             self.origin_us.store(origin, Ordering::Relaxed);
             *self.sampled.lock().unwrap_or_else(PoisonError::into_inner) =
-                tight.then(|| (Instant::now(), SystemTime::now()));
+                tight.then(|| (Instant::now(), wall_clock()));
         }
     }
 
     pub fn is_doubtful(&self) -> bool {
         let sampled = *self.sampled.lock().unwrap_or_else(PoisonError::into_inner);
         sampled.is_none_or(|(monotonic, wall)| {
-            wall.elapsed().unwrap_or_default() > monotonic.elapsed() + DRIFT_MAX
+            wall_clock().duration_since(wall).unwrap_or_default() > monotonic.elapsed() + DRIFT_MAX
         })
     }
 }

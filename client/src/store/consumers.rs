@@ -37,8 +37,9 @@ struct Page {
 impl Bucket {
     async fn consumers(&self) -> Result<Vec<Value>> {
         let (endpoint, mut all) = (format!("CONSUMER.LIST.{}", self.stream), Vec::new());
+        let mut offset = 0;
         loop {
-            let page = self.api.call::<Page>(&endpoint, &json!({ "offset": all.len() })).await?;
+            let page = self.api.call::<Page>(&endpoint, &json!({ "offset": offset })).await?;
             let page = page.map_err(|refusal| {
                 refusal.into_error(&format!("list the queues of {}", self.name()))
             })?;
@@ -48,9 +49,10 @@ impl Bucket {
                 return Err(Error::new(ErrorKind::Unavailable, message));
             }
             let consumers = page.consumers.unwrap_or_default();
-            let is_last = consumers.is_empty() || all.len() + consumers.len() >= page.total;
+            let covered = consumers.len() + page.missing.map_or(0, |names| names.len());
+            offset += covered;
             all.extend(consumers);
-            if is_last {
+            if covered == 0 || offset >= page.total {
                 return Ok(all);
             }
         }

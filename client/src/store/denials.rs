@@ -5,11 +5,12 @@
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_nats::{Message, Subject};
 use dashmap::DashMap;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use crate::error::{Error, ErrorKind};
 

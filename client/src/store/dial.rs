@@ -3,13 +3,17 @@
 use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr, ServerError};
+use async_nats::{
+    ConnectError, ConnectErrorKind, ConnectOptions, Event, ReconnectToServer, Server, ServerAddr,
+    ServerError,
+};
 
 use super::denials::Pending;
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine::random;
 use crate::protocol::subject::check_inbox_prefix;
 
 pub const DEFAULT_SERVER: &str = "nats://127.0.0.1:4222";
@@ -40,6 +44,7 @@ impl fmt::Debug for Dial {
 impl Dial {
     pub async fn connect(self, pending: Arc<Pending>) -> Result<async_nats::Client> {
         let servers = parse_servers(self.servers.as_deref().unwrap_or(DEFAULT_SERVER))?;
+        let (rota, complaints) = (Rota::default(), Mutex::default());
         let mut options = ConnectOptions::new()
             .name("fencepost")
             // The default takes minutes to notice a dead link.
@@ -48,8 +53,13 @@ impl Dial {
             .reconnect_delay_callback(|tries| {
                 Duration::from_millis(25 * tries.saturating_sub(1).min(10) as u64)
             })
+            .reconnect_to_server_callback(move |pool, last| {
+                // The first connection tries them all by itself.
+                let next = (!last.server_id.is_empty()).then(|| rota.next(&pool)).flatten();
+                std::future::ready(next.map(|addr| ReconnectToServer { addr, delay: None }))
+            })
             .event_callback(move |event| {
-                hear(&event, &pending);
+                hear(&event, &pending, &complaints);
                 async {}
             });
         if let Some(prefix) = &self.inbox_prefix {
@@ -169,11 +179,64 @@ fn refused(servers: &[ServerAddr], cause: &ConnectError) -> Error {
     Error::new(kind, format!("cannot connect to {}: {text}; {advice}", places.join(", ")))
 }
 
-fn hear(event: &Event, pending: &Pending) {
+/// Takes the servers in turn, and the one that was lost last: if it is frozen, trying it again
+/// would use up much of a lease.
+#[derive(Default)]
+struct Rota(Mutex<Option<ServerAddr>>);
+
+impl Rota {
+    fn next(&self, pool: &[Server]) -> Option<ServerAddr> {
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_last = |it: &Server| last.as_ref().map_or(it.did_connect, |last| it.addr == *last);
+        let others = pool.len().checked_sub(1).filter(|others| *others > 0)?;
+        let at = pool.iter().position(is_last).unwrap_or(0);
+        // The clients of a lost server spread over the others.
+        let step =
+            if pool[at].failed_attempts == 0 { random::<u32>() as usize % others } else { 0 };
+        Some(last.insert(pool[(at + 1 + step) % pool.len()].addr.clone()).clone())
+    }
+}
+
+/// `complaints` are the reasons for failing to reconnect that have been logged in this outage.
+fn hear(event: &Event, pending: &Pending, complaints: &Mutex<Vec<String>>) {
+    let mut complaints = complaints.lock().unwrap_or_else(PoisonError::into_inner);
     match event {
+        Event::ClientError(cause)
+            if complaints.len() < 8 && !complaints.contains(&cause.to_string()) =>
+        {
+            tracing::warn!("cannot reconnect to the broker yet: {cause}");
+            complaints.push(cause.to_string());
+        }
+        Event::Connected => complaints.clear(),
         Event::ServerError(ServerError::Other(complaint)) if pending.hear(complaint) => {}
         Event::Disconnected => tracing::warn!("lost the connection to the broker; reconnecting"),
         Event::ServerError(cause) => tracing::warn!("the broker reported an error: {cause}"),
         _ => tracing::debug!(%event, "connection event"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_server_is_not_the_first_to_be_tried_again_and_none_is_left_out() {
+        let server = |port| Server {
+            addr: format!("nats://127.0.0.1:{port}").parse().unwrap(),
+            failed_attempts: 0,
+            did_connect: port == 2,
+            is_discovered: false,
+            last_error: None,
+        };
+        for _ in 0..20 {
+            let (rota, mut pool) = (Rota::default(), [1, 2, 3].map(server));
+            let mut tried = Vec::new();
+            for _ in 0..3 {
+                tried.push(rota.next(&pool).unwrap().port());
+                pool[usize::from(tried[tried.len() - 1]) - 1].failed_attempts += 1;
+            }
+            assert!(tried == [1, 2, 3] || tried == [3, 1, 2], "{tried:?}");
+        }
+        assert_eq!(Rota::default().next(&[server(2)]), None);
     }
 }

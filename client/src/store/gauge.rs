@@ -4,9 +4,10 @@
 //! reads again.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::{RwLock, RwLockReadGuard};
+use tokio::time::Instant;
 
 use super::api::StreamInfo;
 use super::bucket::Bucket;

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use async_nats::Subscriber;
 use bytes::{Bytes, BytesMut};
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, timeout};
 
 use super::link::{Request, Silence};
+use super::wire::Subscriber;
 use super::{Store, nonce};
 use crate::error::Result;
 

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+#[cfg(not(test))]
 use async_nats::client::traits::Publisher;
 use async_nats::connection::State;
 use async_nats::message::OutboundMessage;
-use async_nats::{HeaderMap, HeaderName, Message, StatusCode, Subject, SubscribeError, Subscriber};
+use async_nats::{HeaderMap, HeaderName, Message, StatusCode, Subject, SubscribeError};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt};
@@ -19,6 +20,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::clock::Clock;
 use super::denials::{Denial, Pending};
+use super::wire::{Connection, Subscriber};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::time::{Time, spell};
 
@@ -27,7 +29,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(1);
 const RECHECK_AFTER: Duration = Duration::from_millis(50);
 
 pub struct Link {
-    pub nats: async_nats::Client,
+    pub nats: Connection,
     pub clock: Clock,
     pub timeout: Duration,
     /// How many times the connection was made, and when that was last noticed.
@@ -79,11 +81,7 @@ impl Drop for Token<'_> {
 
 impl Link {
     /// Must run on the background runtime, which then routes the replies.
-    pub async fn open(
-        nats: async_nats::Client,
-        pending: Arc<Pending>,
-        timeout: Duration,
-    ) -> Result<Self> {
+    pub async fn open(nats: Connection, pending: Arc<Pending>, timeout: Duration) -> Result<Self> {
         let link = Self {
             inbox: nats.new_inbox(),
             nats,

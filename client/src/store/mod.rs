@@ -12,10 +12,12 @@ mod charter;
 mod clock;
 mod consumers;
 mod denials;
+#[cfg_attr(test, allow(dead_code))]
 mod dial;
 mod gauge;
 mod init;
 mod inquiry;
+mod keys;
 mod lines;
 mod link;
 mod notices;
@@ -30,14 +32,16 @@ mod tickets;
 mod topics;
 mod usage;
 mod verify;
+mod wire;
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use dashmap::DashMap;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use self::api::Api;
@@ -62,6 +66,7 @@ pub(crate) use self::tickets::Lookout;
 pub(crate) use self::usage::{Account, limit};
 use crate::background::Background;
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine;
 use crate::protocol::admin::status::Counts;
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::config::{Config, NamespaceOptions};
@@ -79,7 +84,7 @@ const TICK: Duration = Duration::from_millis(250);
 const REFRESH: Duration = Duration::from_secs(30);
 
 pub(crate) fn nonce() -> Nonce {
-    Nonce(rand::random())
+    Nonce(machine::random())
 }
 
 /// How to reach a namespace.
@@ -295,10 +300,7 @@ async fn reach(
     let connect = async move {
         // The events of the user's own connection go to the user, so its denials are not heard.
         let pending = Arc::<denials::Pending>::default();
-        let nats = match nats {
-            Some(nats) => nats,
-            None => dial.connect(pending.clone()).await?,
-        };
+        let nats = wire::connect(nats, dial, &pending).await?;
         Api::new(Link::open(nats, pending, request_timeout).await?, domain).await
     };
     Ok(Arc::new(background.run(connect).await?))

@@ -7,12 +7,13 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use async_nats::{Message, Subscriber};
+use async_nats::Message;
 use bytes::{Buf, Bytes};
 use dashmap::DashMap;
 use futures::StreamExt;
 use tokio::sync::{Notify, OnceCell};
 
+use super::wire::Subscriber;
 use super::{Store, bucket, nonce};
 use crate::error::Result;
 use crate::protocol::barrier::Place;

@@ -7,6 +7,7 @@ use tokio::sync::{OnceCell, watch};
 use super::{Notices, Slip, Store, Swap};
 use crate::contention::Contention;
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine;
 use crate::protocol::admin::pause::{Held, PAUSED_KEY, Pauses};
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::subject::Pattern;
@@ -135,7 +136,7 @@ impl Store {
         let subject = task.ruled_by();
         let parked =
             Parked { slip: slip.detached(), subject: subject.into(), queue: queue.clone() };
-        let time = self.brake.held().add(self.now(), rand::random(), parked);
+        let time = self.brake.held().add(self.now(), machine::random(), parked);
         slip.park(time.min(task.record.deadline)).await;
         // A resume in between would have woken it before it was parked.
         if !self.is_paused(subject) {

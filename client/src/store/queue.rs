@@ -2,13 +2,15 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use async_nats::{Message, StatusCode, Subject};
 use bytes::Bytes;
 use futures::future::try_join_all;
 use futures::stream::{BoxStream, StreamExt};
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
 
 use super::Store;
 use super::api::CONSUMER_EXISTS;
@@ -29,6 +31,9 @@ const ACK_WAIT: Duration = Duration::from_secs(1);
 /// The most pulls that may be open at once. It can't be changed on an existing consumer.
 const OPEN_PULLS_MAX: u32 = 131_072;
 const ACK_SUBJECT_BYTES_MAX: usize = 512;
+/// Each delayed NAK puts the queue's one timer off by 10 ms, so a steady flow of them would stop
+/// all redelivery. No client sends any for the first span of every second span, by the broker's clock.
+const HUSH: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
 const CHECK_LASTS: Duration = Duration::from_secs(30);
 
 pub struct Queue {
@@ -38,7 +43,8 @@ pub struct Queue {
     /// The revision after which a new consumer starts, if not at the first.
     after: Option<u64>,
     pull_subject: Subject,
-    inbox: Subject,
+    inbox: String,
+    pulls: AtomicU64,
 }
 
 /// What a pull brings.
@@ -156,10 +162,11 @@ impl Queue {
             filter: format!("{}{keys}", bucket.key_prefix),
             after,
             pull_subject: api.subject(&format!("CONSUMER.MSG.NEXT.{}.{name}", bucket.stream)),
-            inbox: api.link.nats.new_inbox().into(),
+            inbox: api.link.nats.new_inbox(),
+            pulls: AtomicU64::new(0),
             name,
         };
-        let messages = api.link.subscribe(queue.inbox.to_string()).await?;
+        let messages = api.link.subscribe(format!("{}.*", queue.inbox)).await?;
         let bucket = bucket.clone();
         Ok((queue, messages.map(move |message| Pulled::new(&bucket, message)).boxed()))
     }
@@ -228,13 +235,21 @@ impl Queue {
     }
 
     /// With an `expires` of zero, it takes only what is there.
-    pub async fn pull(&self, count: usize, expires: Duration) {
-        let request = match expires.as_nanos() {
-            0 => format!(r#"{{"batch":{count},"no_wait":true}}"#),
-            expires => format!(r#"{{"batch":{count},"expires":{expires}}}"#),
-        };
-        let link = &self.bucket.api.link;
-        link.tell(self.pull_subject.clone(), Some(self.inbox.clone()), request.into()).await;
+    pub async fn pull(&self, mut count: usize, expires: Duration) {
+        let api = &self.bucket.api;
+        while count > 0 {
+            let batch = api.batch(count);
+            count -= batch;
+            let request = match expires.as_nanos() {
+                0 => format!(r#"{{"batch":{batch},"no_wait":true}}"#),
+                expires => format!(r#"{{"batch":{batch},"expires":{expires}}}"#),
+            };
+            // A cluster tells pulls apart by their reply subjects, and can end several that share
+            // one with a single word.
+            let step = self.bucket.replicated.load(Ordering::Relaxed).into();
+            let reply = format!("{}.{}", self.inbox, self.pulls.fetch_add(step, Ordering::Relaxed));
+            api.link.tell(self.pull_subject.clone(), Some(reply.into()), request.into()).await;
+        }
     }
 }
 
@@ -253,6 +268,7 @@ impl Pulled {
                 more,
             });
         }
+        bucket.api.hear_status(description.as_deref());
         let unfilled = headers.as_ref().and_then(|headers| headers.get("Nats-Pending-Messages"));
         match (status, unfilled.and_then(|count| count.as_str().parse().ok())) {
             (Some(StatusCode::TIMEOUT), Some(count)) => Self::Unfilled(count),
@@ -334,6 +350,22 @@ impl Slip {
 
     /// Has the delivery come back at `time`, or at once if that has passed.
     pub async fn park(&self, time: Time) {
+        if time > self.bucket.api.link.clock.now() {
+            self.until_it_may_park().await;
+        }
+        self.park_at_once(time).await;
+    }
+
+    /// One who may be woken as soon as it has asked to be waits for this before it asks, so that
+    /// its [NAK](Self::park_at_once) does not come after the wake-up.
+    pub async fn until_it_may_park(&self) {
+        let past = self.bucket.api.link.clock.now().0 % HUSH.1.as_micros() as u64;
+        if let Some(left) = HUSH.0.checked_sub(Duration::from_micros(past)) {
+            Box::pin(sleep(left)).await;
+        }
+    }
+
+    pub async fn park_at_once(&self, time: Time) {
         self.bucket.park(self.ack.clone(), time).await;
     }
 }

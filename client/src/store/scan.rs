@@ -1,21 +1,22 @@
 //! Walks a bucket's keys in the order of their last write, a page at a time.
 
-use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::{StatusCode, Subject, Subscriber};
+use async_nats::{StatusCode, Subject};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::api::TOO_MANY_CONSUMERS;
 use super::bucket::Bucket;
 use super::link::Silence;
 use super::nonce;
 use super::queue::AckInfo;
+use super::wire::Subscriber;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::admin::roster::WORKER_HEADER;
 use crate::protocol::layout::{STATE_HEADER, TASK_HEADER};
@@ -100,7 +101,7 @@ impl Tail {
     /// The next keys, and whether more are known to be waiting. `None` if there is none for now.
     pub async fn page(&mut self) -> Result<Option<(Vec<Found<String>>, bool)>> {
         let Some(page) = self.0.page().await? else { return Ok(None) };
-        let more = page.len() == PAGE || self.0.cursor.is_none();
+        let more = page.len() == self.0.bucket.api.batch(PAGE) || self.0.cursor.is_none();
         Ok(Some((page, more)))
     }
 }
@@ -141,46 +142,6 @@ impl Bucket {
     }
 }
 
-#[derive(serde::Deserialize)]
-struct KeyPage {
-    state: KeyCounts,
-    #[serde(default)]
-    total: usize,
-}
-
-#[derive(serde::Deserialize)]
-struct KeyCounts {
-    #[serde(default)]
-    subjects: BTreeMap<String, IgnoredAny>,
-}
-
-impl Bucket {
-    /// The one-token names after `prefix`, sorted. Unlike a scan, this cannot miss a key that is
-    /// being rewritten. The broker sends them up to 100,000 at a time.
-    pub fn keys(self: &Arc<Self>, prefix: &str) -> BoxStream<'static, Result<String>> {
-        let start = (self.clone(), format!("{}{prefix}", self.key_prefix), Some(0));
-        let pages = stream::try_unfold(start, async |(bucket, prefix, offset)| {
-            let Some(offset) = offset else { return Ok::<_, Error>(None) };
-            let query = json!({ "subjects_filter": format!("{prefix}*"), "offset": offset });
-            let page = bucket
-                .api
-                .call::<KeyPage>(&format!("STREAM.INFO.{}", bucket.stream), &query)
-                .await?;
-            let page =
-                page.map_err(|refusal| refusal.into_error(&format!("list {}", bucket.stream)))?;
-            let end = offset + page.state.subjects.len();
-            let names = page.state.subjects.into_keys();
-            let names: Vec<_> =
-                names.filter_map(|key| Some(Ok(key.strip_prefix(&prefix)?.to_owned()))).collect();
-            Ok(Some((
-                stream::iter(names),
-                (bucket, prefix, (offset < end && end < page.total).then_some(end)),
-            )))
-        });
-        pages.try_flatten().boxed()
-    }
-}
-
 impl Scan {
     async fn page<K: FromStr>(&mut self) -> Result<Option<Vec<Found<K>>>> {
         let api = self.bucket.api.clone();
@@ -213,12 +174,12 @@ impl Scan {
             let cursor = match self.cursor.take() {
                 Some(cursor) => Some(cursor),
                 None if self.plods => return self.plod(end).await.map(Some),
-                None => match timeout(PATIENCE, self.open()).await.ok().transpose() {
-                    Err(cause) if cause.kind() == ErrorKind::Unauthorized => {
+                None => match timeout(PATIENCE, self.open()).await.ok().transpose()? {
+                    Some(None) => {
                         self.plods = true;
                         continue;
                     }
-                    opened => opened?,
+                    opened => opened.flatten(),
                 },
             };
             if let Some(cursor) = cursor {
@@ -265,7 +226,8 @@ impl Scan {
         Ok(page)
     }
 
-    async fn open(&self) -> Result<Cursor> {
+    /// `None` if the user's permissions, or the account's limit of consumers, allow none.
+    async fn open(&self) -> Result<Option<Cursor>> {
         let (api, stream) = (&self.bucket.api, &self.bucket.stream);
         let name = format!("scan_{}", nonce());
         let config = json!({
@@ -280,12 +242,14 @@ impl Scan {
             "inactive_threshold": IDLE_LIMIT.as_nanos() as u64,
         });
         let body = json!({ "stream_name": stream, "config": config });
-        let created =
-            api.call::<IgnoredAny>(&format!("CONSUMER.CREATE.{stream}.{name}"), &body).await?;
-        created.map_err(|refusal| refusal.into_error(&format!("list {stream}")))?;
+        match api.call::<IgnoredAny>(&format!("CONSUMER.CREATE.{stream}.{name}"), &body).await {
+            Err(cause) if cause.kind() == ErrorKind::Unauthorized => return Ok(None),
+            Ok(Err(refusal)) if refusal.err_code == TOO_MANY_CONSUMERS => return Ok(None),
+            said => said?.map_err(|refusal| refusal.into_error(&format!("list {stream}")))?,
+        };
         let inbox = api.link.nats.new_inbox();
         let messages = api.link.subscribe(inbox.clone()).await?;
-        Ok(Cursor { name, inbox: inbox.into(), messages, delivered: 0, used: Instant::now() })
+        Ok(Some(Cursor { name, inbox: inbox.into(), messages, delivered: 0, used: Instant::now() }))
     }
 
     /// Takes what the cursor has, up to a page, and keeps the cursor if it behaved.
@@ -293,14 +257,16 @@ impl Scan {
         let api = &self.bucket.api;
         let subject =
             api.subject(&format!("CONSUMER.MSG.NEXT.{}.{}", self.bucket.stream, cursor.name));
-        let request = json!({ "batch": PAGE, "no_wait": true }).to_string();
+        let batch = api.batch(PAGE);
+        let request = json!({ "batch": batch, "no_wait": true }).to_string();
         api.link.tell(subject.clone(), Some(cursor.inbox.clone()), request.into()).await;
         let mut page = Vec::new();
-        for _ in 0..PAGE {
+        for _ in 0..batch {
             let Ok(Some(message)) = timeout(PATIENCE, cursor.messages.next()).await else {
                 self.plods = api.link.denied(&subject).is_some();
                 return page;
             };
+            api.hear_status(message.description.as_deref());
             if matches!(message.status, Some(StatusCode::NOT_FOUND | StatusCode::TIMEOUT)) {
                 break;
             }

@@ -23,6 +23,8 @@ use crate::protocol::trust::rights::NOW;
 use crate::protocol::trust::said::NOTHING;
 use crate::protocol::trust::seal::Proof;
 use crate::protocol::trust::untrusted;
+#[cfg(test)]
+use crate::sim::{Protection, lacks};
 
 /// A task and its state, as they stood together at some moment.
 #[derive(Clone, Debug)]
@@ -183,6 +185,8 @@ impl Store {
                 Current { revision, record: next, damage: None }
             }
             Swap::Lost(entry) => match self.open_state(task, &entry).await? {
+                #[cfg(test)]
+                found if lacks(Protection::OwnNonce) => return Ok(Written::Lost(found)),
                 Some(found) if found.record.writer == writer => {
                     value = entry.value.unwrap_or_default();
                     found

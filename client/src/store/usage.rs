@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde::Deserialize;
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::api::{Api, StreamInfo};
@@ -81,28 +80,13 @@ impl StreamInfo {
     }
 }
 
-#[derive(Deserialize)]
-struct Counted {
-    #[serde(default)]
-    total: u64,
-}
-
 impl Bucket {
     /// How many of its records are not tasks that have yet to start. The broker walks its keys
     /// for this, so ask seldom.
     pub(super) async fn count_settled(&self, info: &StreamInfo) -> Result<u64> {
-        let count = async |prefix: &str| {
-            // An offset past the end gives the count and no keys.
-            let keys = format!("{}{prefix}>", self.key_prefix);
-            let query = json!({ "subjects_filter": keys, "offset": i32::MAX });
-            let said =
-                self.api.call::<Counted>(&format!("STREAM.INFO.{}", self.stream), &query).await?;
-            said.map(|counted| counted.total).map_err(|refusal| {
-                refusal.into_error(&format!("count the keys of {}", self.stream))
-            })
-        };
+        let count = async |prefix| self.count_keys(&format!("{prefix}>")).await;
         let (tasks, states) = PREFIXES[0];
         let (tasks, states) = futures::try_join!(count(tasks), count(states))?;
-        Ok(info.state.messages.saturating_sub(tasks.saturating_sub(states)))
+        Ok(info.state.messages.saturating_sub(tasks.saturating_sub(states) as u64))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Recorder, Span, SpanKind, TraceContext, Value};
 use crate::error::Error;
+use crate::machine;
 use crate::protocol::id::TaskId;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::StateRecord;
@@ -16,8 +17,8 @@ pub type Attributes = Vec<(&'static str, Value)>;
 /// The context of a new span under `parent`, if the recorder wants one.
 fn begin(recorder: &dyn Recorder, parent: Option<&TraceContext>) -> Option<TraceContext> {
     let context = match parent {
-        Some(parent) => parent.child(rand::random()),
-        None => TraceContext::root(rand::random(), rand::random()),
+        Some(parent) => parent.child(machine::random()),
+        None => TraceContext::root(machine::random(), machine::random()),
     };
     recorder.samples(context.trace_id(), parent).then_some(context)
 }

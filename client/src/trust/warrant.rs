@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::poll;
 use crate::error::{Error, Result};
+use crate::machine;
 use crate::protocol::payload::Body;
 use crate::protocol::run::link::Role;
 use crate::protocol::step::step_key;
@@ -70,7 +71,7 @@ pub(crate) fn pause(deliveries: u64) -> Duration {
     let ends_a_round =
         deliveries >= 8 && deliveries.is_power_of_two() || deliveries.is_multiple_of(ROUND);
     let pause = PAUSE.0.saturating_mul(u32::try_from(deliveries).unwrap_or(u32::MAX)).min(PAUSE.1);
-    if ends_a_round { pause.mul_f64(0.5 + rand::random::<f64>() / 2.0) } else { Duration::ZERO }
+    if ends_a_round { pause.mul_f64(0.5 + machine::random::<f64>() / 2.0) } else { Duration::ZERO }
 }
 
 /// `worker` is the name that it gives itself.

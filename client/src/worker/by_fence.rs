@@ -5,6 +5,7 @@ use futures::future::{join_all, try_join_all};
 use super::gate;
 use super::handler::{Failure, progress_body};
 use crate::error::{ErrorKind, Result};
+use crate::machine;
 use crate::protocol::payload::IntoPayload;
 use crate::protocol::task::beside::stale;
 use crate::protocol::task::lifecycle::{HAND_BACK, StopReason, Verdict};
@@ -70,7 +71,7 @@ impl Owner {
     async fn report(&self, report: &Report) -> Result<Option<Vec<HeldPermit>>> {
         let (store, fence, task) = (&self.0.store, self.0.fence, self.task().await?);
         let refuse = |reason| stale(task, fence, reason);
-        let (writer, jitter) = (nonce(), rand::random());
+        let (writer, jitter) = (nonce(), machine::random());
         let mut state = store.read_state(task).await?;
         loop {
             let current = state.ok_or_else(|| refuse(StopReason::LeaseLost))?;

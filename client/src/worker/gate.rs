@@ -13,6 +13,7 @@ use crate::lease::fenced::Grip;
 use crate::lease::hold::Hold;
 use crate::lease::status::Named;
 use crate::limit::{Permit, RateLimit, Semaphore};
+use crate::machine;
 use crate::protocol::codec;
 use crate::protocol::layout::{concurrency_key, semaphore_key};
 use crate::protocol::lease::Terms;
@@ -155,6 +156,9 @@ pub(super) async fn pass(
 ) -> Result<Option<Permits>> {
     let store = &shared.store;
     let mut permits = Permits::default();
+    if task.submission.policy.concurrency.is_some() {
+        delivery.until_it_may_park().await;
+    }
     let passed = tokio::select! {
         passed = take(shared, task, delivery, &mut permits) => passed,
         _ = shared.draining.run_until_cancelled(while_wanted(shared, task, delivery)) => Ok(Some(Duration::ZERO)),
@@ -166,7 +170,7 @@ pub(super) async fn pass(
         Err(cause) => return Err(Error::new(ErrorKind::Other, cause.to_string())),
     };
     permits.release().await;
-    delivery.park((store.now() + pause).min(task.record.deadline)).await;
+    delivery.park_at_once((store.now() + pause).min(task.record.deadline)).await;
     Ok(None)
 }
 
@@ -189,7 +193,7 @@ async fn take(
         {
             Err(cause) if held(&cause) => {
                 let pause = (BUSY_PAUSE.0 * (1 << delivery.count.min(8))).min(BUSY_PAUSE.1);
-                return Ok(Some(pause.mul_f64(0.5 + rand::random::<f64>() / 2.0)));
+                return Ok(Some(pause.mul_f64(0.5 + machine::random::<f64>() / 2.0)));
             }
             hold => permits.add(None, Permit(hold?)),
         }

@@ -8,6 +8,7 @@ use tokio::sync::{Notify, SetOnce};
 use tokio::time::{Instant, sleep};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::machine;
 use crate::protocol::id::TaskId;
 use crate::protocol::limits::PROGRESS_BYTES_MAX;
 use crate::protocol::payload::{Body, IntoPayload};
@@ -293,7 +294,7 @@ impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Failure {
             match (error.kind(), error.wait()) {
                 (_, Some(wait)) => return Self::park(wait.clone()),
                 (ErrorKind::Held, _) => {
-                    return Self::postpone(HELD_PAUSE.mul_f64(0.5 + rand::random::<f64>()));
+                    return Self::postpone(HELD_PAUSE.mul_f64(0.5 + machine::random::<f64>()));
                 }
                 (
                     ErrorKind::ChildFailed

@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Shared;
 use super::handler::{Attempt, Inner, Progress};
+use crate::machine;
 use crate::protocol::limits::LEASE_MIN;
 use crate::protocol::task::lifecycle::{self, StopReason, Verdict, renewal_interval};
 use crate::protocol::task::record::StoredTask;
@@ -14,6 +15,8 @@ use crate::protocol::task::state::{Current, StateRecord};
 use crate::protocol::telemetry::attempt;
 use crate::protocol::time::Time;
 use crate::run::tend;
+#[cfg(test)]
+use crate::sim::{Protection, lacks};
 use crate::store::{Notices, Seen, Slip, Written, nonce};
 use crate::telemetry::record::Handling;
 
@@ -135,7 +138,7 @@ impl<'a> Holder<'a> {
 
     /// Records how the attempt ended, unless the lease is gone.
     pub async fn finish(&mut self, verdict: &Verdict) -> Result<(), StopReason> {
-        let (fence, jitter) = (self.attempt.fence(), rand::random());
+        let (fence, jitter) = (self.attempt.fence(), machine::random());
         self.write(|task, current, now| {
             lifecycle::finish(task, current, fence, verdict, now, jitter)
         })
@@ -169,6 +172,10 @@ impl<'a> Holder<'a> {
             let Progress { count, latest, .. } = self.attempt.0.progress().clone();
             if count > self.reports {
                 next.progress = latest;
+            }
+            #[cfg(test)]
+            if let Some(slip) = self.slip.as_ref().filter(|_| lacks(Protection::AckAfterStore)) {
+                slip.answer(task, &next).await;
             }
             match store.write_state(task, &self.current, next, writer).await {
                 Ok(Written::Won(current)) => {

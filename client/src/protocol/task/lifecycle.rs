@@ -19,6 +19,8 @@ use crate::protocol::time::{Time, spell};
 use crate::protocol::trust::check::Proposed;
 use crate::protocol::trust::testimony::Testimony;
 use crate::protocol::trust::vote;
+#[cfg(test)]
+use crate::sim::{Protection, lacks};
 
 /// Bounds on how long a holder gets to renew once the broker is back. The least covers one
 /// repeated request.
@@ -111,6 +113,8 @@ pub fn on_delivery(
 ) -> Step {
     if current.record.state.is_final() {
         return match current.record.stage() {
+            #[cfg(test)]
+            Some(_) if lacks(Protection::FollowUpReplay) => Step::Ack,
             Some(_) => Step::Tend,
             // After a late wake-up, the retention would remove the state before the task.
             None if task.record.woken && current.revision < task.revision => {
@@ -282,6 +286,8 @@ pub fn held(current: &Current, fence: u64) -> Result<&Lease, StopReason> {
     let halted = |last: &Failed| last.fence == fence && Cause::parse(&last.cause).is_halt();
     match (&state.lease, state.state) {
         (Some(lease), _) if state.fence == fence => Ok(lease),
+        #[cfg(test)]
+        (Some(lease), _) if lacks(Protection::FenceCheck) => Ok(lease),
         (_, State::Cancelled) => Err(StopReason::Cancelled),
         (_, State::Expired) => Err(StopReason::Expired),
         (_, State::Failed) if state.history.0.last().is_some_and(halted) => Err(StopReason::Halted),

@@ -21,6 +21,8 @@ use crate::protocol::telemetry::attempt::AttemptSpan;
 use crate::protocol::time::{Millis, Time};
 use crate::protocol::trust::flag::FlagRecord;
 use crate::protocol::trust::testimony::Testimony;
+#[cfg(test)]
+use crate::sim::{Protection, lacks};
 
 /// Where a task stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -276,6 +278,8 @@ impl Current {
             }
         };
         let same_incarnation = stored.incarnation == task.submission.incarnation;
+        #[cfg(test)]
+        let same_incarnation = same_incarnation || lacks(Protection::IncarnationCheck);
         let age = if same_incarnation {
             stored.generation.cmp(&task.record.generation)
         } else {

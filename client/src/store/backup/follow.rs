@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::{Message, StatusCode, Subject, Subscriber};
+use async_nats::{Message, StatusCode, Subject};
 use data_encoding::BASE64;
 use futures::future::try_join_all;
 use futures::stream::{self, BoxStream, StreamExt};
@@ -20,6 +20,7 @@ use crate::protocol::time::Time;
 use crate::store::api::NO_MESSAGE;
 use crate::store::link::Silence;
 use crate::store::queue::AckInfo;
+use crate::store::wire::Subscriber;
 use crate::store::{Bucket, Store, nonce, streams};
 
 const PULL_MESSAGES: usize = 8192;
@@ -180,6 +181,7 @@ impl Follower {
                 if status != StatusCode::TIMEOUT && status != StatusCode::REQUEST_TERMINATED {
                     return None;
                 }
+                self.bucket.api.hear_status(message.description.as_deref());
                 let was_quiet = cursor.delivered == cursor.pulled_at;
                 self.pull(&mut cursor).await;
                 if was_quiet {
@@ -282,7 +284,8 @@ impl Follower {
     /// With a limit of bytes, the broker says when a pull has ended, for whatever reason.
     async fn pull(&self, cursor: &mut Cursor) {
         let expires = PULL_LASTS.as_nanos() as u64;
-        let pull = json!({ "batch": PULL_MESSAGES, "max_bytes": self.bytes, "expires": expires });
+        let batch = self.bucket.api.batch(PULL_MESSAGES);
+        let pull = json!({ "batch": batch, "max_bytes": self.bytes, "expires": expires });
         cursor.pulled_at = cursor.delivered;
         let (subject, inbox) = (cursor.pulls.clone(), Some(cursor.inbox.clone()));
         self.bucket.api.link.tell(subject, inbox, pull.to_string().into()).await;
