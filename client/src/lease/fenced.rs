@@ -133,7 +133,7 @@ impl Grip {
     pub async fn get(&mut self, key: &str) -> Result<Option<Body>> {
         let bucket = self.named.cell.bucket.clone();
         self.write(bucket.probe_key(), &Bytes::new()).await?;
-        match ValueRecord::decode(key, &bucket.get(key).await?)? {
+        match ValueRecord::decode(key, &bucket.get_latest(key).await?)? {
             Some(record) if record.fence > self.fence => {
                 Err(self.named.stale_because(self.fence, &"a later holder has written"))
             }

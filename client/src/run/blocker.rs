@@ -10,7 +10,7 @@ use crate::protocol::run::tally::Tally;
 use crate::protocol::run::ties::{Until, Wait};
 use crate::protocol::task::state::State;
 use crate::protocol::trust::vote;
-use crate::store::{Seen, Store};
+use crate::store::{Seen, Store, Walk};
 
 const CANDIDATES_MAX: usize = 32;
 
@@ -36,7 +36,9 @@ async fn candidates(store: &Arc<Store>, seen: &Seen) -> Result<Vec<TaskId>> {
     }
     if let Some(Wait(Until::Join { spawn: name, .. })) = &ties.wait {
         let tally = tally::cell(store, &kin, name)?.read::<Tally>().await?.record;
-        for spawn in store.spawns(seen).await?.iter().filter(|spawn| spawn.name == *name) {
+        for spawn in
+            store.spawns(seen, Walk::ToShow).await?.iter().filter(|spawn| spawn.name == *name)
+        {
             let open = (0..spawn.count).filter(|index| tally.is_open(*index)).take(CANDIDATES_MAX);
             ids.extend(open.map(|index| spawn.member(&kin, index).id));
         }

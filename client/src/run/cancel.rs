@@ -17,7 +17,7 @@ use crate::protocol::task::lifecycle;
 use crate::protocol::task::record::{StoredTask, Submission};
 use crate::protocol::task::state::{State, StateRecord};
 use crate::protocol::trust::{check, vote};
-use crate::store::{Seen, Store};
+use crate::store::{Seen, Store, Walk};
 
 /// How many children are cancelled at once: under a root, one level down, and further down.
 const WIDTHS: [usize; 3] = [64, 8, 2];
@@ -31,7 +31,7 @@ pub(super) async fn children(store: &Arc<Store>, seen: &Seen) -> Result<()> {
         State::Succeeded => "cancelled with an ancestor".to_owned(),
         ending => format!("cancelled because its parent {} is {ending}", task.id()),
     };
-    for spawn in store.spawns(seen).await? {
+    for spawn in store.spawns(seen, Walk::ToAct).await? {
         members(store, task, &spawn, &reason).await?;
     }
     let review = check::review_of(task, state).map(|(kin, _)| kin);

@@ -24,7 +24,7 @@ use crate::protocol::run::question::{self, Answerer, Trouble, With};
 use crate::protocol::task::lifecycle;
 use crate::protocol::task::state::State;
 use crate::protocol::trust::rights::NOW;
-use crate::store::{Seen, Store};
+use crate::store::{Seen, Store, Walk};
 use crate::task::status::{Rfc3339, content, optional};
 use crate::trust::Signer;
 
@@ -128,7 +128,7 @@ impl TaskHandle {
         let (store, id) = (self.client.store.clone(), self.id().clone());
         let listing = async move {
             let seen = store.see(&id, None).await?;
-            let (kin, spawns) = (seen.task.kin(), store.spawns(&seen).await?);
+            let (kin, spawns) = (seen.task.kin(), store.spawns(&seen, Walk::ToShow).await?);
             let asked: Vec<_> = (spawns.iter().filter(|spawn| spawn.count == 1))
                 .map(|spawn| spawn.member(&kin, 0))
                 .filter(|member| member.id.subject() == QUESTION_SUBJECT)

@@ -14,7 +14,7 @@ use crate::protocol::task::record::{Admission, StoredTask, Submission};
 use crate::protocol::task::state::Current;
 use crate::protocol::time::Time;
 use crate::protocol::trust::brief::Brief;
-use crate::store::{Seen, Store, nonce};
+use crate::store::{Seen, Store, Walk, nonce};
 use crate::telemetry::TraceContext;
 
 /// A task of a run that is yet to be stored.
@@ -129,10 +129,10 @@ impl Store {
     }
 
     /// The task's spawns and sleeps, in the order of their last write. Unreadable ones are left out.
-    pub(crate) async fn spawns(&self, seen: &Seen) -> Result<Vec<SpawnRecord>> {
+    pub(crate) async fn spawns(&self, seen: &Seen, walk: Walk) -> Result<Vec<SpawnRecord>> {
         let (kin, mut spawns, mut after) = (seen.task.kin(), Vec::new(), 0);
         while seen.current.record.ties().has.spawns
-            && let Some(entry) = self.next_signed(&seen.task, "spawn", after).await?
+            && let Some(entry) = self.next_signed(&seen.task, "spawn", after, walk).await?
         {
             after = entry.revision;
             spawns.extend(SpawnRecord::decode(&kin, "spawn", &entry).ok().flatten());

@@ -16,7 +16,7 @@ use crate::protocol::subject::is_internal;
 use crate::protocol::task::policy::Wishes;
 use crate::protocol::task::record::StoredTask;
 use crate::step::Owner;
-use crate::store::{Seen, Store};
+use crate::store::{Seen, Store, Walk};
 
 fn redo_name(child: &TaskId) -> String {
     format!("redo #{}", child.hash())
@@ -147,7 +147,7 @@ impl Children {
         let (store, first) = (&self.owner.0.store, self.replacing().ends(Need::All, false).await?);
         let me = Seen { task: self.owner.task().await?.clone(), current: self.owner.held().await? };
         let spawned: HashSet<_> =
-            store.spawns(&me).await?.into_iter().map(|spawn| spawn.name).collect();
+            store.spawns(&me, Walk::ToAct).await?.into_iter().map(|spawn| spawn.name).collect();
         let mut ends = Vec::new();
         'places: for mut end in first {
             while spawned.contains(&redo_name(&end.id)) {

@@ -22,7 +22,7 @@ use crate::protocol::task::policy::Policy;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::telemetry::attempt;
 use crate::protocol::trust::rights::NOW;
-use crate::store::{Seen, Store};
+use crate::store::{Seen, Store, Walk};
 use crate::task::status::content;
 
 /// Bounds on the pause between looks at a successor that is being undone.
@@ -90,14 +90,15 @@ pub(super) async fn undoable(
     store: &Store,
     task: &StoredTask,
 ) -> Result<Vec<(Kin, StepRecord, UndoRecord)>> {
-    let (mut steps, mut after) = (Vec::new(), 0);
-    while let Some(entry) = store.next_signed(task, "step", after).await? {
+    let (mut steps, mut after) = (Vec::<(Kin, StepRecord, UndoRecord)>::new(), 0);
+    while let Some(entry) = store.next_signed(task, "step", after, Walk::ToAct).await? {
         after = entry.revision;
-        if let Ok(Some(mut step)) = StepRecord::decode(task, "step", &entry)
-            && let Some(undo) = step
-                .undo
-                .take()
-                .filter(|undo| step.stage != Stage::NotDone && check_subject(&undo.subject).is_ok())
+        let Ok(Some(mut step)) = StepRecord::decode(task, "step", &entry) else { continue };
+        steps.retain(|(_, earlier, _)| earlier.name != step.name);
+        if let Some(undo) = step
+            .undo
+            .take()
+            .filter(|undo| step.stage != Stage::NotDone && check_subject(&undo.subject).is_ok())
         {
             steps.push((task.kin().derive(&undo.subject, "undo", &step.name, 0), step, undo));
         }

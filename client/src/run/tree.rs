@@ -25,7 +25,7 @@ use crate::protocol::subject::is_internal;
 use crate::protocol::task::state::State;
 use crate::protocol::time::{Time, spell};
 use crate::protocol::trust::vote;
-use crate::store::{Seen, Store};
+use crate::store::{Seen, Store, Walk};
 use crate::trust::Signer;
 
 const NODES_MAX: usize = 200_000;
@@ -93,7 +93,7 @@ async fn visit(
 ) -> Result<Option<(Node, Vec<TaskId>)>> {
     let Some(seen) = store.find(&id).await? else { return Ok(None) };
     let (kin, state, mut below) = (seen.task.kin(), &seen.current.record, Vec::new());
-    for spawn in store.spawns(&seen).await? {
+    for spawn in store.spawns(&seen, Walk::ToShow).await? {
         below.extend((0..spawn.count).map(|index| spawn.member(&kin, index).id));
     }
     below.extend(state.ties().handoff.as_ref().map(|handoff| handoff.to.clone()));

@@ -58,7 +58,10 @@ impl Network {
             let arrival = self.in_order(now, from, 0);
             return self.put(arrival, Packet::ToBroker(from, command));
         };
-        for arrival in self.arrivals(now, from, 0) {
+        // NATS itself repeats nothing. Only a lease's values rely on that: their writer knows
+        // when it has sent a copy.
+        let copies = if message.subject.contains(".value.") { 1 } else { 2 };
+        for arrival in self.arrivals(now, from, 0).into_iter().take(copies) {
             if message.subject.starts_with("$KV.") && chance(self.weather.echoed) {
                 let unanswered = Command::Publish(Message { reply: None, ..message.clone() });
                 self.put(arrival, Packet::ToBroker(from, unanswered));

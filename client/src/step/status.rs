@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::protocol::payload::Payload;
 use crate::protocol::step::{Stage, idempotency_key};
 use crate::protocol::task::lifecycle;
-use crate::store::{Seen, Store};
+use crate::store::{Seen, Store, Walk};
 use crate::task::status::{Rfc3339, content, optional};
 
 /// Where a step stands.
@@ -71,7 +71,7 @@ impl TaskHandle {
         let (store, id) = (self.client.store.clone(), self.id().clone());
         let listing = async move {
             let task = store.read_task(&id).await?;
-            let keys = store.list_steps(&task).await?;
+            let keys = store.list_steps(&task, Walk::ToShow).await?;
             let seen = store.see(&id, Some(task)).await?;
             Ok::<_, Error>(stream::iter(keys).filter_map(move |key| {
                 let (store, seen) = (store.clone(), seen.clone());

@@ -30,6 +30,13 @@ use crate::protocol::trust::said::NOTHING;
 
 const RIVALRY_PAUSE_MAX: Duration = Duration::from_millis(250);
 
+/// Why a task's steps or spawns are walked. One who acts on them needs proof that none is missed.
+#[derive(Clone, Copy)]
+pub enum Walk {
+    ToShow,
+    ToAct,
+}
+
 impl Store {
     /// Writes what `change` makes of the key's entry, if anything, while `fence` holds the task,
     /// or with no fence while nobody does. `change` may meet its own earlier write.
@@ -48,7 +55,7 @@ impl Store {
             let next = beside::turn(task, &current, fence, self.now())?;
             if let Written::Won(turn) = self.write_state(task, &current, next, nonce()).await? {
                 let (value, answer) =
-                    change(&self.open_beside(task, key, bucket.get_surely(key).await?).await?)?;
+                    change(&self.open_beside(task, key, bucket.get_latest(key).await?).await?)?;
                 let Some(value) = value else { return Ok(answer) };
                 let (value, _) = self.seal(key, NOTHING, value).await?;
                 let put = bucket.put_under(key, (&guard, turn.revision), &value).await?;
@@ -138,9 +145,14 @@ impl Store {
         task: &StoredTask,
         kind: &str,
         after: u64,
+        walk: Walk,
     ) -> Result<Option<Entry>> {
-        let keys = format!("{kind}.{}.*", task.id());
-        match self.bucket(task.id()).next_keyed(&keys, after).await? {
+        let (bucket, keys) = (self.bucket(task.id()), format!("{kind}.{}.*", task.id()));
+        let next = match walk {
+            Walk::ToShow => bucket.next_keyed(&keys, after).await?,
+            Walk::ToAct => bucket.next_surely(&keys, after).await?,
+        };
+        match next {
             Some((key, entry)) => self.judge_beside(task, &key, entry).await.map(Some),
             None => Ok(None),
         }
@@ -151,9 +163,9 @@ impl Store {
     }
 
     /// The keys of the task's steps, in the order in which they first began.
-    pub async fn list_steps(&self, task: &StoredTask) -> Result<Vec<String>> {
+    pub async fn list_steps(&self, task: &StoredTask, walk: Walk) -> Result<Vec<String>> {
         let (mut keys, mut after) = (BTreeMap::new(), 0);
-        while let Some(entry) = self.next_signed(task, "step", after).await? {
+        while let Some(entry) = self.next_signed(task, "step", after, walk).await? {
             after = entry.revision;
             // Passing over a damaged step in a retry would let it age out, and then run again.
             if let Some(step) = StepRecord::decode(task, &step_keys(task.id()), &entry)? {
@@ -166,7 +178,7 @@ impl Store {
 
     /// Restarts the retention of the task's steps and checkpoint, and of their blobs.
     pub async fn keep_beside(&self, task: &StoredTask) -> Result<()> {
-        for key in self.list_steps(task).await? {
+        for key in self.list_steps(task, Walk::ToAct).await? {
             let entry = self.read_beside(task, &key).await?;
             if let Some(step) = StepRecord::decode(task, &key, &entry)? {
                 self.keep(task, &key, &entry, step.result.as_ref()).await?;

@@ -70,12 +70,15 @@ impl Blobs {
         Self { bucket: gauge.bucket.clone(), gauge, chunks: Semaphore::new(CHUNKS_IN_FLIGHT) }
     }
 
-    /// The revision of the object's metadata, and the key of its chunks.
-    async fn locate(&self, blob: &Blob) -> Result<(u64, String)> {
+    /// The revision of the object's metadata, and the key of its chunks. One who `doubts` gets proof.
+    async fn locate(&self, blob: &Blob, doubts: bool) -> Result<(u64, String)> {
         if blob.name.len() > NAME_BYTES_MAX || blob.size > PAYLOAD_BYTES_MAX as u64 {
             return Err(corrupt("the record names a blob that is over the limits"));
         }
-        let entry = self.bucket.get_surely(&meta_key(blob)).await?;
+        let entry = match doubts {
+            true => self.bucket.get_latest(&meta_key(blob)).await?,
+            false => self.bucket.get_surely(&meta_key(blob)).await?,
+        };
         let meta = entry.value.and_then(|json| serde_json::from_slice::<Meta>(&json).ok());
         let plain = |meta: &Meta| {
             (1..=64).contains(&meta.nuid.len())
@@ -88,7 +91,7 @@ impl Blobs {
         let mut tried = None;
         for _ in 0..REPLACEMENTS_MAX {
             // Chunks vanish when a retry replaces the object; then its metadata names new ones.
-            let (_, key) = self.locate(blob).await?;
+            let (_, key) = self.locate(blob, tried.is_some()).await?;
             if tried.replace(key.clone()) == Some(key.clone()) {
                 break;
             }
@@ -105,7 +108,7 @@ impl Blobs {
 
     async fn next_chunk(&self, key: &str, after: &mut u64) -> Result<Option<Bytes>> {
         let _turn = self.chunks.acquire().await;
-        let (entry, _) = self.bucket.next_after(key, *after).await?;
+        let Some((_, entry)) = self.bucket.next_surely(key, *after).await? else { return Ok(None) };
         *after = entry.revision;
         Ok(entry.value.filter(|chunk| !chunk.is_empty()))
     }
@@ -183,7 +186,7 @@ impl Store {
     /// Restarts the retention of the body's blob, if it has one, by writing it again.
     pub async fn keep_blob(&self, body: &Body) -> Result<()> {
         let Some(blob) = &body.blob else { return Ok(()) };
-        let (revision, old_chunks) = self.blobs.locate(blob).await?;
+        let (revision, old_chunks) = self.blobs.locate(blob, false).await?;
         if self.put_blob(blob, &self.unpack(body).await?, revision, None).await? {
             purge(&self.blobs.bucket, &old_chunks).await;
         }
@@ -193,7 +196,7 @@ impl Store {
     /// Removes a blob that no record names.
     pub async fn discard_blob(&self, body: &Body) {
         let Some(blob) = &body.blob else { return };
-        if let Ok((_, chunks)) = self.blobs.locate(blob).await {
+        if let Ok((_, chunks)) = self.blobs.locate(blob, false).await {
             purge(&self.blobs.bucket, &chunks).await;
             purge(&self.blobs.bucket, &meta_key(blob)).await;
         }

@@ -158,7 +158,7 @@ impl Bucket {
         ))
     }
 
-    async fn read(&self, key: &str, deadline: Instant) -> Result<Entry> {
+    pub(super) async fn read(&self, key: &str, deadline: Instant) -> Result<Entry> {
         let query = json!({ "last_by_subj": format!("{}{key}", self.key_prefix) });
         Ok(self.fetch(&query, deadline).await?.0)
     }
@@ -185,33 +185,6 @@ impl Bucket {
         let query =
             json!({ "seq": revision + 1, "next_by_subj": format!("{}{key}", self.key_prefix) });
         self.fetch(&query, self.api.link.deadline()).await
-    }
-
-    /// Like `get`, but reports the key as absent only once an acknowledged write has proved it.
-    /// One who cannot write takes the leader's word.
-    pub async fn get_surely(&self, key: &str) -> Result<Entry> {
-        self.read_surely(key, self.api.link.deadline()).await
-    }
-
-    async fn read_surely(&self, key: &str, deadline: Instant) -> Result<Entry> {
-        loop {
-            let entry = self.read(key, deadline).await?;
-            if entry.revision > 0
-                || !self.replicated.load(Ordering::Relaxed)
-                || self.denied(self.probe_key()).is_some()
-            {
-                return Ok(entry);
-            }
-            match self.write_under(self.probe_key(), (key, 0), &Bytes::new(), deadline).await {
-                Ok(Guarded::Refused) => self.pause(deadline).await?,
-                Err(cause)
-                    if !matches!(cause.kind(), ErrorKind::Full | ErrorKind::Unauthorized) =>
-                {
-                    return Err(cause);
-                }
-                Ok(Guarded::Stored { .. }) | Err(_) => return Ok(entry),
-            }
-        }
     }
 
     /// The error, if the broker has lately denied this user a write of the key.
@@ -264,7 +237,7 @@ impl Bucket {
         self.write_under(key, guard, value, self.api.link.deadline()).await
     }
 
-    async fn write_under(
+    pub(super) async fn write_under(
         &self,
         key: &str,
         (guard, revision): (&str, u64),
@@ -339,7 +312,7 @@ impl Bucket {
         }
     }
 
-    async fn pause(&self, deadline: Instant) -> Result<()> {
+    pub(super) async fn pause(&self, deadline: Instant) -> Result<()> {
         if Instant::now() >= deadline {
             return Err(self.api.link.unanswered(&Silence::NoAnswer));
         }

@@ -23,6 +23,7 @@ mod link;
 mod notices;
 mod pauses;
 mod presence;
+mod proofs;
 mod queue;
 mod scan;
 mod signer;
@@ -46,6 +47,7 @@ use tokio_util::task::TaskTracker;
 
 use self::api::Api;
 pub(crate) use self::backup::{Followed, Source, Staging};
+pub(crate) use self::beside::Walk;
 use self::blobs::Blobs;
 pub(crate) use self::broker::{Broker, Examined, Server};
 pub(crate) use self::bucket::{Bucket, DELETE_MARKER, Guarded, Swap};

@@ -169,6 +169,11 @@ impl Store {
         mut next: StateRecord,
         writer: Nonce,
     ) -> Result<Written> {
+        if lifecycle::may_have_aged_out(task, current, self.now())
+            && Box::pin(self.has_aged_out(task)).await?
+        {
+            return Ok(Written::Lost(None));
+        }
         next.writer = writer;
         self.plan_spans(task, &current.record, &mut next);
         let (key, header) = (state_key(task.id()), (STATE_HEADER, header::of_state(&next)));
@@ -199,6 +204,12 @@ impl Store {
             self.announce(task, won.revision, &value).await;
         }
         Ok(Written::Won(won))
+    }
+
+    async fn has_aged_out(&self, task: &StoredTask) -> Result<bool> {
+        let entry = self.bucket(task.id()).get_latest(&task_key(task.id())).await?;
+        let found = self.open_task(task.id(), &entry, Intent::Read).await;
+        Ok(entry.revision == 0 || matches!(found, Ok(Some(other)) if other.kin() != task.kin()))
     }
 
     /// Writes what `change` makes of the state, if anything, until that sticks. Says whether it

@@ -108,7 +108,7 @@ fn info(stream: &Stream, query: &Value, time: Micros, clock: Micros) -> Value {
 fn get(stream: &Stream, query: &Value, time: Micros) -> Result<Value, Refusal> {
     let from = query["seq"].as_u64().unwrap_or(0).saturating_sub(1);
     let found = match (query["last_by_subj"].as_str(), query["next_by_subj"].as_str()) {
-        (Some(subject), _) => stream.log.under(subject, time).next(),
+        (Some(subject), _) => stream.log.last(subject, time),
         (None, Some(filter)) => stream.log.after(from, filter, time).next(),
         (None, None) => panic!("the model has no read like {query}"),
     };

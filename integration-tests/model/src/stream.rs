@@ -141,6 +141,14 @@ impl Log {
         records.filter(move |record| record.was_there(time))
     }
 
+    /// The latest of what matched `filter` at `time`.
+    pub fn last(&self, filter: &str, time: Micros) -> Option<&Record> {
+        if !filter.contains(['*', '>']) {
+            return self.under(filter, time).next();
+        }
+        self.records.iter().rfind(|it| it.was_there(time) && matches(filter, &it.message.subject))
+    }
+
     /// What matched `filter` at `time`, from after a revision.
     pub fn after<'a>(
         &'a self,

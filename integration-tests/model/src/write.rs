@@ -28,11 +28,13 @@ impl Stream {
             return Ok(());
         };
         let subject = write.header(EXPECTED_SUBJECT).unwrap_or(&write.subject);
-        assert!(!subject.contains(['*', '>']), "a condition on a wildcard is not atomic");
+        // It overlooks writes in flight, which matters unless it only proves a read.
+        let is_atomic = !subject.contains(['*', '>']);
+        assert!(is_atomic || write.payload.is_empty(), "a condition on a wildcard is not atomic");
         if earlier.iter().any(|other| other.subject == subject) {
             return Err(Refusal::IN_FLIGHT);
         }
-        let actual = self.log.under(subject, time).next().map_or(0, |record| record.revision);
+        let actual = self.log.last(subject, time).map_or(0, |record| record.revision);
         if expected.parse() == Ok(actual) { Ok(()) } else { Err(Refusal::WRONG_REVISION) }
     }
 }

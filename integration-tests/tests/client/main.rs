@@ -3,6 +3,7 @@
 mod agent;
 mod backup;
 mod barrier;
+mod broker_ways;
 mod checkpoint_format;
 mod checkpoints;
 mod cluster;

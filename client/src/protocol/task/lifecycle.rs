@@ -211,6 +211,12 @@ pub fn overdue(task: &StoredTask, current: &Current, now: Time) -> Option<StateR
     Some(end(task, next, State::Expired, Err(reason), None, now))
 }
 
+/// Whether the lack of a state may mean that the retention has removed it, outcome and all. The
+/// task's own record goes first, so finding that still there shows otherwise.
+pub fn may_have_aged_out(task: &StoredTask, current: &Current, now: Time) -> bool {
+    current.revision == 0 && task.revision > 0 && now >= task.record.deadline
+}
+
 /// `None` if the task is already cancelled.
 pub fn cancel(task: &StoredTask, current: &Current, now: Time) -> Result<Option<StateRecord>> {
     match current.record.state {
