@@ -4,6 +4,7 @@ mod leaders;
 mod node;
 mod routes;
 
+use std::net::SocketAddr;
 use std::path::Path;
 
 use fencepost::local::{Options, Search};
@@ -74,6 +75,11 @@ impl Cluster {
         self.nodes.iter().map(|node| node.url.clone()).collect()
     }
 
+    /// Where a node serves its monitoring pages.
+    pub fn monitor_address(&self, node: usize) -> SocketAddr {
+        self.nodes[node].monitor.address()
+    }
+
     /// A running node's process id.
     pub fn pid(&self, node: usize) -> u32 {
         self.nodes[node].pid()
@@ -134,6 +140,12 @@ impl Cluster {
     /// waits for it to rejoin.
     pub fn heal(&mut self, node: usize) {
         self.set_isolated(node, false);
+    }
+
+    /// Has the links between these pairs of nodes hold their bytes, with the sockets open, and
+    /// heals all the others.
+    pub fn stall_routes(&self, pairs: &[(usize, usize)]) {
+        self.routes.as_ref().expect("a single node has no peers").stall(pairs);
     }
 
     fn set_isolated(&mut self, node: usize, isolated: bool) {

@@ -23,7 +23,7 @@ pub(super) struct Node {
     pub isolated: bool,
     pub data: TempDir,
     options: Options,
-    monitor: Port,
+    pub monitor: Port,
     _client: Port,
 }
 

@@ -45,6 +45,16 @@ impl Routes {
         )
     }
 
+    pub(super) fn stall(&self, pairs: &[(usize, usize)]) {
+        for (from, to, proxy) in &self.links {
+            if pairs.contains(&(*from, *to)) || pairs.contains(&(*to, *from)) {
+                proxy.stall();
+            } else {
+                proxy.heal();
+            }
+        }
+    }
+
     /// Cuts the links of isolated nodes and heals the others.
     pub(super) fn partition(&self, isolated: impl Fn(usize) -> bool) {
         for (from, to, proxy) in &self.links {

@@ -4,6 +4,7 @@ mod cleanup;
 mod compose;
 mod image;
 mod python;
+mod scope;
 
 use std::env;
 use std::hash::{BuildHasher, RandomState};
@@ -13,6 +14,8 @@ use std::time::Duration;
 
 pub use compose::Compose;
 pub use image::{Image, ImageBuilder};
+pub use python::Python;
+pub use scope::Scope;
 
 /// How long one Docker command may take.
 const DOCKER_WAIT: Duration = Duration::from_secs(5 * 60);
@@ -33,6 +36,11 @@ pub fn are_available() -> bool {
     // The test harness captures `eprintln!`, but not this.
     _ = writeln!(std::io::stderr(), "\nLEFT OUT: the container tests, for want of {missing}");
     false
+}
+
+/// Whether a Docker engine answers, and could run this machine's programs.
+pub fn has_engine() -> bool {
+    cfg!(target_os = "linux") && succeeds(&["docker", "info"])
 }
 
 fn succeeds(argv: &[&str]) -> bool {

@@ -1,0 +1,50 @@
+//! What the environment asks for.
+//!
+//! | `FENCEPOST_FAULT_…` | Default | Meaning |
+//! |---|---|---|
+//! | `MINUTES` | None | Draws faults at random for this long, and checks memory. Without it, each fault comes once. |
+//! | `TASKS` | 100,000 for each 30 minutes | A long run goes on until it also has this many. |
+//! | `RATE` | 16, or 64 in a long run | Tasks a second, from all agents together |
+//! | `SEED` | Random | Decides the faults, and the agents' choices. It cannot replay their timing. |
+//! | `LOCAL` | Off | `1` uses local processes even where there is Docker. |
+//! | `KEEP` | Off | `1` keeps the histories and logs of a short run that passes. Others are always kept. |
+
+use std::env;
+use std::str::FromStr;
+use std::time::Duration;
+
+pub struct Settings {
+    pub seed: u64,
+    pub rate: f64,
+    pub local: bool,
+    pub keep: bool,
+    pub long: Option<Long>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Long {
+    pub span: Duration,
+    pub tasks: usize,
+}
+
+impl Settings {
+    pub fn from_env() -> Self {
+        let long = variable("MINUTES").map(|minutes: f64| Long {
+            span: Duration::from_secs_f64(minutes * 60.0),
+            tasks: variable("TASKS").unwrap_or((minutes / 30.0 * 100_000.0).ceil() as usize),
+        });
+        Self {
+            seed: variable("SEED").unwrap_or_else(|| rand::random::<u32>().into()),
+            rate: variable("RATE").unwrap_or(if long.is_some() { 64.0 } else { 16.0 }),
+            local: variable::<u8>("LOCAL").is_some_and(|flag| flag != 0),
+            keep: long.is_some() || variable::<u8>("KEEP").is_some_and(|flag| flag != 0),
+            long,
+        }
+    }
+}
+
+fn variable<T: FromStr>(suffix: &str) -> Option<T> {
+    let name = format!("FENCEPOST_FAULT_{suffix}");
+    let text = env::var(&name).ok().filter(|text| !text.is_empty())?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
+}
