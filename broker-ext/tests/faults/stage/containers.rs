@@ -145,6 +145,12 @@ impl<'a> Containers<'a> {
         self.try_shell(machine, script).await.unwrap_or_else(|why| panic!("{script}: {why}"));
     }
 
+    async fn signal(&self, nodes: &[Node], signal: &str) {
+        let mut args = vec!["kill", "--signal", signal];
+        args.extend(nodes.iter().map(|node| self.processes[node].id()));
+        self.scope.docker(&args).await;
+    }
+
     async fn exit_code(&self, node: Node) -> i64 {
         let container = &self.processes[&node];
         until(&format!("{node} to exit"), async || container.exit_code().await.unwrap()).await
@@ -174,8 +180,7 @@ impl Stage for Containers<'_> {
     }
 
     async fn kill(&mut self, nodes: &[Node]) {
-        let ids = nodes.iter().map(|node| self.processes[node].id());
-        self.scope.docker(&Vec::from_iter(["kill"].into_iter().chain(ids))).await;
+        self.signal(nodes, "KILL").await;
         for &node in nodes {
             assert_eq!(self.exit_code(node).await, KILLED, "{node}");
         }
@@ -187,12 +192,13 @@ impl Stage for Containers<'_> {
         assert_ne!(self.exit_code(node).await, KILLED, "{node} did not stop by itself");
     }
 
+    /// Not `docker pause`, whose freezer can give up on a loaded machine.
     async fn pause(&mut self, node: Node) {
-        bounded(&format!("pausing {node}"), self.processes[&node].pause()).await;
+        self.signal(&[node], "STOP").await;
     }
 
     async fn resume(&mut self, node: Node) {
-        bounded(&format!("resuming {node}"), self.processes[&node].unpause()).await;
+        self.signal(&[node], "CONT").await;
     }
 
     async fn cut(&mut self, machine: Machine, brokers: &[usize]) {
