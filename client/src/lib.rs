@@ -27,6 +27,11 @@ pub mod checkpoint;
 mod client;
 mod contention;
 mod error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;
 pub mod guard;
 pub mod lease;
 pub mod limit;

@@ -60,6 +60,8 @@ use self::link::Link;
 use self::notices::Listener;
 pub(crate) use self::notices::{Notices, READ_AFTER};
 pub(crate) use self::presence::Attendance;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::queue::AckInfo;
 pub(crate) use self::queue::{Delivery, Opened, Pulled, Queue, Slip};
 pub(crate) use self::scan::Tail;
 pub(crate) use self::signer::Signer;

@@ -76,7 +76,7 @@ pub struct Delivery {
 }
 
 /// The numbers at the end of an ack subject.
-pub(super) struct AckInfo {
+pub struct AckInfo {
     count: u64,
     pub revision: u64,
     pub consumer_sequence: u64,

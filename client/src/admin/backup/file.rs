@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use tokio::fs::File;
-use tokio::io::{AsyncReadExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::admin::backup::format::{
@@ -39,7 +39,7 @@ impl BackupInfo {
 #[derive(Debug)]
 pub struct BackupFile {
     path: PathBuf,
-    pub(super) contents: Contents,
+    pub(crate) contents: Contents,
     bytes: u64,
     sum: Chain,
 }
@@ -50,25 +50,28 @@ impl BackupFile {
     /// [`Unsupported`](ErrorKind::Unsupported).
     pub async fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
-        let checked = async {
-            let (mut reader, mut survey) = (Reader::open(&path).await?, Survey::default());
-            let Frame::Head(head) = reader.frame().await? else {
-                return Err(damaged("it has no head"));
-            };
-            let cut = loop {
-                match reader.frame().await? {
-                    Frame::Write(write) => survey.note(&write),
-                    Frame::Cut(cut) => break cut,
-                    Frame::Head(_) => return Err(damaged("it has two heads")),
-                }
-            };
-            if !take(&mut reader.file, 1).await?.is_empty() {
-                return Err(damaged("something follows its end"));
-            }
-            Ok((Contents::new(head, survey, cut)?, reader.bytes, reader.decoder.chain))
+        let checked = async { Self::check(&path, open(&path).await?).await };
+        checked.await.map_err(|cause| unusable(&path, &cause))
+    }
+
+    /// `file` has the bytes of `path`.
+    pub(crate) async fn check(path: &Path, file: impl AsyncRead + Unpin) -> Result<Self> {
+        let (mut reader, mut survey) = (Reader::new(file).await?, Survey::default());
+        let Frame::Head(head) = reader.frame().await? else {
+            return Err(damaged("it has no head"));
         };
-        let (contents, bytes, sum) = checked.await.map_err(|cause| unusable(&path, &cause))?;
-        Ok(Self { path, contents, bytes, sum })
+        let cut = loop {
+            match reader.frame().await? {
+                Frame::Write(write) => survey.note(&write),
+                Frame::Cut(cut) => break cut,
+                Frame::Head(_) => return Err(damaged("it has two heads")),
+            }
+        };
+        if !take(&mut reader.file, 1).await?.is_empty() {
+            return Err(damaged("something follows its end"));
+        }
+        let contents = Contents::new(head, survey, cut)?;
+        Ok(Self { path: path.to_owned(), contents, bytes: reader.bytes, sum: reader.decoder.chain })
     }
 
     /// What it holds.
@@ -79,7 +82,7 @@ impl BackupFile {
     /// Reads it again.
     pub(super) async fn writes(&self) -> Result<Writes<'_>> {
         let opened = async {
-            let mut reader = Reader::open(&self.path).await?;
+            let mut reader = Reader::new(open(&self.path).await?).await?;
             let is_same = reader.frame().await? == Frame::Head(self.contents.head.clone());
             if is_same { Ok(Writes { file: self, reader }) } else { Err(changed()) }
         };
@@ -89,7 +92,7 @@ impl BackupFile {
 
 pub(super) struct Writes<'a> {
     file: &'a BackupFile,
-    reader: Reader,
+    reader: Reader<BufReader<File>>,
 }
 
 impl Writes<'_> {
@@ -115,25 +118,28 @@ fn unread(cause: io::Error) -> Error {
     Error::new(ErrorKind::Other, cause.to_string())
 }
 
-struct Reader {
-    file: BufReader<File>,
+struct Reader<R> {
+    file: R,
     decoder: Decoder,
     bytes: u64,
 }
 
 /// Fewer bytes only at the file's end.
-async fn take(file: &mut BufReader<File>, count: usize) -> Result<Vec<u8>> {
+async fn take(file: &mut (impl AsyncRead + Unpin), count: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(count.min(1 << 20));
     file.take(count as u64).read_to_end(&mut bytes).await.map_err(unread)?;
     Ok(bytes)
 }
 
-impl Reader {
-    async fn open(path: &Path) -> Result<Self> {
-        if !tokio::fs::metadata(path).await.map_err(unread)?.is_file() {
-            return Err(Error::invalid("it is not a plain file"));
-        }
-        let mut file = BufReader::with_capacity(1 << 18, File::open(path).await.map_err(unread)?);
+async fn open(path: &Path) -> Result<BufReader<File>> {
+    if !tokio::fs::metadata(path).await.map_err(unread)?.is_file() {
+        return Err(Error::invalid("it is not a plain file"));
+    }
+    Ok(BufReader::with_capacity(1 << 18, File::open(path).await.map_err(unread)?))
+}
+
+impl<R: AsyncRead + Unpin> Reader<R> {
+    async fn new(mut file: R) -> Result<Self> {
         let decoder = Decoder::new(&take(&mut file, PREAMBLE_BYTES).await?)?;
         Ok(Self { file, decoder, bytes: PREAMBLE_BYTES as u64 })
     }

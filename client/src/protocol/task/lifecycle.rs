@@ -449,6 +449,7 @@ pub fn end(
         by,
         result: said.ok(),
     };
+    take_lease(&mut next, now);
     next.state = state;
     next.at = now;
     next.not_before = None;

@@ -152,7 +152,7 @@ impl LogInput {
 
 impl LogEntry {
     /// Fails unless the statement's signature, if it has one, bears it out.
-    pub(super) fn of(judge: &Judge<'_>, statement: &Statement) -> Result<Self> {
+    pub(crate) fn of(judge: &Judge<'_>, statement: &Statement) -> Result<Self> {
         let Statement { task, at, said, proof, worker, attempt } = statement;
         let base = Self {
             at: (*at).into(),

@@ -1,0 +1,3 @@
+#![no_main]
+
+fencepost_fuzz::target!(schedule);
