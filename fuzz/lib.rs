@@ -14,9 +14,9 @@ pub fn sow(name: &str, target: &Target) {
     }
 }
 
-/// Half of the mutations are the target's own, which know the format, and half are libFuzzer's.
+/// Three mutations in four are the target's own, which know the format. The rest are libFuzzer's.
 pub fn mutate(target: &Target, data: &mut [u8], size: usize, limit: usize, seed: u32) -> usize {
-    let own = seed.is_multiple_of(2).then(|| target.mutate(&data[..size], seed.into()));
+    let own = (!seed.is_multiple_of(4)).then(|| target.mutate(&data[..size], seed.into()));
     let Some(own) = own.filter(|own| own.len() <= limit) else {
         return libfuzzer_sys::fuzzer_mutate(data, size, limit);
     };

@@ -39,6 +39,7 @@ fn seeds() -> Vec<Vec<u8>> {
         ("0 0 15W * *", "Pacific/Apia", 1_325_200_000_000_000),
         ("0 12 1-7 * +5#2", "Asia/Kathmandu", NOW.0),
         ("0 0 29 2 5L", "America/Sao_Paulo", 0),
+        ("*/30 2 25-31 3 +SUN", "Europe/Berlin", NOW.0),
         ("@weekly", "UTC", NOW.0),
     ];
     seeds.map(|(cron, zone, time)| format!("{cron}\n{zone}\n{time}").into_bytes()).into()

@@ -73,6 +73,7 @@ pub const INSTRUCTIONS_BYTES_MAX: usize = MIB;
 pub const INPUTS_MAX: usize = 1000;
 /// A broker's `max_payload` may allow less.
 pub const SCHEMA_BYTES_MAX: usize = 512 * KIB;
+#[cfg(feature = "schema")]
 pub const SCHEMA_REFERENCES_MAX: usize = 2000;
 
 /// For a retraction's reason.

@@ -35,7 +35,8 @@ impl Dice {
         let power = 1 << self.below(64);
         let last_of_year_9999 = 253_402_300_799_000_000;
         let (small, wide) = (self.roll() % 64, u32::MAX.into());
-        let edges = [1, small, wide, NOW.0, last_of_year_9999, power, 1 << 63, u64::MAX];
-        self.pick(&edges).saturating_add_signed(*self.pick(&[-1, 0, 0, 1]))
+        let edges = [1, small, wide, NOW.0, last_of_year_9999, power, 1 << 63];
+        let edge = if self.one_in(4) { u64::MAX } else { *self.pick(&edges) };
+        edge.saturating_add_signed(*self.pick(&[-1, 0, 0, 1]))
     }
 }

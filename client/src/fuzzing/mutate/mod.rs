@@ -1,37 +1,31 @@
 //! Changes that keep an input's structure, which changing bytes at random seldom does.
 
 mod dice;
+mod donors;
 mod text;
 mod tree;
 
 use self::dice::Dice;
-use self::tree::{Fields, Node};
+use self::donors::Donors;
+use self::tree::Node;
 
 /// Changes inputs, with pieces that it takes from the seeds.
 pub struct Mutator {
     seeds: Vec<Vec<u8>>,
-    maps: Vec<Fields>,
+    donors: Donors,
 }
 
 impl Mutator {
     pub fn new(seeds: &[Vec<u8>]) -> Self {
-        let mut maps = Vec::new();
-        for mut node in seeds.iter().filter_map(|seed| Node::read(seed)) {
-            node.walk(&mut |_, node| {
-                if let Node::Map(fields) = node {
-                    maps.push(fields.clone());
-                }
-            });
-        }
-        Self { seeds: seeds.to_vec(), maps }
+        Self { seeds: seeds.to_vec(), donors: Donors::of(seeds) }
     }
 
     pub fn mutate(&self, input: &[u8], seed: u64) -> Vec<u8> {
         let mut dice = Dice::new(seed);
         let changes = 1 + dice.below(3);
-        match Node::read(input).filter(|_| !self.maps.is_empty() && !dice.one_in(10)) {
+        match Node::read(input).filter(|_| !dice.one_in(10)) {
             Some(mut node) => {
-                (0..changes).for_each(|_| node.change(&self.maps, &mut dice));
+                (0..changes).for_each(|_| node.change(&self.donors, &mut dice));
                 node.write()
             }
             None => {

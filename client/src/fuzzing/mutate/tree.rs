@@ -3,6 +3,7 @@
 use rmpv::Value;
 
 use super::dice::Dice;
+use super::donors::Donors;
 use super::text;
 
 /// Above the limit of records, and low enough for the stack.
@@ -89,13 +90,17 @@ impl Node {
         visit(name, self);
     }
 
-    /// Changes one node. Records must agree on fields such as `generation`, so the others of the
-    /// same name often change with it.
-    pub fn change(&mut self, donors: &[Fields], dice: &mut Dice) {
-        let mut count = 0;
-        self.walk(&mut |_, _| count += 1);
+    /// Changes one node, most often a number. Records must agree on fields such as `generation`, so
+    /// the others of the same name often change with it.
+    pub fn change(&mut self, donors: &Donors, dice: &mut Dice) {
+        let (mut count, only_numbers) = (0, dice.one_in(2));
+        let counts = |node: &Self| !only_numbers || matches!(node, Self::Leaf(Value::Integer(_)));
+        self.walk(&mut |_, node| count += usize::from(counts(node)));
         let (mut countdown, mut changed) = (dice.below(count), None);
         self.walk(&mut |name, node| {
+            if !counts(node) {
+                return;
+            }
             if countdown == 0 {
                 node.alter(name, donors, dice);
                 changed = Some((name.to_owned(), node.clone()));
@@ -111,11 +116,11 @@ impl Node {
         }
     }
 
-    fn alter(&mut self, name: &str, donors: &[Fields], dice: &mut Dice) {
-        let namesakes: Vec<_> = donors.iter().flatten().filter(|(it, _)| it == name).collect();
+    fn alter(&mut self, name: &str, donors: &Donors, dice: &mut Dice) {
+        let namesakes = donors.named(name);
         match self {
             _ if dice.one_in(20) => *self = Self::Leaf(oddity(dice)),
-            _ if !namesakes.is_empty() && dice.one_in(3) => *self = dice.pick(&namesakes).1.clone(),
+            _ if !namesakes.is_empty() && dice.one_in(3) => *self = dice.pick(namesakes).clone(),
             Self::Leaf(Value::Boolean(flag)) => *flag = !*flag,
             Self::Leaf(Value::Binary(bytes)) | Self::Nested(_, bytes) => {
                 text::change(bytes, name.as_bytes(), dice);
@@ -138,15 +143,16 @@ impl Node {
 }
 
 /// Drops a field, adds an unknown one, or adds one that a similar map has.
-fn alter_fields(fields: &mut Fields, donors: &[Fields], dice: &mut Dice) {
-    let has = |name: &String| fields.iter().any(|(own, _)| own == name);
-    let is_similar = |donor: &&Fields| donor.iter().take(3).all(|(name, _)| has(name));
-    let takes_any = fields.len() < 3;
-    let similar = donors.iter().filter(|donor| takes_any || is_similar(donor));
-    let lacking: Vec<_> = similar.flatten().filter(|(name, _)| !has(name)).collect();
+fn alter_fields(fields: &mut Fields, donors: &Donors, dice: &mut Dice) {
+    let beside = fields.get(dice.below(fields.len())).map_or(&[][..], |(it, _)| donors.beside(it));
+    let lacking =
+        Vec::from_iter(beside.iter().filter(|name| fields.iter().all(|it| it.0 != **name)));
     match dice.below(4) {
         0 if !fields.is_empty() => drop(fields.remove(dice.below(fields.len()))),
-        2.. if !lacking.is_empty() => fields.push((*dice.pick(&lacking)).clone()),
+        2.. if !lacking.is_empty() => {
+            let name = *dice.pick(&lacking);
+            fields.push((name.clone(), dice.pick(donors.named(name)).clone()));
+        }
         _ => fields.push(("newer".to_owned(), Node::Leaf(oddity(dice)))),
     }
 }

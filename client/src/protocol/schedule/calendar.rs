@@ -5,6 +5,7 @@ use croner::parser::{CronParser, FixedTimeRule, Year};
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use jiff::{Timestamp, ZonedDateTime};
 
+use super::horizon::{self, Bounded};
 use crate::error::{Error, Result, quote};
 use crate::protocol::time::Time;
 
@@ -15,13 +16,15 @@ const FORMS: &str = "write five fields (minute, hour, day, month, weekday), six 
 
 #[derive(Clone, Debug)]
 pub struct Calendar {
-    cron: Cron,
+    /// `None` if no date matches it.
+    cron: Option<Cron>,
     zone: TimeZone,
 }
 
 impl Calendar {
     pub fn parse(expression: &str, zone: &str) -> Result<Self> {
-        Ok(Self { cron: parse_cron(expression)?, zone: parse_zone(zone)? })
+        let cron = Some(parse_cron(expression)?).filter(horizon::has_a_date);
+        Ok(Self { cron, zone: parse_zone(zone)? })
     }
 
     /// As the database spells it.
@@ -31,7 +34,7 @@ impl Calendar {
 
     /// The first tick that is later than `time`.
     pub fn after(&self, time: Time) -> Option<Time> {
-        let found = self.cron.find_next_occurrence(&self.local(time)?, false).ok()?;
+        let found = self.cron.as_ref()?.find_next_occurrence(&self.local(time)?, false).ok()?;
         instant(&found).filter(|tick| *tick > time)
     }
 
@@ -48,17 +51,17 @@ impl Calendar {
     fn latest(&self, time: Time) -> Option<Time> {
         // Searching from the next second also finds a tick that a gap has moved to this one.
         let start = self.local(Time(time.0.checked_add(SECOND)?))?;
-        instant(&self.cron.find_previous_occurrence(&start, false).ok()?)
+        instant(&self.cron.as_ref()?.find_previous_occurrence(&start, false).ok()?)
             .filter(|tick| *tick <= time)
     }
 
-    fn local(&self, time: Time) -> Option<ZonedDateTime> {
+    fn local(&self, time: Time) -> Option<Bounded> {
         let stamp = Timestamp::from_second(i64::try_from(time.0 / SECOND).ok()?).ok()?;
-        Some(ZonedDateTime::new(stamp, self.zone.clone()))
+        Some(Bounded(ZonedDateTime::new(stamp, self.zone.clone())))
     }
 }
 
-fn instant(local: &ZonedDateTime) -> Option<Time> {
+fn instant(Bounded(local): &Bounded) -> Option<Time> {
     u64::try_from(local.timestamp().as_second()).ok()?.checked_mul(SECOND).map(Time)
 }
 

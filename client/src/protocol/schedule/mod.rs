@@ -2,6 +2,7 @@
 
 pub mod agenda;
 pub mod calendar;
+mod horizon;
 pub mod missed;
 pub mod record;
 pub mod terms;

@@ -2,7 +2,9 @@ use super::*;
 use crate::protocol::limits::{BROKER_MESSAGE_BYTES_MIN, PROGRESS_BYTES_MAX};
 use crate::protocol::limits::{NAME_BYTES_MAX, WORKER_SEMAPHORES_MAX};
 use crate::protocol::payload::Payload;
+use crate::protocol::run::question::Answerer;
 use crate::protocol::task::state::HeldPermit;
+use crate::protocol::trust::vote;
 use crate::{Cause, ErrorKind, State};
 
 fn failure() -> Verdict {
@@ -101,6 +103,21 @@ fn an_earlier_incarnations_state_counts_as_absent_and_cannot_return() {
     assert_eq!(world.current().record.state, State::Queued);
     assert!(world.deliver().unwrap() > first);
     assert_eq!(Current::of(&old_record, &world.state), Ok(None));
+}
+
+#[test]
+fn an_answer_or_a_failed_vote_over_a_running_attempt_leaves_a_readable_state() {
+    let mut world = World::new(&Wishes::default());
+    world.deliver().unwrap();
+    let (task, running) = (&world.task, world.current().record);
+    for ended in [
+        lifecycle::answer(task, &running, body(1), Answerer::Default, None, world.now),
+        vote::no_quorum(task, &running, "too late", world.now),
+    ] {
+        world.put(&ended);
+        let read = world.current();
+        assert_eq!((read.damage, read.record), (None, ended));
+    }
 }
 
 #[test]
