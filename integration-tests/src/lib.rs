@@ -20,6 +20,7 @@ pub use ports::Port;
 pub use postgres::Postgres;
 pub use process::Process;
 pub use proxy::Proxy;
+pub use proxy::lossy::LossyProxy;
 pub use wait::{Condition, DEADLINE, eventually, eventually_within};
 
 /// How many partitions the shared fixtures give a namespace: `FENCEPOST_TEST_PARTITIONS`, or 1.

@@ -5,6 +5,8 @@
 
 pub(crate) mod admin;
 pub(crate) mod barrier;
+#[cfg(test)]
+mod check;
 pub(crate) mod checkpoint;
 pub(crate) mod codec;
 pub(crate) mod config;

@@ -1,6 +1,7 @@
 //! A TCP proxy that breaks on request.
 
 mod link;
+pub mod lossy;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::atomic::{AtomicU64, Ordering};

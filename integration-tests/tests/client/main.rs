@@ -11,6 +11,7 @@ mod connect;
 mod control;
 mod crashes;
 mod dedup;
+mod generals;
 mod guards;
 mod idempotency;
 mod large;
