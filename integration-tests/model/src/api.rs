@@ -5,21 +5,18 @@ use std::collections::BTreeMap;
 use data_encoding::BASE64;
 use serde_json::{Value, json};
 
-use crate::Micros;
 use crate::broker::{Broker, Event, Fault};
 use crate::consumer::Consumer;
-use crate::message::Refusal;
-use crate::stream::{PRESENT, Stream};
-
-fn rfc3339(time: Micros) -> String {
-    jiff::Timestamp::from_microsecond(time as i64).expect("a time of this era").to_string()
-}
+use crate::refusal::Refusal;
+use crate::stream::{PRESENT, Record, Stream};
+use crate::{Micros, rfc3339};
 
 impl Broker {
-    pub(crate) fn api(&mut self, endpoint: &str, body: &[u8], fault: Fault) -> Value {
+    pub(crate) fn api(&mut self, endpoint: &str, body: &[u8], fault: Fault) -> String {
         let body = serde_json::from_slice(body).unwrap_or_default();
         let tokens: Vec<_> = endpoint.split('.').collect();
-        self.call(&tokens, body, fault).unwrap_or_else(Refusal::to_json)
+        self.call(&tokens, body, fault)
+            .map_or_else(Refusal::of_request, |answer| answer.to_string())
     }
 
     fn call(&mut self, endpoint: &[&str], body: Value, fault: Fault) -> Result<Value, Refusal> {
@@ -47,28 +44,30 @@ impl Broker {
                 Ok(info(stream, &Value::Null, PRESENT, clock))
             }
             ["STREAM", "MSG", "GET", _] => get(stream, &body, time),
+            ["STREAM", "DELETE", _] => {
+                self.delete_stream(name);
+                Ok(json!({ "success": true }))
+            }
             ["STREAM", "PURGE", _] => {
-                let found = stream.log.after(0, body["filter"].as_str().unwrap_or(">"), PRESENT);
-                let found: Vec<_> = found.cloned().collect();
-                for record in &found {
-                    stream.log.remove(record.revision, now);
-                }
+                let found = stream.purge(body["filter"].as_str().unwrap_or(">"), now);
                 let purged = found.len();
                 self.journal.extend(found.into_iter().map(Event::Removed));
                 Ok(json!({ "success": true, "purged": purged }))
             }
             ["CONSUMER", "CREATE", _, consumer] => {
-                let config = &body["config"];
-                let new = || Consumer::new(name, consumer, config.clone());
+                let (config, log) = (&body["config"], &stream.log);
+                let new = || Consumer::new(name, consumer, config.clone(), log, now);
                 let found = stream.consumers.entry(consumer.to_owned()).or_insert_with(new);
-                if found.config == *config {
-                    return Ok(found.info());
+                if found.settings.config != *config {
+                    if body["action"] == "create" {
+                        return Err(Refusal::CONSUMER_EXISTS);
+                    }
+                    found.settings.update(config.clone())?;
                 }
-                assert_eq!(body["action"], "create", "the model updates no consumer");
-                Err(Refusal::CONSUMER_EXISTS)
+                Ok(found.info(log))
             }
             ["CONSUMER", "INFO", _, consumer] => {
-                stream.consumers.get(consumer).map(Consumer::info).ok_or(Refusal::NO_CONSUMER)
+                Ok(stream.consumers.get(consumer).ok_or(Refusal::NO_CONSUMER)?.info(&stream.log))
             }
             ["CONSUMER", "DELETE", _, consumer] => {
                 let mut gone = stream.consumers.remove(consumer).ok_or(Refusal::NO_CONSUMER)?;
@@ -82,14 +81,15 @@ impl Broker {
 
 fn info(stream: &Stream, query: &Value, time: Micros, clock: Micros) -> Value {
     let (records, last) = (|| stream.log.after(0, ">", time), stream.log.last_revision(time));
+    let first_if_empty = if last == 0 { 0 } else { last + 1 };
     let mut info = json!({
         "config": stream.config,
         "ts": rfc3339(clock),
         "state": {
-            "first_seq": records().next().map_or(last + 1, |record| record.revision),
+            "first_seq": records().next().map_or(first_if_empty, |record| record.revision),
             "last_seq": last,
             "messages": records().count(),
-            "bytes": records().map(|record| record.message.payload.len()).sum::<usize>(),
+            "bytes": records().map(|record| record.message.stored_size()).sum::<u64>(),
             "consumer_count": stream.consumers.len(),
         },
     });
@@ -100,7 +100,9 @@ fn info(stream: &Stream, query: &Value, time: Micros, clock: Micros) -> Value {
         }
         info["total"] = counts.len().into();
         let offset = query["offset"].as_u64().unwrap_or(0) as usize;
-        info["state"]["subjects"] = counts.into_iter().skip(offset).collect();
+        if offset < counts.len() {
+            info["state"]["subjects"] = counts.into_iter().skip(offset).collect();
+        }
     }
     info
 }
@@ -110,16 +112,19 @@ fn get(stream: &Stream, query: &Value, time: Micros) -> Result<Value, Refusal> {
     let found = match (query["last_by_subj"].as_str(), query["next_by_subj"].as_str()) {
         (Some(subject), _) => stream.log.last(subject, time),
         (None, Some(filter)) => stream.log.after(from, filter, time).next(),
-        (None, None) => panic!("the model has no read like {query}"),
+        (None, None) => {
+            assert!(query["seq"].is_u64(), "the model has no read like {query}");
+            stream.log.after(from, ">", time).next().filter(|record| record.revision == from + 1)
+        }
     };
-    let record = found.ok_or(Refusal::NO_MESSAGE)?;
-    Ok(json!({
-        "message": {
-            "subject": record.message.subject,
-            "seq": record.revision,
-            "hdrs": BASE64.encode(record.message.header_block().as_bytes()),
-            "data": BASE64.encode(&record.message.payload),
-            "time": rfc3339(record.stamp),
-        },
-    }))
+    let Record { message, revision, stamp, .. } = found.ok_or(Refusal::NO_MESSAGE)?;
+    let mut answer = json!({ "message": { "subject": message.subject, "seq": revision, "time": rfc3339(*stamp) } });
+    for (field, bytes) in
+        [("hdrs", message.header_block().as_bytes()), ("data", &message.payload[..])]
+    {
+        if !bytes.is_empty() {
+            answer["message"][field] = BASE64.encode(bytes).into();
+        }
+    }
+    Ok(answer)
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::Micros;
 use crate::consumer::{Consumer, Outgoing};
 use crate::message::{Message, matches};
 use crate::stream::{Record, Stream};
+use crate::{MAX_PAYLOAD, Micros};
 
 /// Names a client's connection. The driver picks the numbers.
 pub type Connection = u32;
@@ -20,9 +20,9 @@ pub enum Fault {
     None,
     /// No server listens for it.
     NoResponders,
-    /// It is refused with 10008.
+    /// A request under `$JS.API` is refused with 10008, and no server listens for a write.
     NoLeader,
-    /// A write to a replicated stream is refused with 10164, whatever the revision.
+    /// A conditional write to a replicated stream is refused with 10164, whatever the revision.
     InFlight,
     /// A write is refused with 10077.
     Full,
@@ -98,20 +98,30 @@ impl Broker {
     }
 
     /// Takes a client's message.
+    ///
+    /// # Panics
+    ///
+    /// If its [size](Message::size) is over [`MAX_PAYLOAD`]. A client's library refuses to send that.
     pub fn publish(&mut self, by: Connection, message: Message, fault: Fault) {
+        assert!(message.size() <= MAX_PAYLOAD, "a message to {} is too large", message.subject);
         let reply = message.reply.clone();
-        let heard = match self.jetstream(by, &message, fault) {
-            Heard::No => self.route(&message.subject.clone(), message),
+        match self.jetstream(by, &message, fault) {
+            Heard::No => {
+                let subject = message.subject.clone();
+                let heard = self.route(&subject, message);
+                if let Some(reply) = reply.filter(|_| !heard) {
+                    self.route(
+                        &reply,
+                        Message::status(&reply, 503, "").with("Nats-Subject", subject),
+                    );
+                }
+            }
             Heard::Yes(answer) => {
-                if let Some((subject, body)) = reply.clone().zip(answer) {
+                if let Some((subject, body)) = reply.zip(answer) {
                     let (to, payload) = (subject.clone(), body.into());
                     self.route(&to, Message { subject, payload, ..Message::default() });
                 }
-                true
             }
-        };
-        if let Some(reply) = reply.filter(|_| !heard) {
-            self.route(&reply, Message::status(&reply, 503, ""));
         }
         self.advance(self.now);
     }
@@ -122,23 +132,29 @@ impl Broker {
         if fault == Fault::NoResponders && subject.starts_with('$') {
             Heard::No
         } else if let Some(names) = subject.strip_prefix("$JS.API.CONSUMER.MSG.NEXT.") {
-            let Some((consumer, _)) = self.consumer(names) else { return Heard::No };
+            let Some((consumer, log)) = self.consumer(names) else { return Heard::No };
             if let Some(inbox) = message.reply.clone().filter(|_| reaches_consumers) {
-                consumer.pull(inbox, &message.payload, now);
+                let refusal = consumer.pull(log, inbox, &message.payload, now);
+                self.unrouted.extend(refusal.map(|status| (status.subject.clone(), status)));
             }
             Heard::Yes(None)
         } else if let Some(rest) = subject.strip_prefix("$JS.ACK.") {
-            let revision = rest.split('.').nth(3).and_then(|token| token.parse().ok());
-            let Some(((consumer, log), revision)) = self.consumer(rest).zip(revision) else {
+            let mut numbers = rest.split('.').skip(3).map_while(|token| token.parse().ok());
+            let numbers = numbers.next().zip(numbers.next());
+            let Some(((consumer, log), (revision, delivery))) = self.consumer(rest).zip(numbers)
+            else {
                 return Heard::No;
             };
-            if reaches_consumers && consumer.answer(revision, &message.payload, now) {
+            if reaches_consumers && consumer.answer(log, revision, delivery, &message.payload, now)
+            {
                 let acked = log.get(revision).cloned();
                 self.journal.extend(acked.map(Event::Acked));
             }
             Heard::Yes(reaches_consumers.then(String::new))
         } else if let Some(endpoint) = subject.strip_prefix("$JS.API.") {
-            Heard::Yes(Some(self.api(endpoint, &message.payload, fault).to_string()))
+            Heard::Yes(Some(self.api(endpoint, &message.payload, fault)))
+        } else if fault == Fault::NoLeader {
+            Heard::No
         } else {
             let takes = |stream: &Stream| stream.subjects.iter().any(|it| matches(it, subject));
             match self.streams.iter().find(|(_, stream)| takes(stream)) {
@@ -153,6 +169,10 @@ impl Broker {
         let mut names = names.split('.');
         let stream = self.streams.get_mut(names.next()?)?;
         Some((stream.consumers.get_mut(names.next()?)?, &stream.log))
+    }
+
+    pub(crate) fn has_interest(&self, subject: &str) -> bool {
+        self.subscriptions.values().any(|it| matches(&it.filter, subject))
     }
 
     /// Hands a message to the subscribers of `subject`. False if there are none.
@@ -182,6 +202,9 @@ impl Broker {
             |inbox: &str| subscriptions.values().any(|it| matches(&it.filter, inbox));
         for stream in self.streams.values_mut() {
             self.journal.extend(stream.expire(now).into_iter().map(Event::Removed));
+            if stream.consumers.values().any(|consumer| consumer.is_abandoned(now)) {
+                stream.consumers.retain(|_, consumer| !consumer.is_abandoned(now));
+            }
             for consumer in stream.consumers.values_mut() {
                 consumer.serve(&stream.log, now, has_interest, &mut self.unrouted);
             }
@@ -221,15 +244,20 @@ impl Broker {
     /// Deletes every consumer.
     pub fn delete_consumers(&mut self) {
         for stream in self.streams.values_mut() {
-            for mut consumer in std::mem::take(&mut stream.consumers).into_values() {
-                consumer.drop_pulls(Some("Consumer Deleted"), &mut self.unrouted);
-            }
+            stream.delete_consumers(&mut self.unrouted);
         }
     }
 
     /// Puts an empty stream with these settings in the place of any of that name.
     pub fn recreate(&mut self, name: &str, config: Value) {
+        self.delete_stream(name);
         self.streams.insert(name.to_owned(), Stream::new(config));
+    }
+
+    pub(crate) fn delete_stream(&mut self, name: &str) {
+        if let Some(mut stream) = self.streams.remove(name) {
+            stream.delete_consumers(&mut self.unrouted);
+        }
     }
 }
 

@@ -11,6 +11,7 @@ mod batch;
 mod broker;
 mod consumer;
 mod message;
+mod refusal;
 mod stream;
 mod write;
 
@@ -21,5 +22,9 @@ pub use stream::{Record, Stream};
 /// Microseconds since 1970.
 pub type Micros = u64;
 
-/// The `max_payload` that the model's clients are to assume: the least that Fencepost accepts.
+/// The greatest [size](Message::size) of a client's message: the least that Fencepost accepts.
 pub const MAX_PAYLOAD: usize = 64 * 1024;
+
+fn rfc3339(time: Micros) -> String {
+    jiff::Timestamp::from_microsecond(time as i64).expect("a time of this era").to_string()
+}

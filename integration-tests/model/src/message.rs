@@ -1,7 +1,6 @@
 //! Messages, and the subjects that they match.
 
 use bytes::Bytes;
-use serde_json::{Value, json};
 
 /// A NATS message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,35 +34,31 @@ impl Message {
         format!("{first}\r\n{}\r\n", fields.collect::<String>())
     }
 
+    /// What a client's message counts towards `max_payload`: its headers and its body.
+    pub fn size(&self) -> usize {
+        self.header_size() + self.payload.len()
+    }
+
+    pub(crate) fn header_size(&self) -> usize {
+        let fields =
+            self.headers.iter().map(|(name, text)| name.len() + text.len() + ": \r\n".len());
+        if self.headers.is_empty() { 0 } else { "NATS/1.0\r\n\r\n".len() + fields.sum::<usize>() }
+    }
+
+    /// What it counts towards the `max_bytes` of a stream in files.
+    pub(crate) fn stored_size(&self) -> u64 {
+        let framing = if self.headers.is_empty() { 30 } else { 34 };
+        (framing + self.subject.len() + self.size()) as u64
+    }
+
     pub(crate) fn status(subject: &str, code: u16, text: &'static str) -> Self {
         Self { subject: subject.to_owned(), status: Some((code, text)), ..Self::default() }
     }
 
-    pub(crate) fn with(mut self, name: &str, value: impl ToString) -> Self {
+    /// Adds a header.
+    pub fn with(mut self, name: &str, value: impl ToString) -> Self {
         self.headers.push((name.to_owned(), value.to_string()));
         self
-    }
-}
-
-/// JetStream's "no": an HTTP-like code, its own code, and a description.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Refusal(pub u16, pub u32, pub &'static str);
-
-impl Refusal {
-    pub const NO_LEADER: Self = Self(503, 10008, "JetStream system temporarily unavailable");
-    pub const NO_CONSUMER: Self = Self(404, 10014, "consumer not found");
-    pub const NO_MESSAGE: Self = Self(404, 10037, "no message found");
-    pub const STREAM_EXISTS: Self = Self(400, 10058, "stream name already in use");
-    pub const NO_STREAM: Self = Self(404, 10059, "stream not found");
-    pub const WRONG_REVISION: Self = Self(400, 10071, "wrong last sequence");
-    pub const FULL: Self = Self(503, 10077, "maximum bytes exceeded");
-    pub const NO_ROLLUP: Self = Self(500, 10111, "rollup not permitted");
-    pub const CONSUMER_EXISTS: Self = Self(400, 10148, "consumer already exists");
-    pub const IN_FLIGHT: Self = Self(400, 10164, "wrong last sequence");
-    pub const BATCH_INCOMPLETE: Self = Self(400, 10176, "atomic publish batch is incomplete");
-
-    pub fn to_json(self) -> Value {
-        json!({ "error": { "code": self.0, "err_code": self.1, "description": self.2 } })
     }
 }
 

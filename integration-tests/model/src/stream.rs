@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::Micros;
 use crate::batch::Batch;
-use crate::consumer::Consumer;
+use crate::consumer::{Consumer, Outgoing};
 use crate::message::{Message, matches};
 
 /// A stored message.
@@ -66,6 +66,9 @@ impl Stream {
     }
 
     pub(crate) fn configure(&mut self, config: Value) {
+        assert!(config["max_msgs_per_subject"].as_i64() <= Some(1), "the model keeps no history");
+        assert!(config["allow_direct"] != true, "the model has no direct gets");
+        assert!(config["discard"] == "new", "the model evicts nothing to make room");
         let subjects = config["subjects"].as_array().into_iter().flatten();
         self.subjects = subjects.filter_map(Value::as_str).map(str::to_owned).collect();
         self.max_age = config["max_age"].as_u64().unwrap_or(0) / 1000;
@@ -89,6 +92,22 @@ impl Stream {
 
     pub(crate) fn is_replicated(&self) -> bool {
         self.config["num_replicas"].as_u64() > Some(1)
+    }
+
+    /// Ends every consumer, and tells those who pull from it.
+    pub(crate) fn delete_consumers(&mut self, out: &mut Outgoing) {
+        for mut consumer in std::mem::take(&mut self.consumers).into_values() {
+            consumer.drop_pulls(Some("Consumer Deleted"), out);
+        }
+    }
+
+    /// Removes what matches `filter`, and returns it.
+    pub(crate) fn purge(&mut self, filter: &str, now: Micros) -> Vec<Record> {
+        let found: Vec<_> = self.log.after(0, filter, PRESENT).cloned().collect();
+        for record in &found {
+            self.log.remove(record.revision, now);
+        }
+        found
     }
 
     /// When the retention next removes a record.
