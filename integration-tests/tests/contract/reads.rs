@@ -68,8 +68,16 @@ async fn a_read_finds_the_next_match_from_a_revision(broker: &mut impl Broker) {
 
 async fn a_read_with_a_wildcard_gives_the_last_match(broker: &mut impl Broker) {
     broker.create_bucket().await;
-    broker.store_keys(&["t.b", "t.a", "s.a"]).await;
+    assert_eq!(broker.get("t.*").await, None);
+    broker.store_keys(&["t.a", "t.c", "t.b", "t.a.x", "s.a"]).await;
+    let last = broker.get("t.*").await.unwrap();
+    assert_eq!((&last["subject"], &last["seq"]), (&json!(subject("t.b")), &json!(3)));
+    assert_eq!(broker.get("t.>").await.unwrap()["seq"], 4);
+    assert_eq!(broker.get("x.*").await, None);
+    broker.stream_api("PURGE", json!({ "filter": subject("t.b") })).await;
     assert_eq!(broker.get("t.*").await.unwrap()["seq"], 2);
+    broker.store_keys(&["t.a"]).await;
+    assert_eq!(broker.get("t.*").await.unwrap()["seq"], 6);
 }
 
 async fn a_timestamp_lies_between_the_brokers_times(broker: &mut impl Broker) {

@@ -25,8 +25,8 @@ async fn a_time_to_live_for_one_message() {
 
 #[tokio::test]
 #[should_panic = "wildcard is not atomic"]
-async fn a_guard_with_a_wildcard() {
-    write(fenced("a", ("lease.*", 0), "")).await;
+async fn a_value_guarded_on_a_wildcard() {
+    write(fenced("a", ("lease.*", 0), "value")).await;
 }
 
 #[tokio::test]

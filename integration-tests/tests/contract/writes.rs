@@ -16,6 +16,7 @@ contract!(
     a_stored_write_is_republished,
     the_last_sequence_header_of_a_copy_is_the_brokers,
 );
+contract!(replicated: an_empty_write_guarded_on_a_wildcard_needs_the_last_match);
 
 async fn only_an_acknowledgement_begins_with_the_stream(broker: &mut impl Broker) {
     broker.create_bucket().await;
@@ -68,6 +69,27 @@ async fn a_guard_replaces_the_check_on_the_key(broker: &mut impl Broker) {
     assert_lost(&broker.ask(fenced("probe", ("a", probe), "")).await, 0);
     let revision = broker.store(put("a", "")).await;
     assert_lost(&broker.ask(fenced("probe", ("a", 0), "")).await, revision);
+}
+
+/// This is how a client proves that it has walked to the last of a task's steps.
+async fn an_empty_write_guarded_on_a_wildcard_needs_the_last_match(broker: &mut impl Broker) {
+    let proof = |revision| fenced("probe", ("step.*", revision), "");
+    broker.create_bucket().await;
+    assert_lost(&broker.ask(proof(1)).await, 0);
+    assert_eq!(broker.store(proof(0)).await, 1);
+
+    broker.store_keys(&["step.b", "step.a", "step.a.x", "other"]).await;
+    for wrong in [0, 2, 4, 5] {
+        assert_lost(&broker.ask(proof(wrong)).await, 3);
+    }
+    broker.store(proof(3)).await;
+    broker.store(proof(3)).await;
+
+    broker.stream_api("PURGE", json!({ "filter": subject("step.a") })).await;
+    assert_lost(&broker.ask(proof(3)).await, 2);
+    broker.store(proof(2)).await;
+    broker.stream_api("PURGE", json!({ "filter": subject("step.b") })).await;
+    broker.store(proof(0)).await;
 }
 
 async fn a_guard_without_a_revision_is_refused(broker: &mut impl Broker) {

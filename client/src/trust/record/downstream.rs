@@ -19,7 +19,7 @@ use crate::protocol::time::Time;
 use crate::protocol::trust::brief::Source;
 use crate::protocol::trust::flag::{self, FlagRecord};
 use crate::protocol::trust::testimony::{Acceptance, Testimony};
-use crate::store::{Seen, Store, Walk};
+use crate::store::{self, Seen, Store};
 use crate::trust::Signer;
 
 /// Since when a task has had the result. `None` for one whose own result it is.
@@ -184,7 +184,7 @@ pub(super) async fn relies_on(store: &Store, parent: &Seen, below: &Seen) -> Res
 /// The ids of the children of all the task's spawns.
 pub(super) async fn members(store: &Store, seen: &Seen) -> Result<Vec<TaskId>> {
     let (kin, mut ids) = (seen.task.kin(), Vec::new());
-    for spawn in store.spawns(seen, Walk::ToAct).await? {
+    for spawn in store.spawns(seen, store::Walk::ToAct).await? {
         ids.extend((0..spawn.count).map(|index| spawn.member(&kin, index).id));
     }
     Ok(ids)
