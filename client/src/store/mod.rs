@@ -46,6 +46,7 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use self::api::Api;
+pub(crate) use self::api::release;
 pub(crate) use self::backup::{Followed, Source, Staging};
 pub(crate) use self::beside::Walk;
 use self::blobs::Blobs;

@@ -170,6 +170,9 @@ impl Attempt {
 
     /// Resolves once the attempt is over, and says whether what its handler returned was stored.
     /// It is for code that outlives the handler, which would wait here for good. Cancel safe.
+    ///
+    /// It also says no if the broker stayed out of reach until the task's deadline, though the
+    /// write may then have landed. The task's status tells.
     pub async fn counted(&self) -> bool {
         *self.0.counted.wait().await
     }

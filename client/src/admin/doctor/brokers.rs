@@ -6,7 +6,7 @@ use std::time::Instant;
 use crate::client::ClientBuilder;
 use crate::error::Result;
 use crate::protocol::admin::health::{self, CAPACITY, Check, FSYNC, Finding, Level, SERVER};
-use crate::store::{Broker, Examined, Server, Target, limit};
+use crate::store::{Broker, Examined, Server, Target, limit, release};
 
 /// What nats-server allows a stream since 2.15, unless it is configured otherwise.
 const CONSUMERS_DEFAULT: u64 = 1000;
@@ -86,14 +86,7 @@ impl System {
 
         for server in self.servers() {
             let name = &server.name;
-            findings.push(match server.syncs_always {
-                true => FSYNC.ok(format!("{name} syncs every write")),
-                false => FSYNC.found(
-                    Level::Warning,
-                    format!("{name} does not sync every write, so a power failure can lose acknowledged ones"),
-                    "Set `jetstream { sync_interval: always }` in its configuration, and restart it",
-                ),
-            });
+            findings.push(health::fsync(name, server.syncs_always, release(&server.version)));
             findings.extend(server.room.map(|room| {
                 let message = format!("the broker {name} {}", room.describe());
                 match room.is_full() {

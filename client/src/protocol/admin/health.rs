@@ -13,6 +13,8 @@ const SKEW_MAX: Duration = Duration::from_secs(1);
 const LAG_MAX: u64 = 1000;
 /// A replica that has been silent for longer is taken to be down.
 const SILENCE_MAX: Duration = Duration::from_secs(5);
+/// Earlier brokers don't sync a file that they rewrite to drop its replaced records.
+const SYNCS_COMPACTION_SINCE: (u32, u32) = (2, 15);
 
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -180,6 +182,20 @@ pub fn consumers(bucket: &str, count: u64, limit: u64, prune: &str) -> Finding {
         _ if count >= limit - limit / 5 => CONSUMERS.found(Level::Warning, message, advice),
         _ => CONSUMERS.ok(message),
     }
+}
+
+pub fn fsync(broker: &str, syncs_always: bool, release: (u32, u32)) -> Finding {
+    let (gap, advice) = if !syncs_always {
+        let advice = "Set `jetstream { sync_interval: always }` in its configuration, and restart it";
+        ("every write", advice)
+    } else if release < SYNCS_COMPACTION_SINCE {
+        ("the files that it compacts", "Upgrade it to nats-server 2.15 or newer")
+    } else {
+        return FSYNC.ok(format!("{broker} syncs every write"));
+    };
+    let message =
+        format!("{broker} does not sync {gap}, so a power failure can lose acknowledged writes");
+    FSYNC.found(Level::Warning, message, advice)
 }
 
 /// The least and the most by which a broker's clock can be ahead of this process's own count of

@@ -211,28 +211,3 @@ async fn experiment(seed: u64, loss: f64, rounds: &[u32]) {
 async fn the_two_sides_never_hold_different_outcomes() {
     join_all((1..).zip(CASES).map(|(seed, (loss, rounds))| experiment(seed, loss, rounds))).await;
 }
-
-#[tokio::test]
-async fn probe_counted() {
-    let site = Site::single().await;
-    let proxy = Arc::new(fencepost_testkit::Proxy::start(site.cluster.url(0)).await);
-    let client = Client::builder()
-        .servers(proxy.url())
-        .request_timeout(Duration::from_secs(1))
-        .connect()
-        .await
-        .unwrap();
-    let starts = crate::support::Starts::default();
-    let (seen, link) = (starts.clone(), proxy.clone());
-    let _w = client
-        .worker("job")
-        .start(move |_: u32, attempt: Attempt| {
-            seen.note(&attempt);
-            link.hold_replies();
-            async { Ok(1) }
-        })
-        .await
-        .unwrap();
-    let task = site.client.submit("job", 1).deadline(Duration::from_secs(3)).wait().await.unwrap();
-    println!("state {:?} counted {}", task.state, starts.all()[0].counted().await);
-}
