@@ -26,7 +26,8 @@ impl Refusal {
     pub const IN_FLIGHT: Self = Self::new(400, 10164, "wrong last sequence");
     pub const NO_BATCHES: Self = Self::new(400, 10174, "atomic publish is disabled");
     pub const BATCH_INCOMPLETE: Self = Self::new(400, 10176, "atomic publish batch is incomplete");
-    pub const GUARD_WITHOUT_REVISION: Self = Self::new(400, 10193, "missing sequence for subject");
+    pub const GUARD_WITHOUT_REVISION: Self =
+        Self::new(400, 10193, "missing sequence for expected last sequence per subject");
     pub const BATCH_TOO_LARGE: Self = Self::new(400, 10199, "atomic publish batch is too large");
     pub const TOO_MANY_BATCHES: Self = Self::new(429, 10210, "atomic publish too many inflight");
 

@@ -83,7 +83,8 @@ async fn on_a_cluster_each_pull_has_a_reply_subject_of_its_own() {
     let spy = async_nats::connect(site.cluster.url(0)).await.unwrap();
     let pulls = spy.subscribe("$JS.API.CONSUMER.MSG.NEXT.>").await.unwrap();
     let _worker = echo(&site.client, "job").await;
-    let replies = pulls.take(3).map(|pull| pull.reply).collect::<HashSet<_>>();
+    let replies =
+        pulls.take(3).map(|pull| pull.reply.unwrap().into_string()).collect::<HashSet<_>>();
     assert_eq!(timeout(DEADLINE, replies).await.unwrap().len(), 3);
 }
 

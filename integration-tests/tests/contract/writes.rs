@@ -96,7 +96,12 @@ async fn a_guard_without_a_revision_is_refused(broker: &mut impl Broker) {
     broker.create_bucket().await;
     for write in [put("a", ""), put("a", "").with(EXPECTED, "")] {
         let answer = broker.ask(write.with(GUARD, subject("lease"))).await;
-        assert_refused(&answer, 400, 10193, "missing sequence for subject");
+        assert_refused(
+            &answer,
+            400,
+            10193,
+            "missing sequence for expected last sequence per subject",
+        );
     }
 }
 

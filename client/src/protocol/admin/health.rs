@@ -186,7 +186,8 @@ pub fn consumers(bucket: &str, count: u64, limit: u64, prune: &str) -> Finding {
 
 pub fn fsync(broker: &str, syncs_always: bool, release: (u32, u32)) -> Finding {
     let (gap, advice) = if !syncs_always {
-        let advice = "Set `jetstream { sync_interval: always }` in its configuration, and restart it";
+        let advice =
+            "Set `jetstream { sync_interval: always }` in its configuration, and restart it";
         ("every write", advice)
     } else if release < SYNCS_COMPACTION_SINCE {
         ("the files that it compacts", "Upgrade it to nats-server 2.15 or newer")
@@ -234,7 +235,14 @@ pub fn clocks(seen: &BTreeMap<String, Offset>, unseen: &[&str]) -> Finding {
 
 #[cfg(test)]
 mod tests {
-    use super::{Level, Offset, clocks};
+    use super::{Level, Offset, clocks, fsync};
+
+    #[test]
+    fn only_a_recent_broker_that_always_syncs_is_safe_from_a_power_cut() {
+        assert_eq!(fsync("n1", true, (2, 15)).level, Level::Ok);
+        assert!(fsync("n1", true, (2, 14)).advice.unwrap().contains("Upgrade"));
+        assert!(fsync("n1", false, (2, 15)).advice.unwrap().contains("sync_interval"));
+    }
 
     #[test]
     fn only_a_skew_that_no_round_trip_explains_is_a_problem() {

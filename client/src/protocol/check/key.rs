@@ -65,7 +65,7 @@ pub enum Event {
 /// What a model must take note of after an [`Event`].
 pub enum News<V, P> {
     Landed { write: Write<V, P>, over: V },
-    Won { agent: usize, view: View<V>, purpose: P },
+    Won { agent: usize, view: View<V> },
     Nothing,
 }
 
@@ -124,9 +124,9 @@ impl<V: Copy, P: Copy, M: Copy> Key<V, P, M> {
         match event {
             Event::Land(agent) => return self.land(agent),
             Event::Hear(agent) => {
-                let Write { value, purpose, fate } = self.agents[agent].write.take().unwrap();
+                let Write { value, fate, .. } = self.agents[agent].write.take().unwrap();
                 let view = View { value, is_latest: fate == Fate::Stored };
-                return News::Won { agent, view, purpose };
+                return News::Won { agent, view };
             }
             Event::GiveUp(agent) => {
                 let write = self.agents[agent].write.take();

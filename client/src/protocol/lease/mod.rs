@@ -308,6 +308,10 @@ impl LeaseRecord {
             ends_at: ticket.longest_ms.map(|longest| now + longest.get()),
             unknown: ticket.unknown.clone(),
         };
+        // What a ticket doesn't know, a grant may.
+        grant
+            .unknown
+            .retain(|name, _| !["fence", "since", "expires_at", "ends_at"].contains(&&**name));
         grant.extend(now + span);
         self.holders.push(grant);
     }

@@ -20,6 +20,16 @@ fn holders(record: &LeaseRecord) -> Vec<u64> {
 }
 
 #[test]
+fn a_tickets_unknown_field_cannot_collide_with_its_grants_own() {
+    let (mut record, mut odd) = (LeaseRecord::default(), ticket(1, 60));
+    odd.unknown.extend(["fence", "ends_at", "note"].map(|name| (name.to_owned(), 7.into())));
+    record.request(&odd, 1, 9, at(0));
+    let read: LeaseRecord = codec::decode(&codec::encode(&record)).unwrap();
+    assert_eq!(read, record);
+    assert_eq!(Vec::from_iter(read.holders[0].unknown.keys()), ["note"]);
+}
+
+#[test]
 fn a_release_hands_over_in_order_and_nobody_jumps_the_queue() {
     let mut record = LeaseRecord::default();
     for token in 1..=3 {

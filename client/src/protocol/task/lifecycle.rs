@@ -116,10 +116,9 @@ pub fn on_delivery(
             #[cfg(test)]
             Some(_) if lacks(Protection::FollowUpReplay) => Step::Ack,
             Some(_) => Step::Tend,
-            // After a late wake-up, the retention would remove the state before the task.
-            None if task.record.woken && current.revision < task.revision => {
-                Step::Settle(current.record.clone())
-            }
+            // After a late wake-up, or for a child that was made after its end, the retention would
+            // remove the state before the task.
+            None if current.revision < task.revision => Step::Settle(current.record.clone()),
             None => Step::Ack,
         };
     }

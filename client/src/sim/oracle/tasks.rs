@@ -96,6 +96,15 @@ impl Oracle {
         self.require(replaced.is_none_or(|old| old == incarnation), || {
             format!("P2: {id} was made anew while it was retained")
         });
+        let slot = self.slot(id);
+        let has_state = slot.state.as_ref().is_some_and(|it| it.incarnation.0 == incarnation);
+        // A child that has aged out is made anew under its old incarnation.
+        if replaced.is_none()
+            && !has_state
+            && let Some(old) = slot.lives.remove(&incarnation)
+        {
+            slot.lives.insert(record.revision, old);
+        }
         let life = self.life(id, incarnation);
         let (outcome, before) =
             (life.outcome().map(|it| it.state), life.task.replace(task.clone()));

@@ -17,17 +17,21 @@ fn check(small: Size, large: Size) {
 }
 
 #[test]
-fn tune() {
-    let Ok(text) = std::env::var("TUNE") else { return };
-    let n: Vec<u64> = text.split(',').map(|b| b.parse().unwrap()).collect();
-    let size = Size {
-        agents: n[0] as usize,
-        permits: n[1] as u32,
-        calls: n[2],
-        breaks: n[3] > 0,
-        instants: n[4..].to_vec().leak(),
-    };
-    check(size, size);
+fn a_lease_that_runs_out() {
+    check(BASE, Size { calls: 3, ..BASE });
+}
+
+#[test]
+fn a_lease_that_an_outsider_breaks() {
+    check(Size { instants: &[], breaks: true, ..BASE }, Size { breaks: true, ..BASE });
+}
+
+#[test]
+fn a_semaphore() {
+    check(
+        Size { permits: 2, calls: 3, instants: &[], ..BASE },
+        Size { agents: 3, permits: 2, calls: 3, instants: &[], ..BASE },
+    );
 }
 
 #[test]

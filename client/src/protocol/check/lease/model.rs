@@ -145,7 +145,7 @@ impl Leases {
                     world.marks.set(Mark::PutRefused, world.put.take().is_some());
                 }
             }
-            News::Won { agent, view, .. } => self.conclude(world, agent, view),
+            News::Won { agent, view } => self.conclude(world, agent, view),
             News::Nothing => {}
         }
     }

@@ -24,19 +24,27 @@ fn check(small: Size, large: Size) {
 }
 
 #[test]
-fn tune() {
-    let Ok(text) = std::env::var("TUNE") else { return };
-    let n: Vec<u8> = text.bytes().map(|b| b - b'0').collect();
-    let size = Size {
-        workers: n[0].into(),
-        attempts: n[1].into(),
-        deadline: n[2],
-        lag: n[3],
-        hand_backs: n[4],
-        operator: n[5] > 0,
-        reports: n[6] > 0,
-    };
-    check(size, size);
+fn rival_workers() {
+    check(BASE, Size { workers: 3, attempts: 3, deadline: 3, ..BASE });
+}
+
+#[test]
+fn clocks_that_lag_and_a_hand_back() {
+    let small = Size { attempts: 1, deadline: 1, lag: 1, hand_backs: 1, ..BASE };
+    check(small, Size { attempts: 2, deadline: 2, ..small });
+}
+
+#[test]
+fn cancelling_and_retrying() {
+    let small = Size { attempts: 1, deadline: 1, operator: true, ..BASE };
+    check(small, Size { attempts: 2, deadline: 2, ..small });
+}
+
+#[test]
+fn reports_by_fence() {
+    let small =
+        Size { workers: 1, attempts: 1, deadline: 1, operator: true, reports: true, ..BASE };
+    check(small, Size { workers: 2, attempts: 2, deadline: 2, operator: false, ..small });
 }
 
 #[test]

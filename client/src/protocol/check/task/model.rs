@@ -212,7 +212,7 @@ impl Tasks {
                 let is_stray_claim = event == Event::Land(None) && write.purpose == Purpose::Claim;
                 world.marks.set(Mark::ClaimedForNobody, is_stray_claim);
             }
-            News::Won { agent, view, .. } => {
+            News::Won { agent, view } => {
                 let record = view.value.unwrap();
                 let task = self.task(world, record.generation);
                 let attempt = Attempt { task, fence: record.fence };
