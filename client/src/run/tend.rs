@@ -92,7 +92,10 @@ async fn step(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Next> {
         (_, Some(Stage::Retrying)) => return Box::pin(again::resume(store, seen)).await,
         (_, Some(Stage::Closing)) => return Box::pin(close(store, seen)).await,
         (_, Some(Stage::Undoing)) => return Box::pin(saga::undo(store, seen)).await,
-        (state, None) if state.is_final() => return Ok(Next::Done),
+        (ending, None) if ending.is_final() => {
+            let is_older = lifecycle::would_age_out_first(task, &seen.current);
+            return Ok(if is_older { Next::write(state.clone()) } else { Next::Done });
+        }
         (State::Waiting, _) => match link {
             Some(link) if link.question.is_some() => {
                 Box::pin(questions::deliver(store, seen)).await?

@@ -169,9 +169,8 @@ impl Store {
         mut next: StateRecord,
         writer: Nonce,
     ) -> Result<Written> {
-        if lifecycle::may_have_aged_out(task, current, self.now())
-            && Box::pin(self.has_aged_out(task)).await?
-        {
+        let may_be_gone = || lifecycle::may_have_aged_out(task, current, self.now());
+        if may_be_gone() && Box::pin(self.has_aged_out(task)).await? {
             return Ok(Written::Lost(None));
         }
         next.writer = writer;
@@ -199,6 +198,10 @@ impl Store {
                 found => return Ok(Written::Lost(found)),
             },
         };
+        // This process may have stalled for so long that it has written in an emptied place.
+        if may_be_gone() && Box::pin(self.is_orphan(task)).await? {
+            return Ok(Written::Lost(None));
+        }
         self.record_attempt(task, &current.record, &won.record);
         if lifecycle::is_news(task, &current.record, &won.record) {
             self.announce(task, won.revision, &value).await;
@@ -210,6 +213,13 @@ impl Store {
         let entry = self.bucket(task.id()).get_latest(&task_key(task.id())).await?;
         let found = self.open_task(task.id(), &entry, Intent::Read).await;
         Ok(entry.revision == 0 || matches!(found, Ok(Some(other)) if other.kin() != task.kin()))
+    }
+
+    /// Whether a state that was just read or written has outlived the task's record.
+    async fn is_orphan(&self, task: &StoredTask) -> Result<bool> {
+        let retention = self.config().retention_ms.get();
+        Ok(lifecycle::is_near_retention(task, retention, self.now())
+            && self.has_aged_out(task).await?)
     }
 
     /// Writes what `change` makes of the state, if anything, until that sticks. Says whether it
@@ -259,6 +269,9 @@ impl Store {
                 )));
             }
             let mut state = self.read_state(&task).await?;
+            if Box::pin(self.is_orphan(&task)).await? {
+                state = None;
+            }
             while let Some(current) = state {
                 let Some(ended) = lifecycle::overdue(&task, &current, self.now()) else {
                     return Ok(Seen { task, current });

@@ -65,6 +65,7 @@ impl Watch {
 
     /// Waits until `seen` has changed. Outlasts any outage that ends before the task's deadline.
     pub async fn advance(&mut self) -> Result<()> {
+        let mut seems_queued = false;
         loop {
             let (task, revision) = (self.seen.task.clone(), self.seen.current.revision);
             let mut due = task.record.deadline;
@@ -88,20 +89,31 @@ impl Watch {
                 self.seen.current = current;
                 return Ok(());
             }
+            // A task that nobody takes may be one that a restore has lost.
+            let is_doubted = seems_queued
+                && self.read_after == READ_AFTER.1
+                && !self.store.requires_signatures();
             self.read_after = (self.read_after * 2).min(READ_AFTER.1);
             match Box::pin(self.store.restore(&task)).await {
                 Err(cause) if cause.kind() == ErrorKind::Untrusted => return Err(cause),
                 _ => {}
             }
-            let failure = match Box::pin(self.store.see(task.id(), Some(task.clone()))).await {
+            let known = (!is_doubted).then(|| task.clone());
+            let failure = match Box::pin(self.store.see(task.id(), known)).await {
                 // Anyone can send a notice, with any revision.
                 Ok(seen)
-                    if seen.current.revision > revision || seen.current.record.state.is_final() =>
+                    if seen.current.revision > revision
+                        || seen.current.record.state.is_final()
+                        || seen.task.kin() != task.kin()
+                        || seen.task.record.generation != task.record.generation =>
                 {
                     self.seen = seen;
                     return Ok(());
                 }
-                Ok(_) => None,
+                Ok(seen) => {
+                    seems_queued = seen.current.record.state == State::Queued;
+                    None
+                }
                 Err(cause) if cause.is_passing() => Some(cause),
                 Err(cause) => return Err(cause),
             };

@@ -26,6 +26,9 @@ use crate::sim::{Protection, lacks};
 /// repeated request.
 const OUTAGE_GRACE: (Duration, Duration) = (Duration::from_millis(1500), Duration::from_secs(5));
 
+/// Covers the differences between the brokers' clocks.
+const RETENTION_MARGIN: Duration = Duration::from_secs(60);
+
 /// A worker that has a delivery and a free slot.
 #[derive(Clone, Debug)]
 pub struct Claimant<'a> {
@@ -116,9 +119,7 @@ pub fn on_delivery(
             #[cfg(test)]
             Some(_) if lacks(Protection::FollowUpReplay) => Step::Ack,
             Some(_) => Step::Tend,
-            // After a late wake-up, or for a child that was made after its end, the retention would
-            // remove the state before the task.
-            None if current.revision < task.revision => Step::Settle(current.record.clone()),
+            None if would_age_out_first(task, current) => Step::Settle(current.record.clone()),
             None => Step::Ack,
         };
     }
@@ -214,6 +215,18 @@ pub fn overdue(task: &StoredTask, current: &Current, now: Time) -> Option<StateR
 /// task's own record goes first, so finding that still there shows otherwise.
 pub fn may_have_aged_out(task: &StoredTask, current: &Current, now: Time) -> bool {
     current.revision == 0 && task.revision > 0 && now >= task.record.deadline
+}
+
+/// Whether the task's record may be gone by now. A state that is found then may have been written
+/// by a process that stalled until the real one had gone too.
+pub fn is_near_retention(task: &StoredTask, retention: Duration, now: Time) -> bool {
+    task.revision > 0 && now + RETENTION_MARGIN >= task.record.queued_at + retention
+}
+
+/// Whether a final state must be written again, since the retention would remove it before the
+/// task. That is so after a late wake-up, and for a child that was made after its end.
+pub fn would_age_out_first(task: &StoredTask, current: &Current) -> bool {
+    current.revision < task.revision
 }
 
 /// `None` if the task is already cancelled.

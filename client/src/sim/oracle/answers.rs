@@ -14,10 +14,11 @@ impl Oracle {
         if self.rolled_back.is_some() {
             return;
         }
-        let lives = &mut self.slot(id).lives;
+        let slot = self.slot(id);
         let has_had =
             |life: &Life| life.outcomes.values().any(|(outcome, _)| outcome.state == state);
-        let is_stored = !state.is_final() || lives.values().any(has_had);
+        let is_stored = !state.is_final() || slot.every_life().any(has_had);
+        let lives = &mut slot.lives;
         let newest = lives.values_mut().max_by_key(|life| life.task.as_ref().map(|it| it.revision));
         let content = newest.and_then(|life| {
             life.fresh += u32::from(!is_duplicate);
@@ -55,7 +56,8 @@ impl Oracle {
                 .as_ref()
                 .is_some_and(|it| SystemTime::from(it.submission.at) == task.submitted_at)
         };
-        let lives = self.slot(id).lives.values().filter(is_it);
+        // The first outcome counts. A later one was written in the place of one that had aged out.
+        let lives = self.slot(id).every_life().filter(is_it);
         let stored = lives.filter_map(|life| life.outcomes.get(&generation)).next().cloned();
         let result = task.result.as_ref().map(|result| result.decode::<Done>().expect("a result"));
         let agrees = stored.as_ref().is_some_and(|(outcome, fence)| {

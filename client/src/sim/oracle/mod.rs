@@ -67,6 +67,7 @@ pub struct Oracle {
     effects: BTreeMap<String, runs::Effect>,
     is_mild: bool,
     ages: bool,
+    has_keeper: bool,
     skew: Millis,
     is_traced: bool,
     counts: BTreeMap<&'static str, u64>,
@@ -110,7 +111,9 @@ impl Oracle {
         let errands = agents.flat_map(|(seat, it)| (0..it.errands.len()).map(move |n| (seat, n)));
         let Weather { is_mild, skew, .. } = *weather;
         let ages = plan.retention.is_some();
-        Self { errands: errands.collect(), is_mild, skew, ages, is_traced, ..Self::default() }
+        let has_keeper = plan.agents.iter().any(|agent| agent.has_keeper);
+        let errands = errands.collect();
+        Self { errands, is_mild, skew, ages, has_keeper, is_traced, ..Self::default() }
     }
 
     pub fn require(&mut self, holds: bool, violation: impl FnOnce() -> String) {
@@ -194,8 +197,9 @@ impl Oracle {
 
     fn removed(&mut self, record: &Record) {
         match key_of(record) {
-            ("task" | "run-task", id) => self.slot(id).present = None,
-            ("state" | "run-state", id) => self.slot(id).state = None,
+            ("task" | "run-task", id) => self.slot(id).lose_task(),
+            ("state" | "run-state", id) => self.slot(id).lose_state(),
+            ("step", rest) => self.step_removed(rest, record),
             ("run", rest) => _ = self.ledger.runs.remove(rest),
             ("busy", _) => _ = self.ledger.leases.remove(&record.message.subject),
             _ => {}
@@ -218,8 +222,12 @@ impl Oracle {
         for (id, slot) in &mut self.ledger.tasks {
             let has =
                 |kinds: [&str; 2]| kinds.iter().any(|kind| kept.contains(&(*kind, id.as_str())));
-            slot.present = slot.present.filter(|_| has(["task", "run-task"]));
-            slot.state = slot.state.take().filter(|_| has(["state", "run-state"]));
+            if !has(["task", "run-task"]) {
+                slot.lose_task();
+            }
+            if !has(["state", "run-state"]) {
+                slot.lose_state();
+            }
         }
         self.ledger.runs.retain(|rest, _| kept.contains(&("run", rest.as_str())));
     }
@@ -228,7 +236,14 @@ impl Oracle {
     pub fn unfinished(&self) -> Option<String> {
         let errand =
             self.errands.first().map(|errand| format!("the errand {errand:?} is not done"));
-        self.ledger.tasks.values().find_map(tasks::Slot::unfinished).or(errand)
+        // No worker has the delivery of a question or a join. Its parent finds its end anyway, and
+        // the rest of its follow-ups are a keeper's work.
+        let is_excused = |id: &str, slot: &tasks::Slot| {
+            let has_ended = slot.state.as_ref().is_some_and(|state| state.state.is_final());
+            id.starts_with("_run.") && has_ended && !self.has_keeper
+        };
+        let mut slots = self.ledger.tasks.iter().filter(|(id, slot)| !is_excused(id, slot));
+        slots.find_map(|(_, slot)| slot.unfinished()).or(errand)
     }
 
     /// The checks that can be made only once everything has ended.

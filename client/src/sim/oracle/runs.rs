@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fencepost_model::Record;
 
-use super::tasks::{Grant, Life};
+use super::tasks::{Grant, Life, Slot};
 use super::{Oracle, decode};
 use crate::protocol::run::budget::RunRecord;
 use crate::protocol::run::link::Role;
@@ -51,14 +51,24 @@ impl Oracle {
         });
         let Some(grant) = grant else { return };
         let life = self.life(id, grant.incarnation);
-        life.beside.insert(key.clone(), value.clone());
+        let is_kept = life.beside.insert(key.clone(), value.clone()).is_some();
         if kind == "step" {
             let step: StepRecord = decode(record);
-            let before = life.steps.insert(step.name.clone(), step.clone());
+            let before = life.steps.insert(step.name.clone(), step.clone()).filter(|_| is_kept);
             self.require(fence == Some(step.fence), || format!("P4: {key} has an old fence"));
             self.require(before.is_none_or(|before| before.stage != Stage::Done), || {
                 format!("the result of {key} was replaced")
             });
+        }
+    }
+
+    /// A step that has aged out may run again.
+    pub(super) fn step_removed(&mut self, rest: &str, record: &Record) {
+        let (id, step) =
+            (rest.rsplit_once('.').unwrap_or_default().0, decode::<StepRecord>(record));
+        self.effects.retain(|_, effect| effect.task.0 != id || effect.step != step.name);
+        for life in self.slot(id).lives.values_mut() {
+            life.beside.remove(&record.message.subject);
         }
     }
 
@@ -106,12 +116,9 @@ impl Oracle {
         if self.rolled_back.is_some() {
             return;
         }
-        let of_child = |child: &TaskId| {
-            let lives = self.ledger.tasks.get(child.as_str())?.lives.values();
-            let outcomes = lives.flat_map(|life| life.outcomes.values());
-            outcomes.filter_map(|(outcome, _)| outcome.result.as_ref()).next()
-        };
-        let mut stored = children.iter().filter_map(of_child);
+        let slots = children.iter().filter_map(|child| self.ledger.tasks.get(child.as_str()));
+        let outcomes = slots.flat_map(Slot::every_life).flat_map(|life| life.outcomes.values());
+        let mut stored = outcomes.filter_map(|(outcome, _)| outcome.result.as_ref());
         let is_of = |done: &Done, data: &[u8]| {
             serde_json::from_slice(data)
                 .map_or(true, |it: Done| (it.tag, it.fence) == (done.tag, done.fence))

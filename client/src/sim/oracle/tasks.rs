@@ -18,6 +18,8 @@ use crate::sim::handler::Done;
 pub struct Slot {
     /// By incarnation.
     pub lives: BTreeMap<u64, Life>,
+    /// Each life as it was when the retention had removed both of its records.
+    pub past: Vec<Life>,
     /// The incarnation whose task record is in the store.
     pub present: Option<u64>,
     pub state: Option<StateRecord>,
@@ -39,6 +41,8 @@ pub struct Life {
     pub joins: BTreeMap<(u32, String), Vec<u64>>,
     /// How many submitters were told that it was new.
     pub fresh: u32,
+    /// Whether the retention has ever removed its task record.
+    has_aged: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +61,25 @@ impl Life {
 }
 
 impl Slot {
+    pub fn every_life(&self) -> impl Iterator<Item = &Life> {
+        self.past.iter().chain(self.lives.values())
+    }
+
+    pub fn lose_task(&mut self) {
+        if let Some(life) = self.present.take().and_then(|old| self.lives.get_mut(&old)) {
+            life.has_aged = true;
+        }
+    }
+
+    /// An outcome binds only until its task record, and then its state, have gone.
+    pub fn lose_state(&mut self) {
+        let life = self.state.take().and_then(|state| self.lives.get_mut(&state.incarnation.0));
+        if let Some(life) = life.filter(|life| life.has_aged) {
+            self.past.push(life.clone());
+            (life.outcomes, life.closed, life.joins) = Default::default();
+        }
+    }
+
     pub fn unfinished(&self) -> Option<String> {
         let task = self.lives[&self.present?].task.as_ref()?;
         let about_it = |state: &&StateRecord| {
@@ -99,11 +122,11 @@ impl Oracle {
         let slot = self.slot(id);
         let has_state = slot.state.as_ref().is_some_and(|it| it.incarnation.0 == incarnation);
         // A child that has aged out is made anew under its old incarnation.
-        if replaced.is_none()
-            && !has_state
-            && let Some(old) = slot.lives.remove(&incarnation)
-        {
-            slot.lives.insert(record.revision, old);
+        if let Some(old) = slot.lives.get_mut(&incarnation).filter(|_| replaced.is_none()) {
+            slot.past.push(old.clone());
+            if !has_state {
+                (old.outcomes, old.closed, old.joins, old.has_aged) = Default::default();
+            }
         }
         let life = self.life(id, incarnation);
         let (outcome, before) =
