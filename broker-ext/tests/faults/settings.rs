@@ -1,13 +1,4 @@
-//! What the environment asks for.
-//!
-//! | `FENCEPOST_FAULT_…` | Default | Meaning |
-//! |---|---|---|
-//! | `MINUTES` | None | Draws faults at random for this long, and checks memory. Without it, each fault comes once. |
-//! | `TASKS` | 100,000 for each 30 minutes | A long run goes on until it also has this many. |
-//! | `RATE` | 16, or 64 in a long run | Tasks a second, from all agents together |
-//! | `SEED` | Random | Decides the faults, and the agents' choices. It cannot replay their timing. |
-//! | `LOCAL` | Off | `1` uses local processes even where there is Docker. |
-//! | `KEEP` | Off | `1` keeps the histories and logs of a short run that passes. Others are always kept. |
+//! What the environment asks for. `docs/evidence.md` lists the variables.
 
 use std::env;
 use std::str::FromStr;
