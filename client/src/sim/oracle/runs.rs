@@ -123,7 +123,7 @@ impl Oracle {
             serde_json::from_slice(data)
                 .map_or(true, |it: Done| (it.tag, it.fence) == (done.tag, done.fence))
         };
-        let in_order = results.iter().all(|done| stored.any(|body| is_of(done, &body.data)));
+        let in_order = results.iter().all(move |done| stored.any(|body| is_of(done, &body.data)));
         self.require(in_order && (!is_whole || results.len() == children.len()), || {
             format!("the join {name} of {id} gave other results than its children have")
         });
