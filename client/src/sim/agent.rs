@@ -179,7 +179,10 @@ async fn submit(client: &Client, order: &Order, afterwards: &[Then]) -> Result<(
 
 async fn follow(task: &TaskHandle, then: Then) -> Result<()> {
     let seen = match then {
-        Then::Pause(span) => return Ok(sleep(millis(span)).await),
+        Then::Pause(span) => {
+            sleep(millis(span)).await;
+            return Ok(());
+        }
         Then::Read => task.status().await,
         Then::Wait => task.wait().await,
         Then::Cancel => task.cancel().await,

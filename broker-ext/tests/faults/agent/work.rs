@@ -78,7 +78,10 @@ impl Agent {
             Ok(fence)
         };
         match step.run(effect).await {
-            Ok(recorded) => Ok(self.history.succeed(number, Reply::Fence(recorded))),
+            Ok(recorded) => {
+                self.history.succeed(number, Reply::Fence(recorded));
+                Ok(())
+            }
             Err(failure) => {
                 // A handler's failure has no kind.
                 self.history.fail(number, "StepFailed".to_owned());

@@ -255,7 +255,7 @@ impl Consumer {
         message.reply =
             Some(format!("{ack_prefix}.{count}.{revision}.{deliveries}.{nanos}.{left}"));
         if self.settings.headers_only {
-            let size = std::mem::replace(&mut message.payload, Bytes::new()).len();
+            let size = std::mem::take(&mut message.payload).len();
             message = message.with("Nats-Msg-Size", size);
         }
         message

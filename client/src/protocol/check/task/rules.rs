@@ -125,7 +125,9 @@ impl Rules {
             let (mut now, limit) = (time(tick), time(tick).max(task.record.deadline));
             for _ in 0..2 * task.submission.policy.attempts + 3 {
                 match lifecycle::on_delivery(&task, &current, &CLAIMANT, now) {
-                    Step::Claim(next) | Step::Settle(next) => current.record = next,
+                    Step::Claim(next) | Step::Settle(next) => {
+                        (current.record, current.revision) = (next, task.revision + 1);
+                    }
                     Step::Park(until) => now = until,
                     Step::Ack => return current.record.state.is_final() && now <= limit,
                     Step::Tend => return false,
