@@ -94,7 +94,7 @@ impl Grip {
         // A hint names its own stream, and only that one's bucket acts on it.
         for hint in &parked {
             for bucket in &cell.store.partitions {
-                bucket.wake(hint).await;
+                bucket.wake_at_once(hint).await;
             }
         }
         Ok(())

@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use super::bucket::{Bucket, Swap};
 use super::gauge::Gauge;
 use super::{Store, nonce};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::corrupt;
 use crate::protocol::id::TaskId;
 use crate::protocol::limits::{INLINE_BYTES_MAX, PAYLOAD_BYTES_MAX};
@@ -224,7 +224,10 @@ impl Store {
                 let _turn = self.blobs.chunks.acquire().await;
                 match bucket.swap(&key, last, None, &Bytes::copy_from_slice(chunk)).await? {
                     Swap::Won(revision) => last = revision,
-                    Swap::Lost(_) => return Err(missing()),
+                    Swap::Lost(_) => {
+                        let message = "a restore or a purge cut the upload short; try again";
+                        return Err(Error::new(ErrorKind::Unavailable, message));
+                    }
                 }
             }
             let meta = json!({

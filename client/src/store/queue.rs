@@ -34,6 +34,8 @@ const ACK_SUBJECT_BYTES_MAX: usize = 512;
 /// Each delayed NAK puts the queue's one timer off by 10 ms, so a steady flow of them would stop
 /// all redelivery. No client sends any for the first span of every second span, by the broker's clock.
 const HUSH: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
+/// How long after a hush the NAKs that it held back may still be on their way.
+const HUSH_TAIL: Duration = Duration::from_millis(25);
 const CHECK_LASTS: Duration = Duration::from_secs(30);
 
 pub struct Queue {
@@ -359,10 +361,7 @@ impl Slip {
     /// One who may be woken as soon as it has asked to be waits for this before it asks, so that
     /// its [NAK](Self::park_at_once) does not come after the wake-up.
     pub async fn until_it_may_park(&self) {
-        let past = self.bucket.api.link.clock.now().0 % HUSH.1.as_micros() as u64;
-        if let Some(left) = HUSH.0.checked_sub(Duration::from_micros(past)) {
-            Box::pin(sleep(left)).await;
-        }
+        self.bucket.sit_out(HUSH.0).await;
     }
 
     pub async fn park_at_once(&self, time: Time) {
@@ -380,8 +379,22 @@ impl Bucket {
         link.tell(ack, None, nak.into()).await;
     }
 
-    /// Brings back the delivery that a state record names.
+    /// Waits until this much has passed since the latest hush began.
+    async fn sit_out(&self, span: Duration) {
+        let past = self.api.link.clock.now().0 % HUSH.1.as_micros() as u64;
+        if let Some(left) = span.checked_sub(Duration::from_micros(past)) {
+            Box::pin(sleep(left)).await;
+        }
+    }
+
+    /// Brings back the delivery that a state record names, after any NAK that a hush holds back.
     pub async fn wake(&self, hint: &str) {
+        self.sit_out(HUSH.0 + HUSH_TAIL).await;
+        self.wake_at_once(hint).await;
+    }
+
+    /// For a delivery that was [parked at once](Slip::park_at_once).
+    pub async fn wake_at_once(&self, hint: &str) {
         if self.check_hint(hint).is_some() {
             self.park(hint.into(), Time(0)).await;
         }

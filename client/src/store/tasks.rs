@@ -1,10 +1,8 @@
 //! Reads and writes a task's two records.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{Instant, sleep};
 
 use super::bucket::Swap;
 use super::{Store, nonce};
@@ -41,8 +39,11 @@ pub enum Written {
 
 impl Store {
     pub async fn read_task(&self, id: &TaskId) -> Result<Arc<StoredTask>> {
-        let entry = self.bucket(id).get_surely(&task_key(id)).await?;
-        self.open_task(id, &entry, Intent::Read).await?.map(Arc::new).ok_or_else(|| {
+        self.task_in(id, &self.bucket(id).get_surely(&task_key(id)).await?).await
+    }
+
+    async fn task_in(&self, id: &TaskId, entry: &codec::Entry) -> Result<Arc<StoredTask>> {
+        self.open_task(id, entry, Intent::Read).await?.map(Arc::new).ok_or_else(|| {
             let message = format!(
                 "task {id} not found in the namespace {:?}: it was never submitted there, or its \
                  retention has passed",
@@ -91,9 +92,7 @@ impl Store {
         self.may_rewrite(task)?;
         let mut latest = task.clone();
         while let Err(entry) = self.put_task(&change(&latest), NOTHING, latest.revision).await? {
-            let same = |found: &StoredTask| {
-                found.kin() == task.kin() && found.record.generation == task.record.generation
-            };
+            let same = |found: &StoredTask| found.is_same_generation(task);
             match self.open_task(task.id(), &entry, Intent::Read).await?.filter(same) {
                 Some(found) => latest = found,
                 None => return Ok(false),
@@ -170,7 +169,8 @@ impl Store {
         writer: Nonce,
     ) -> Result<Written> {
         let may_be_gone = || lifecycle::may_have_aged_out(task, current, self.now());
-        if may_be_gone() && Box::pin(self.has_aged_out(task)).await? {
+        let is_doubted = may_be_gone() || lifecycle::starts_anew(task, current);
+        if is_doubted && Box::pin(self.is_gone(task)).await? {
             return Ok(Written::Lost(None));
         }
         next.writer = writer;
@@ -191,7 +191,10 @@ impl Store {
             Swap::Lost(entry) => match self.open_state(task, &entry).await? {
                 #[cfg(test)]
                 found if lacks(Protection::OwnNonce) => return Ok(Written::Lost(found)),
-                Some(found) if found.record.writer == writer => {
+                Some(found)
+                    if found.record.writer == writer
+                        || lifecycle::holds_claim(&found.record, &current.record, &next) =>
+                {
                     value = entry.value.unwrap_or_default();
                     found
                 }
@@ -209,17 +212,18 @@ impl Store {
         Ok(Written::Won(won))
     }
 
-    async fn has_aged_out(&self, task: &StoredTask) -> Result<bool> {
+    /// Whether the store has no record of this generation of the task.
+    async fn is_gone(&self, task: &StoredTask) -> Result<bool> {
         let entry = self.bucket(task.id()).get_latest(&task_key(task.id())).await?;
         let found = self.open_task(task.id(), &entry, Intent::Read).await;
-        Ok(entry.revision == 0 || matches!(found, Ok(Some(other)) if other.kin() != task.kin()))
+        Ok(entry.revision == 0
+            || matches!(found, Ok(Some(other)) if !other.is_same_generation(task)))
     }
 
     /// Whether a state that was just read or written has outlived the task's record.
     async fn is_orphan(&self, task: &StoredTask) -> Result<bool> {
         let retention = self.config().retention_ms.get();
-        Ok(lifecycle::is_near_retention(task, retention, self.now())
-            && self.has_aged_out(task).await?)
+        Ok(lifecycle::is_near_retention(task, retention, self.now()) && self.is_gone(task).await?)
     }
 
     /// Writes what `change` makes of the state, if anything, until that sticks. Says whether it
@@ -295,11 +299,14 @@ impl Store {
                     Err(cause) => return Err(cause),
                 };
             }
-            if Instant::now() >= deadline {
+            // An ex-leader would give the same old record again.
+            let entry = Box::pin(self.bucket(id).get_latest(&task_key(id))).await?;
+            known = Some(Box::pin(self.task_in(id, &entry)).await?);
+            if entry.revision == task.revision {
                 let cause = codec::corrupt("it is ahead of its task record");
                 return Err(codec::unreadable(&state_key(id), &cause));
             }
-            sleep(Duration::from_millis(10)).await;
+            Box::pin(self.bucket(id).pause(deadline)).await?;
         }
     }
 }

@@ -104,8 +104,7 @@ impl Watch {
                 Ok(seen)
                     if seen.current.revision > revision
                         || seen.current.record.state.is_final()
-                        || seen.task.kin() != task.kin()
-                        || seen.task.record.generation != task.record.generation =>
+                        || !seen.task.is_same_generation(&task) =>
                 {
                     self.seen = seen;
                     return Ok(());

@@ -158,6 +158,10 @@ impl StoredTask {
         Kin { id: self.id().clone(), incarnation: self.submission.incarnation }
     }
 
+    pub fn is_same_generation(&self, other: &Self) -> bool {
+        self.kin() == other.kin() && self.record.generation == other.record.generation
+    }
+
     pub fn link(&self) -> Option<&Link> {
         self.submission.link.as_deref()
     }

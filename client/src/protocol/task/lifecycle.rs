@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::history::{Cause, Failed, shorten};
-use super::record::StoredTask;
+use super::record::{Nonce, StoredTask};
 use super::state::{Current, HeldPermit, Lease, Outcome, State, StateRecord};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::{self, Unknown};
@@ -215,6 +215,20 @@ pub fn overdue(task: &StoredTask, current: &Current, now: Time) -> Option<StateR
 /// task's own record goes first, so finding that still there shows otherwise.
 pub fn may_have_aged_out(task: &StoredTask, current: &Current, now: Time) -> bool {
     current.revision == 0 && task.revision > 0 && now >= task.record.deadline
+}
+
+/// Whether a write would be the first of its generation, and not simply the first under its id. A
+/// restore may have lost that generation, and the write would then spoil the state of another.
+pub fn starts_anew(task: &StoredTask, current: &Current) -> bool {
+    let is_first = current.record.writer == Nonce::default();
+    is_first && task.revision > 0 && (current.revision > 0 || task.record.generation > 1)
+}
+
+/// Whether `found` still holds the claim that `next` made of `before`. So it does if the claim
+/// landed unseen, and a bystander then added to the state. No two deliveries share an ack subject.
+pub fn holds_claim(found: &StateRecord, before: &StateRecord, next: &StateRecord) -> bool {
+    let is_claim = next.fence > before.fence && next.lease.is_some() && next.ack.is_some();
+    is_claim && (found.fence, &found.lease, &found.ack) == (next.fence, &next.lease, &next.ack)
 }
 
 /// Whether the task's record may be gone by now. A state that is found then may have been written

@@ -175,8 +175,12 @@ impl Oracle {
                 format!("P3: the state of {id} went back to an earlier generation or incarnation")
             });
         }
-        let held = before
-            .filter(|before| before.lease.is_some() && before.incarnation == next.incarnation);
+        // A retry that outlives a restore may begin over an attempt which that has brought back.
+        let is_lost =
+            |before: &StateRecord| self.rolled_back.is_some() && before.generation < generation;
+        let held = before.filter(|before| {
+            before.lease.is_some() && before.incarnation == next.incarnation && !is_lost(before)
+        });
         if next.lease.is_some() && held.as_ref().is_none_or(|held| held.fence != next.fence) {
             self.claimed(by, id, &next, highest);
         }

@@ -4,7 +4,6 @@ mod settings;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use bytes::Bytes;
 use serde_json::{Value, json};
 
 use crate::Micros;

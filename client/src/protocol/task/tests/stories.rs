@@ -181,3 +181,38 @@ fn impossible_wishes_are_refused_by_cause() {
         assert!(message.contains(expected), "{message}");
     }
 }
+
+#[test]
+fn a_claim_is_recognised_under_a_bystanders_write_but_not_under_a_rivals() {
+    let world = World::new(&Wishes::default());
+    let claim = |ack| match world.step(&Claimant { ack, ..claimant() }) {
+        Step::Claim(next) => next,
+        _ => panic!("not claimed"),
+    };
+    let (before, mine) = (world.current().record, claim("first"));
+    let added_to = StateRecord { writer: Nonce(5), ..mine.clone() };
+    assert!(lifecycle::holds_claim(&added_to, &before, &mine));
+    // The rival has the same name, time and fence.
+    assert!(!lifecycle::holds_claim(&claim("second"), &before, &mine));
+    // A write by the holder is no claim, and may not have landed.
+    assert!(!lifecycle::holds_claim(&added_to, &mine, &mine));
+}
+
+#[test]
+fn only_the_first_write_after_a_retry_or_over_leftovers_needs_proof_of_the_task() {
+    let mut world = World::new(&Wishes::default());
+    let needs_proof = |world: &World| lifecycle::starts_anew(&world.task, &world.current());
+    let cancel = |world: &mut World| {
+        let next = lifecycle::cancel(&world.task, &world.current(), world.now).unwrap().unwrap();
+        world.put(&StateRecord { writer: Nonce(5), ..next });
+    };
+    assert!(!needs_proof(&world));
+    cancel(&mut world);
+    assert!(!needs_proof(&world));
+    world.retry().unwrap();
+    assert!(needs_proof(&world));
+    cancel(&mut world);
+    assert!(!needs_proof(&world));
+    world.put_task(new_task(&Wishes::default(), 8, world.now));
+    assert!(needs_proof(&world));
+}
