@@ -178,7 +178,11 @@ impl Store {
 
     pub async fn unpack(&self, body: &Body) -> Result<Payload> {
         match &body.blob {
-            Some(blob) => body.open(Box::pin(self.blobs.get(blob)).await?),
+            Some(blob) => match body.open(Box::pin(self.blobs.get(blob)).await?) {
+                // A restore renumbers the chunks, so a read across one can meet a chunk twice.
+                Err(_) => body.open(Box::pin(self.blobs.get(blob)).await?),
+                opened => opened,
+            },
             None => body.open(body.data.clone()),
         }
     }

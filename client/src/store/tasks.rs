@@ -173,7 +173,7 @@ impl Store {
         if is_doubted && Box::pin(self.is_gone(task)).await? {
             return Ok(Written::Lost(None));
         }
-        next.writer = writer;
+        next.stamp(writer, &current.record);
         self.plan_spans(task, &current.record, &mut next);
         let (key, header) = (state_key(task.id()), (STATE_HEADER, header::of_state(&next)));
         let said =
@@ -191,10 +191,7 @@ impl Store {
             Swap::Lost(entry) => match self.open_state(task, &entry).await? {
                 #[cfg(test)]
                 found if lacks(Protection::OwnNonce) => return Ok(Written::Lost(found)),
-                Some(found)
-                    if found.record.writer == writer
-                        || lifecycle::holds_claim(&found.record, &current.record, &next) =>
-                {
+                Some(found) if found.record.shows(writer) => {
                     value = entry.value.unwrap_or_default();
                     found
                 }

@@ -65,7 +65,7 @@ impl Watch {
 
     /// Waits until `seen` has changed. Outlasts any outage that ends before the task's deadline.
     pub async fn advance(&mut self) -> Result<()> {
-        let mut seems_queued = false;
+        let mut is_quiet = false;
         loop {
             let (task, revision) = (self.seen.task.clone(), self.seen.current.revision);
             let mut due = task.record.deadline;
@@ -89,10 +89,9 @@ impl Watch {
                 self.seen.current = current;
                 return Ok(());
             }
-            // A task that nobody takes may be one that a restore has lost.
-            let is_doubted = seems_queued
-                && self.read_after == READ_AFTER.1
-                && !self.store.requires_signatures();
+            // A task that stays quiet may be one that a restore has lost.
+            let is_doubted =
+                is_quiet && self.read_after == READ_AFTER.1 && !self.store.requires_signatures();
             self.read_after = (self.read_after * 2).min(READ_AFTER.1);
             match Box::pin(self.store.restore(&task)).await {
                 Err(cause) if cause.kind() == ErrorKind::Untrusted => return Err(cause),
@@ -109,8 +108,8 @@ impl Watch {
                     self.seen = seen;
                     return Ok(());
                 }
-                Ok(seen) => {
-                    seems_queued = seen.current.record.state == State::Queued;
+                Ok(_) => {
+                    is_quiet = true;
                     None
                 }
                 Err(cause) if cause.is_passing() => Some(cause),

@@ -165,6 +165,7 @@ pub fn on_delivery(
         started_at: now,
         expires_at: now + claimant.lease,
         ttl_ms: claimant.lease.into(),
+        claim: None,
         reports: 0,
         permits: claimant.permits.to_vec(),
         unknown: Unknown::new(),
@@ -222,13 +223,6 @@ pub fn may_have_aged_out(task: &StoredTask, current: &Current, now: Time) -> boo
 pub fn starts_anew(task: &StoredTask, current: &Current) -> bool {
     let is_first = current.record.writer == Nonce::default();
     is_first && task.revision > 0 && (current.revision > 0 || task.record.generation > 1)
-}
-
-/// Whether `found` still holds the claim that `next` made of `before`. So it does if the claim
-/// landed unseen, and a bystander then added to the state. No two deliveries share an ack subject.
-pub fn holds_claim(found: &StateRecord, before: &StateRecord, next: &StateRecord) -> bool {
-    let is_claim = next.fence > before.fence && next.lease.is_some() && next.ack.is_some();
-    is_claim && (found.fence, &found.lease, &found.ack) == (next.fence, &next.lease, &next.ack)
 }
 
 /// Whether the task's record may be gone by now. A state that is found then may have been written

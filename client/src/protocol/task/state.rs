@@ -144,6 +144,9 @@ pub struct Lease {
     pub started_at: Time,
     pub expires_at: Time,
     pub ttl_ms: Millis,
+    /// The `writer` of the claim, which a bystander's write may replace before the claimant sees it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Nonce>,
     /// How many progress reports have come by fence, since one may say the same as the last.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub reports: u64,
@@ -213,6 +216,19 @@ impl StateRecord {
             span: None,
             unknown: Unknown::new(),
         }
+    }
+
+    /// Stamps this as one writer's write over `before`.
+    pub fn stamp(&mut self, writer: Nonce, before: &Self) {
+        self.writer = writer;
+        if let Some(lease) = self.lease.as_mut().filter(|_| self.fence != before.fence) {
+            lease.claim = Some(writer);
+        }
+    }
+
+    /// Whether this shows that the write with this stamp has landed.
+    pub fn shows(&self, writer: Nonce) -> bool {
+        self.writer == writer || self.lease.as_ref().is_some_and(|it| it.claim == Some(writer))
     }
 
     pub fn ties(&self) -> &Ties {

@@ -236,11 +236,12 @@ impl Oracle {
     pub fn unfinished(&self) -> Option<String> {
         let errand =
             self.errands.first().map(|errand| format!("the errand {errand:?} is not done"));
-        // No worker has the delivery of a question or a join. Its parent finds its end anyway, and
-        // the rest of its follow-ups are a keeper's work.
+        // No worker has the delivery of a question, a join, or a task that is cancelled after it has
+        // succeeded. The follow-ups that a crash leaves of those are a keeper's work.
         let is_excused = |id: &str, slot: &tasks::Slot| {
-            let has_ended = slot.state.as_ref().is_some_and(|state| state.state.is_final());
-            id.starts_with("_run.") && has_ended && !self.has_keeper
+            let ended = slot.state.as_ref().filter(|state| state.state.is_final());
+            !self.has_keeper
+                && ended.is_some_and(|it| id.starts_with("_run.") || it.ties().disowned)
         };
         let mut slots = self.ledger.tasks.iter().filter(|(id, slot)| !is_excused(id, slot));
         slots.find_map(|(_, slot)| slot.unfinished()).or(errand)

@@ -185,17 +185,18 @@ fn impossible_wishes_are_refused_by_cause() {
 #[test]
 fn a_claim_is_recognised_under_a_bystanders_write_but_not_under_a_rivals() {
     let world = World::new(&Wishes::default());
-    let claim = |ack| match world.step(&Claimant { ack, ..claimant() }) {
-        Step::Claim(next) => next,
-        _ => panic!("not claimed"),
+    let stamped = |mut next: StateRecord, writer, before: &StateRecord| {
+        next.stamp(Nonce(writer), before);
+        next
     };
-    let (before, mine) = (world.current().record, claim("first"));
-    let added_to = StateRecord { writer: Nonce(5), ..mine.clone() };
-    assert!(lifecycle::holds_claim(&added_to, &before, &mine));
-    // The rival has the same name, time and fence.
-    assert!(!lifecycle::holds_claim(&claim("second"), &before, &mine));
-    // A write by the holder is no claim, and may not have landed.
-    assert!(!lifecycle::holds_claim(&added_to, &mine, &mine));
+    let Step::Claim(claim) = world.step(&claimant()) else { panic!("not claimed") };
+    let mine = stamped(claim.clone(), 1, &world.current().record);
+    let added_to = stamped(mine.clone(), 2, &mine);
+    assert!(added_to.shows(Nonce(1)) && added_to.shows(Nonce(2)));
+    // Only a claim stays recognisable.
+    assert!(!stamped(added_to.clone(), 3, &added_to).shows(Nonce(2)));
+    // The rival has the same name, time, fence and delivery.
+    assert!(!stamped(claim, 4, &world.current().record).shows(Nonce(1)));
 }
 
 #[test]
@@ -203,8 +204,10 @@ fn only_the_first_write_after_a_retry_or_over_leftovers_needs_proof_of_the_task(
     let mut world = World::new(&Wishes::default());
     let needs_proof = |world: &World| lifecycle::starts_anew(&world.task, &world.current());
     let cancel = |world: &mut World| {
-        let next = lifecycle::cancel(&world.task, &world.current(), world.now).unwrap().unwrap();
-        world.put(&StateRecord { writer: Nonce(5), ..next });
+        let mut next =
+            lifecycle::cancel(&world.task, &world.current(), world.now).unwrap().unwrap();
+        next.writer = Nonce(5);
+        world.put(&next);
     };
     assert!(!needs_proof(&world));
     cancel(&mut world);
