@@ -12,6 +12,7 @@ use crate::run::OnExpiry;
 /// Content that has this much padding goes to the object store, in two chunks.
 pub const LARGE: usize = 34_000;
 pub const UNIT: &str = "tokens";
+pub const RETENTION_MIN: Millis = 20_000;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -121,7 +122,7 @@ pub enum End {
 
 impl Plan {
     pub fn draw() -> Self {
-        let retention = chance(0.15).then(|| within(20_000..=26_000));
+        let retention = chance(0.15).then(|| within(RETENTION_MIN..=26_000));
         let busy = within(2000..=10_000);
         let mut agents: Vec<_> = (0..within(2..=4)).map(|seat| Agent::draw(seat, busy)).collect();
         let mut give = |time, errand| {

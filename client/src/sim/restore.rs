@@ -93,7 +93,8 @@ impl World {
             put(LASTING, key, Vec::new(), value);
         }
         let written = self.broker.take_events();
-        oracle::with(|oracle| oracle.restored(&backup.ledger, &written, loses_writes));
+        let newest = loses_writes.then_some(self.started);
+        oracle::with(|oracle| oracle.restored(&backup.ledger, &written, newest));
         // A restore takes longer than the brokers' clocks differ, and no leader outlives it.
         self.network.outage = (self.now + 2 * self.network.weather.skew + 500, Fault::NoResponders);
         for process in self.seats.iter().flatten() {

@@ -31,7 +31,8 @@ pub struct World {
     /// One place for each of the plan's agents. It is empty between a crash and the restart.
     pub seats: Vec<Option<Process>>,
     pub nemesis: Nemesis,
-    started: u32,
+    /// How many processes have been started, which is also the number of the last.
+    pub started: u32,
 }
 
 /// Runs one seed, and returns what happened in it or the first violation.

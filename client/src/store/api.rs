@@ -183,8 +183,9 @@ impl Api {
         wanted.min(self.batch_max.load(Ordering::Relaxed))
     }
 
-    /// Takes the text of the status that has ended a pull.
-    pub fn hear_status(&self, description: Option<&str>) {
+    /// Takes the status that has ended a pull. A stored message can pose as one, but has an ack subject.
+    pub fn hear_status(&self, message: &async_nats::Message) {
+        let description = message.description.as_deref().filter(|_| message.reply.is_none());
         let Some(limit) = description.and_then(|text| text.strip_prefix("Exceeded Max")) else {
             return;
         };

@@ -139,6 +139,10 @@ impl Store {
         self.open_beside(task, key, self.bucket(task.id()).get(key).await?).await
     }
 
+    async fn read_beside_surely(&self, task: &StoredTask, key: &str) -> Result<Entry> {
+        self.open_beside(task, key, self.bucket(task.id()).get_surely(key).await?).await
+    }
+
     /// Like [`next_beside`](Self::next_beside), for the records that are signed.
     pub async fn next_signed(
         &self,
@@ -179,13 +183,13 @@ impl Store {
     /// Restarts the retention of the task's steps and checkpoint, and of their blobs.
     pub async fn keep_beside(&self, task: &StoredTask) -> Result<()> {
         for key in self.list_steps(task, Walk::ToAct).await? {
-            let entry = self.read_beside(task, &key).await?;
+            let entry = self.read_beside_surely(task, &key).await?;
             if let Some(step) = StepRecord::decode(task, &key, &entry)? {
                 self.keep(task, &key, &entry, step.result.as_ref()).await?;
             }
         }
         let key = checkpoint_key(task.id());
-        let entry = self.read_beside(task, &key).await?;
+        let entry = self.read_beside_surely(task, &key).await?;
         match CheckpointRecord::decode(task, &entry) {
             Ok(Some(saved)) => self.keep(task, &key, &entry, Some(&saved.content)).await,
             Err(cause) if cause.kind() != ErrorKind::Corrupt => Err(cause),

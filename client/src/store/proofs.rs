@@ -15,21 +15,22 @@ use crate::protocol::codec::Entry;
 
 impl Bucket {
     /// Whether the latest write under `keys` is at `revision`, or with zero that there is none.
-    pub(super) async fn proves(
-        &self,
-        keys: &str,
-        revision: u64,
-        deadline: Instant,
-    ) -> Result<bool> {
+    async fn probe(&self, keys: &str, revision: u64, deadline: Instant) -> Result<bool> {
         let probe = self.probe_key();
         if !self.replicated.load(Ordering::Relaxed) || self.denied(probe).is_some() {
             return Ok(true);
         }
         match Box::pin(self.write_under(probe, (keys, revision), &Bytes::new(), deadline)).await {
-            Err(cause) if matches!(cause.kind(), ErrorKind::Full | ErrorKind::Unauthorized) => {
-                Ok(true)
-            }
+            Err(cause) if cause.kind() == ErrorKind::Unauthorized => Ok(true),
             written => Ok(matches!(written?, Guarded::Stored { .. })),
+        }
+    }
+
+    /// Like [`probe`](Self::probe), but a full bucket can still be read.
+    async fn proves(&self, keys: &str, revision: u64, deadline: Instant) -> Result<bool> {
+        match self.probe(keys, revision, deadline).await {
+            Err(cause) if cause.kind() == ErrorKind::Full => Ok(true),
+            probed => probed,
         }
     }
 
@@ -54,6 +55,18 @@ impl Bucket {
         loop {
             let entry = self.read(key, deadline).await?;
             if self.proves(key, entry.revision, deadline).await? {
+                return Ok(entry);
+            }
+            self.pause(deadline).await?;
+        }
+    }
+
+    /// Like [`get_latest`](Self::get_latest), for one who is about to write: a full bucket is an error.
+    pub async fn get_proved(&self, key: &str) -> Result<Entry> {
+        let deadline = self.api.link.deadline();
+        loop {
+            let entry = self.read(key, deadline).await?;
+            if self.probe(key, entry.revision, deadline).await? {
                 return Ok(entry);
             }
             self.pause(deadline).await?;

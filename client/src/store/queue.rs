@@ -257,6 +257,7 @@ impl Queue {
 
 impl Pulled {
     fn new(bucket: &Arc<Bucket>, message: Message) -> Self {
+        bucket.api.hear_status(&message);
         let Message { subject, reply, payload, headers, status, description, .. } = message;
         // A stored message can pose as a status, but only a real delivery has an ack subject.
         if let Some((info, ack)) = reply.and_then(|ack| Some((AckInfo::parse(&ack)?, ack))) {
@@ -270,7 +271,6 @@ impl Pulled {
                 more,
             });
         }
-        bucket.api.hear_status(description.as_deref());
         let unfilled = headers.as_ref().and_then(|headers| headers.get("Nats-Pending-Messages"));
         match (status, unfilled.and_then(|count| count.as_str().parse().ok())) {
             (Some(StatusCode::TIMEOUT), Some(count)) => Self::Unfilled(count),

@@ -175,10 +175,7 @@ impl Scan {
                 Some(cursor) => Some(cursor),
                 None if self.plods => return self.plod(end).await.map(Some),
                 None => match timeout(PATIENCE, self.open()).await.ok().transpose()? {
-                    Some(None) => {
-                        self.plods = true;
-                        continue;
-                    }
+                    Some(None) => return self.plod(end).await.map(Some),
                     opened => opened.flatten(),
                 },
             };
@@ -227,7 +224,7 @@ impl Scan {
     }
 
     /// `None` if the user's permissions, or the account's limit of consumers, allow none.
-    async fn open(&self) -> Result<Option<Cursor>> {
+    async fn open(&mut self) -> Result<Option<Cursor>> {
         let (api, stream) = (&self.bucket.api, &self.bucket.stream);
         let name = format!("scan_{}", nonce());
         let config = json!({
@@ -243,7 +240,10 @@ impl Scan {
         });
         let body = json!({ "stream_name": stream, "config": config });
         match api.call::<IgnoredAny>(&format!("CONSUMER.CREATE.{stream}.{name}"), &body).await {
-            Err(cause) if cause.kind() == ErrorKind::Unauthorized => return Ok(None),
+            Err(cause) if cause.kind() == ErrorKind::Unauthorized => {
+                self.plods = true;
+                return Ok(None);
+            }
             Ok(Err(refusal)) if refusal.err_code == TOO_MANY_CONSUMERS => return Ok(None),
             said => said?.map_err(|refusal| refusal.into_error(&format!("list {stream}")))?,
         };
@@ -266,7 +266,7 @@ impl Scan {
                 self.plods = api.link.denied(&subject).is_some();
                 return page;
             };
-            api.hear_status(message.description.as_deref());
+            api.hear_status(&message);
             if matches!(message.status, Some(StatusCode::NOT_FOUND | StatusCode::TIMEOUT)) {
                 break;
             }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use super::bucket::Swap;
 use super::{Store, nonce};
@@ -211,16 +212,22 @@ impl Store {
 
     /// Whether the store has no record of this generation of the task.
     async fn is_gone(&self, task: &StoredTask) -> Result<bool> {
-        let entry = self.bucket(task.id()).get_latest(&task_key(task.id())).await?;
-        let found = self.open_task(task.id(), &entry, Intent::Read).await;
-        Ok(entry.revision == 0
-            || matches!(found, Ok(Some(other)) if !other.is_same_generation(task)))
+        let entry = self.bucket(task.id()).get_proved(&task_key(task.id())).await?;
+        Ok(self.is_without(task, &entry).await)
     }
 
     /// Whether a state that was just read or written has outlived the task's record.
     async fn is_orphan(&self, task: &StoredTask) -> Result<bool> {
-        let retention = self.config().retention_ms.get();
-        Ok(lifecycle::is_near_retention(task, retention, self.now()) && self.is_gone(task).await?)
+        if !lifecycle::is_near_retention(task, self.config().retention_ms.get(), self.now()) {
+            return Ok(false);
+        }
+        let entry = self.bucket(task.id()).get_latest(&task_key(task.id())).await?;
+        Ok(self.is_without(task, &entry).await)
+    }
+
+    async fn is_without(&self, task: &StoredTask, entry: &codec::Entry) -> bool {
+        let found = self.open_task(task.id(), entry, Intent::Read).await;
+        entry.revision == 0 || matches!(found, Ok(Some(other)) if !other.is_same_generation(task))
     }
 
     /// Writes what `change` makes of the state, if anything, until that sticks. Says whether it
@@ -299,7 +306,7 @@ impl Store {
             // An ex-leader would give the same old record again.
             let entry = Box::pin(self.bucket(id).get_latest(&task_key(id))).await?;
             known = Some(Box::pin(self.task_in(id, &entry)).await?);
-            if entry.revision == task.revision {
+            if entry.revision == task.revision && Instant::now() >= deadline {
                 let cause = codec::corrupt("it is ahead of its task record");
                 return Err(codec::unreadable(&state_key(id), &cause));
             }

@@ -135,7 +135,11 @@ impl Store {
 
     async fn stand_in(&self, task: &StoredTask, entry: &Entry, why: &Error) -> Result<Current> {
         let mut current = self.judge(|judge| judge.stand_in(task, entry, why));
-        for key in self.list_steps(task, super::Walk::ToAct).await.unwrap_or_default() {
+        let steps = match self.list_steps(task, super::Walk::ToAct).await {
+            Err(cause) if cause.is_passing() => return Err(cause),
+            steps => steps.unwrap_or_default(),
+        };
+        for key in steps {
             current.record.ties_mut().has.undos |=
                 self.read_step(task, &key).await?.is_some_and(|step| step.undo.is_some());
         }

@@ -156,7 +156,8 @@ pub(super) async fn pass(
 ) -> Result<Option<Permits>> {
     let store = &shared.store;
     let mut permits = Permits::default();
-    if task.submission.policy.concurrency.is_some() {
+    let has_key = task.submission.policy.concurrency.is_some();
+    if has_key {
         delivery.until_it_may_park().await;
     }
     let passed = tokio::select! {
@@ -170,7 +171,12 @@ pub(super) async fn pass(
         Err(cause) => return Err(Error::new(ErrorKind::Other, cause.to_string())),
     };
     permits.release().await;
-    delivery.park_at_once((store.now() + pause).min(task.record.deadline)).await;
+    let due = (store.now() + pause).min(task.record.deadline);
+    if has_key {
+        delivery.park_at_once(due).await
+    } else {
+        delivery.park(due).await
+    }
     Ok(None)
 }
 

@@ -38,9 +38,17 @@ pub fn are_available() -> bool {
     false
 }
 
-/// Whether a Docker engine answers, and could run this machine's programs.
+/// Whether a Docker engine runs as root on this very machine. The containers of any other have
+/// addresses that can't be reached from here.
 pub fn has_engine() -> bool {
-    cfg!(target_os = "linux") && succeeds(&["docker", "info"])
+    let mut info = Command::new("docker");
+    info.args(["info", "--format", "{{.Name}} {{.SecurityOptions}}"]).stdin(Stdio::null());
+    let Some(said) = info.output().ok().filter(|said| said.status.success()) else { return false };
+    let said = String::from_utf8_lossy(&said.stdout);
+    let is_remote =
+        env::var("DOCKER_HOST").is_ok_and(|it| !it.is_empty() && !it.starts_with("unix:"));
+    let is_apart = said.starts_with("docker-desktop ") || said.contains("rootless");
+    cfg!(target_os = "linux") && !is_remote && !is_apart
 }
 
 fn succeeds(argv: &[&str]) -> bool {

@@ -44,17 +44,24 @@ class History:
 
     async def call(self, call, work, reply=lambda _: "done"):
         """Returns what `work()` gives, or FAILED."""
-        number = next(self.calls)
-        self.write(invoke=[number, call])
+        number = self.invoke(call)
         try:
             value = await work()
         except FencepostError as error:
-            if not isinstance(error, Held | Stale | WrongState):
-                print(f"{time.monotonic_ns()} call {number}: {error}", file=sys.stderr)
-            self.write(error=[number, type(error).__name__])
+            self.fail(number, error)
             return FAILED
         self.write(ok=[number, reply(value)])
         return value
+
+    def invoke(self, call):
+        number = next(self.calls)
+        self.write(invoke=[number, call])
+        return number
+
+    def fail(self, number, error):
+        if not isinstance(error, Held | Stale | WrongState):
+            print(f"{time.monotonic_ns()} call {number}: {error}", file=sys.stderr)
+        self.write(error=[number, type(error).__name__])
 
 
 def view(task):
@@ -185,7 +192,8 @@ class Agent:
         while True:
             try:
                 claim = await self.client.claim(CLAIMED, wait=10, name=self.name, lease=CLAIM_TTL)
-            except FencepostError:
+            except FencepostError as error:
+                self.history.fail(self.history.invoke("claim"), error)
                 await asyncio.sleep(PAUSE)
                 continue
             if claim:

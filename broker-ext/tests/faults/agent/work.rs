@@ -52,7 +52,10 @@ impl Agent {
             match worker.claim(CLAIM_WAIT).await {
                 Ok(Some(claim)) => _ = tokio::spawn(self.clone().work_by_hand(claim)),
                 Ok(None) => {}
-                Err(_) => sleep(PAUSE).await,
+                Err(error) => {
+                    self.history.call(Call::Claim, async { Err(error) }, |()| Reply::Done).await;
+                    sleep(PAUSE).await;
+                }
             }
         }
     }

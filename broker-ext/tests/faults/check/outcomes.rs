@@ -74,7 +74,14 @@ pub fn each_has_its_cause(history: &History, store: &Store) -> Vec<Violation> {
 }
 
 pub fn no_strange_errors(history: &History) -> Vec<Violation> {
-    let is_strange = |op: &&Op| matches!(&op.outcome, Outcome::Unknown(name) if !OF_AN_OUTAGE.contains(&&**name));
+    let is_strange = |op: &&Op| match (&op.outcome, &op.call) {
+        (Outcome::Unknown(name), _) => !OF_AN_OUTAGE.contains(&&**name),
+        (
+            Outcome::Fail(_),
+            Call::Submit(_) | Call::Wait { .. } | Call::Read { .. } | Call::Claim,
+        ) => true,
+        _ => false,
+    };
     history.ops.iter().filter(is_strange).map(|op| history.describe(op)).collect()
 }
 
@@ -137,5 +144,6 @@ mod tests {
         let failed = |name| Sketch::new().error(0..1, Call::Submit(plain("a")), name).history;
         passes(no_strange_errors(&failed("Unavailable")));
         finds(no_strange_errors(&failed("Corrupt")), "Corrupt");
+        finds(no_strange_errors(&failed("Stale")), "Stale");
     }
 }

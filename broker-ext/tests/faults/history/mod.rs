@@ -32,15 +32,41 @@ enum Entry {
 #[serde(rename_all = "snake_case")]
 pub enum Call {
     Submit(Job),
-    Wait { id: String },
-    Read { id: String },
-    Cancel { id: String },
-    Step { id: String, fence: u64 },
-    Finish { id: String, fence: u64 },
-    Acquire { lease: String },
-    Release { lease: String, fence: u64 },
-    Put { lease: String, fence: u64, value: String },
-    Get { lease: String, fence: u64 },
+    Wait {
+        id: String,
+    },
+    Read {
+        id: String,
+    },
+    Cancel {
+        id: String,
+    },
+    /// Recorded only once it has failed.
+    Claim,
+    Step {
+        id: String,
+        fence: u64,
+    },
+    Finish {
+        id: String,
+        fence: u64,
+    },
+    Acquire {
+        lease: String,
+    },
+    Release {
+        lease: String,
+        fence: u64,
+    },
+    Put {
+        lease: String,
+        fence: u64,
+        value: String,
+    },
+    Get {
+        lease: String,
+        fence: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

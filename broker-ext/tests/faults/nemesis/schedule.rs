@@ -50,7 +50,7 @@ pub struct Round {
 use BrokerFault::*;
 use ClientFault::*;
 
-/// Each kind of fault once.
+/// Each kind of fault once, but for those of a follower.
 pub fn short(random: &mut StdRng, kit: &Kit) -> Vec<Round> {
     let rounds: [(_, &[_]); 9] = [
         (Some(KillLeader), &[Skew]),

@@ -44,7 +44,7 @@ impl Kit {
         let no_containers = if settings.local {
             Some("since FENCEPOST_FAULT_LOCAL is set")
         } else if !containers::has_engine() {
-            Some("for want of Linux with a Docker engine")
+            Some("for want of Linux with a local Docker engine that runs as root")
         } else {
             which::which("ip").is_err().then_some("for want of iproute2")
         };

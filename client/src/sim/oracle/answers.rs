@@ -69,10 +69,7 @@ impl Oracle {
 
     /// An accepted task, or its content, was not found.
     pub fn missed(&mut self, id: &str, cause: &Error) {
-        let has_aged = self.ages && self.now > self.began + 19_000;
-        self.require(has_aged || self.rolled_back.is_some(), || {
-            format!("P1: {id} is lost: {cause}")
-        });
+        self.require(self.may_lose(), || format!("P1: {id} is lost: {cause}"));
     }
 
     pub fn started(&mut self, id: &str, fence: u64) {

@@ -15,7 +15,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use fencepost_model::{Event, Fault, Message, Record};
 
 use super::Millis;
-use super::plan::Plan;
+use super::plan::{Plan, RETENTION_MIN};
 use super::weather::Weather;
 use super::world::micros;
 use crate::protocol::codec;
@@ -62,7 +62,6 @@ pub struct Oracle {
     fences: BTreeMap<String, u64>,
     /// The last process to start before a restore lost writes, if one has.
     rolled_back: Option<u32>,
-    newest: u32,
     /// The effects in the outside world, by idempotency key.
     effects: BTreeMap<String, runs::Effect>,
     is_mild: bool,
@@ -137,9 +136,10 @@ impl Oracle {
         micros(self.now + self.skew + DRIFT) >= time.0
     }
 
-    /// Whether records can rightly vanish.
+    /// Whether records can rightly have vanished by now.
     pub fn may_lose(&self) -> bool {
-        self.ages || self.rolled_back.is_some()
+        let may_have_aged = self.now + 2 * self.skew + 1000 > self.began + RETENTION_MIN;
+        (self.ages && may_have_aged) || self.rolled_back.is_some()
     }
 
     /// A fence must be above all that the store has had. One from a process that started after a
@@ -153,7 +153,6 @@ impl Oracle {
 
     pub fn request(&mut self, from: u32, message: &Message, fault: Fault) {
         self.count("requests");
-        self.newest = self.newest.max(from);
         (self.now, from, &message.subject, message.payload.is_empty()).hash(&mut self.digest);
         if self.is_traced {
             let Message { subject, headers, payload, .. } = message;
@@ -206,10 +205,10 @@ impl Oracle {
         }
     }
 
-    /// `written` are the restore's own writes.
-    pub fn restored(&mut self, ledger: &Ledger, written: &[Event], loses_writes: bool) {
+    /// `written` are the restore's own writes. If it loses others, `newest` is the last process so far.
+    pub fn restored(&mut self, ledger: &Ledger, written: &[Event], newest: Option<u32>) {
         self.ledger = ledger.clone();
-        self.rolled_back = loses_writes.then_some(self.newest + 8).or(self.rolled_back);
+        self.rolled_back = newest.or(self.rolled_back);
         let mut kept = BTreeSet::new();
         for event in written {
             let Event::Stored { record, .. } = event else { continue };

@@ -181,7 +181,7 @@ impl Follower {
                 if status != StatusCode::TIMEOUT && status != StatusCode::REQUEST_TERMINATED {
                     return None;
                 }
-                self.bucket.api.hear_status(message.description.as_deref());
+                self.bucket.api.hear_status(&message);
                 let was_quiet = cursor.delivered == cursor.pulled_at;
                 self.pull(&mut cursor).await;
                 if was_quiet {
