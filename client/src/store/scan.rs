@@ -260,7 +260,7 @@ impl Scan {
         let batch = api.batch(PAGE);
         let request = json!({ "batch": batch, "no_wait": true }).to_string();
         api.link.tell(subject.clone(), Some(cursor.inbox.clone()), request.into()).await;
-        let mut page = Vec::new();
+        let (mut page, had) = (Vec::new(), cursor.delivered);
         for _ in 0..batch {
             let Ok(Some(message)) = timeout(PATIENCE, cursor.messages.next()).await else {
                 self.plods = api.link.denied(&subject).is_some();
@@ -286,7 +286,11 @@ impl Scan {
                 page.push(Found { id, header: header.map(ToString::to_string), revision, at });
             }
         }
-        self.cursor = Some(Cursor { used: Instant::now(), ..cursor });
+        if cursor.delivered > had {
+            cursor.used = Instant::now();
+        }
+        // One whose last delivery was lost on the way would stay empty for good.
+        self.cursor = Some(cursor).filter(|cursor| cursor.used.elapsed() < PATIENCE);
         page
     }
 }

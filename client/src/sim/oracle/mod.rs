@@ -19,6 +19,7 @@ use super::plan::{Plan, RETENTION_MIN};
 use super::weather::Weather;
 use super::world::micros;
 use crate::protocol::codec;
+use crate::protocol::task::state::{State, StateRecord};
 use crate::protocol::time::Time;
 
 /// How far an agent's idea of the time may drift ahead between two samples.
@@ -60,8 +61,8 @@ pub struct Oracle {
     grants: BTreeMap<(String, u64), tasks::Grant>,
     /// The highest fence of each task and lease, likewise.
     fences: BTreeMap<String, u64>,
-    /// The last process to start before a restore lost writes, if one has.
-    rolled_back: Option<u32>,
+    /// If a restore has lost writes: the last process to start before it, and its time.
+    rolled_back: Option<(u32, Millis)>,
     /// The effects in the outside world, by idempotency key.
     effects: BTreeMap<String, runs::Effect>,
     is_mild: bool,
@@ -143,10 +144,15 @@ impl Oracle {
     }
 
     /// A fence must be above all that the store has had. One from a process that started after a
-    /// restore must be above those that the restore has lost too.
+    /// restore must be above those that the restore has lost too, as far as the slowest broker's
+    /// clock had passed them.
     fn issue(&mut self, by: u32, name: &str, fence: u64, stored: u64) {
         let ever = self.fences.get(name).copied().unwrap_or(0);
-        let floor = if self.rolled_back.is_some_and(|last| by <= last) { stored } else { ever };
+        let floor = match self.rolled_back {
+            None => ever,
+            Some((last, _)) if by <= last => stored,
+            Some((_, at)) => stored.max(ever.min(micros(at) - 1000 * (self.skew + DRIFT))),
+        };
         self.require(fence > floor, || format!("P4: {name} gave fence {fence} after {floor}"));
         self.fences.insert(name.to_owned(), ever.max(fence));
     }
@@ -208,7 +214,7 @@ impl Oracle {
     /// `written` are the restore's own writes. If it loses others, `newest` is the last process so far.
     pub fn restored(&mut self, ledger: &Ledger, written: &[Event], newest: Option<u32>) {
         self.ledger = ledger.clone();
-        self.rolled_back = newest.or(self.rolled_back);
+        self.rolled_back = newest.map(|last| (last, self.now)).or(self.rolled_back);
         let mut kept = BTreeSet::new();
         for event in written {
             let Event::Stored { record, .. } = event else { continue };
@@ -239,8 +245,8 @@ impl Oracle {
         // succeeded. The follow-ups that a crash leaves of those are a keeper's work.
         let is_excused = |id: &str, slot: &tasks::Slot| {
             let ended = slot.state.as_ref().filter(|state| state.state.is_final());
-            !self.has_keeper
-                && ended.is_some_and(|it| id.starts_with("_run.") || it.ties().disowned)
+            let is_disowned = |it: &StateRecord| it.state == State::Succeeded && it.ties().disowned;
+            !self.has_keeper && ended.is_some_and(|it| id.starts_with("_run.") || is_disowned(it))
         };
         let mut slots = self.ledger.tasks.iter().filter(|(id, slot)| !is_excused(id, slot));
         slots.find_map(|(_, slot)| slot.unfinished()).or(errand)

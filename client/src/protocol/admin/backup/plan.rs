@@ -105,12 +105,15 @@ impl Contents {
         Ok(Self { head, cut, config, survey, charter, charter_value })
     }
 
-    /// Whether the write had been made at the cut, and had not expired. One that expired during the
-    /// backup may have been read when a younger one that goes with it was not.
+    /// Whether the write had been made at the cut.
     fn has(&self, write: &Write) -> bool {
         write.revision <= self.cut.ends[write.bucket]
-            && (write.bucket < FIRST_WORK
-                || write.at + self.config.retention_ms.get() > self.cut.at)
+    }
+
+    /// One that expired during the backup may have been read when a younger one that goes with it
+    /// was not.
+    fn had_expired(&self, write: &Write) -> bool {
+        write.at + self.config.retention_ms.get() <= self.cut.at
     }
 }
 
@@ -131,6 +134,8 @@ pub struct Plan<'a> {
     /// For each partition: the old revisions to translate, and how many writes lead up to each from
     /// the one before.
     marks: Vec<BTreeMap<u64, u64>>,
+    /// For each partition: whether a write that had not expired has come.
+    is_past_expired: Vec<bool>,
 }
 
 impl<'a> Plan<'a> {
@@ -171,7 +176,8 @@ impl<'a> Plan<'a> {
             marks.iter_mut().zip(ends).for_each(|(marks, end)| _ = marks.insert(*end, 0));
         }
         let config = to.options.apply(Some(&contents.config))?;
-        Ok(Self { config, contents, administrator, marks })
+        let is_past_expired = vec![false; marks.len()];
+        Ok(Self { config, contents, administrator, marks, is_past_expired })
     }
 
     /// The revision after which the new buckets begin. `floor` is the highest of a namespace that
@@ -191,7 +197,10 @@ impl<'a> Plan<'a> {
 
     /// Whether to replay a write to a work bucket. All of these come first, and in order.
     pub fn takes_work(&mut self, write: &Write) -> bool {
-        let takes = self.contents.has(write);
+        // Writes expire in order, though a new leader's clock may stamp a later one as older.
+        let is_past_expired = &mut self.is_past_expired[write.bucket - FIRST_WORK];
+        *is_past_expired |= !self.contents.had_expired(write);
+        let takes = *is_past_expired && self.contents.has(write);
         let marks = &mut self.marks[write.bucket - FIRST_WORK];
         if let Some((_, count)) = marks.range_mut(write.revision..).next().filter(|_| takes) {
             *count += 1;
