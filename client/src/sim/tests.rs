@@ -8,7 +8,9 @@ use super::machine::Protection;
 use super::oracle::Tally;
 use super::world::simulate;
 
-const QUICK: Range<u64> = 0..150;
+const QUICK: Range<u64> = 0..80;
+/// These bring faults together as only one seed in thousands does.
+const RARE: [u64; 11] = [4777, 5017, 5108, 9747, 9957, 10409, 16850, 22204, 26269, 53865, 60409];
 
 /// `FENCEPOST_SIM_SEEDS` is one seed, which is then traced, or a range such as `0..1000`.
 fn chosen() -> Option<Range<u64>> {
@@ -28,7 +30,7 @@ fn run(seed: u64, lacking: Option<Protection>, is_traced: bool) -> Result<Tally,
 fn no_seed_breaks_a_promise() {
     let seeds = chosen().unwrap_or(QUICK);
     let (mut counts, mut failed) = (BTreeMap::<_, u64>::new(), Vec::new());
-    for seed in seeds.clone() {
+    for seed in seeds.clone().chain(RARE.into_iter().filter(|_| seeds == QUICK)) {
         match run(seed, None, seeds.end - seeds.start == 1) {
             Ok(tally) => {
                 tally.counts.into_iter().for_each(|(what, n)| *counts.entry(what).or_default() += n)
@@ -67,10 +69,11 @@ fn a_seed_replays_exactly() {
     }
 }
 
-/// Some seed must fail without the protection, for the reason given, and pass with it.
-fn caught(lacking: Protection, reason: &str) {
+/// Some seed must fail without the protection, for the reason given, and pass with it. The search
+/// begins at `first`.
+fn caught(lacking: Protection, first: u64, reason: &str) {
     let fails = |seed| run(seed, Some(lacking), false).err().filter(|it| it.contains(reason));
-    let found = (0..1000).find_map(|seed| Some((seed, fails(seed)?)));
+    let found = (first..1000).find_map(|seed| Some((seed, fails(seed)?)));
     let (seed, violation) = found.unwrap_or_else(|| panic!("no seed misses {lacking:?}"));
     println!("without {lacking:?}, seed {seed}: {violation}");
     run(seed, None, false).unwrap();
@@ -78,27 +81,27 @@ fn caught(lacking: Protection, reason: &str) {
 
 #[test]
 fn a_missing_fence_check_is_caught() {
-    caught(Protection::FenceCheck, "P4");
-    caught(Protection::FencedWrite, "P4");
+    caught(Protection::FenceCheck, 115, "P4");
+    caught(Protection::FencedWrite, 0, "P4");
 }
 
 #[test]
 fn an_ack_before_the_store_is_caught() {
-    caught(Protection::AckAfterStore, "acked before its end");
+    caught(Protection::AckAfterStore, 0, "acked before its end");
 }
 
 #[test]
 fn a_missing_nonce_comparison_is_caught() {
-    caught(Protection::OwnNonce, "lost a lease with no fault");
-    caught(Protection::OtherNonce, "a fence not its own");
+    caught(Protection::OwnNonce, 15, "lost a lease with no fault");
+    caught(Protection::OtherNonce, 1, "a fence not its own");
 }
 
 #[test]
 fn a_missing_incarnation_check_is_caught() {
-    caught(Protection::IncarnationCheck, "");
+    caught(Protection::IncarnationCheck, 3, "was seen as");
 }
 
 #[test]
 fn follow_ups_that_nobody_replays_are_caught() {
-    caught(Protection::FollowUpReplay, "acked before its end and its follow-ups");
+    caught(Protection::FollowUpReplay, 1, "acked before its end and its follow-ups");
 }
