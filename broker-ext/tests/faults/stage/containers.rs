@@ -195,6 +195,14 @@ impl Stage for Containers<'_> {
     /// Not `docker pause`, whose freezer can give up on a loaded machine.
     async fn pause(&mut self, node: Node) {
         self.signal(&[node], "STOP").await;
+        // Each thread stops only once it is next given a core.
+        let threads = format!("/proc/{}/task", self.pid(node).await.expect("it runs"));
+        let is_stopped = |thread: fs::DirEntry| {
+            let status = fs::read_to_string(thread.path().join("status"));
+            status.map_or(true, |status| status.contains("State:\tT"))
+        };
+        let has_stopped = async || fs::read_dir(&threads).unwrap().flatten().all(is_stopped);
+        until(&format!("{node} to stop"), has_stopped).await;
     }
 
     async fn resume(&mut self, node: Node) {
