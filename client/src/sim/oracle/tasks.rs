@@ -12,6 +12,8 @@ use crate::protocol::step::StepRecord;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Outcome, State, StateRecord};
 use crate::sim::handler::Done;
+use crate::sim::plan::RETENTION_MIN;
+use crate::sim::world::micros;
 
 /// All that has stood under one id.
 #[derive(Clone, Default)]
@@ -119,11 +121,15 @@ impl Oracle {
         self.require(replaced.is_none_or(|old| old == incarnation), || {
             format!("P2: {id} was made anew while it was retained")
         });
+        let long_ago = micros(self.now) - 1000 * RETENTION_MIN / 2;
         let slot = self.slot(id);
-        let has_state = slot.state.as_ref().is_some_and(|it| it.incarnation.0 == incarnation);
+        let state = slot.state.as_ref().filter(|it| it.incarnation.0 == incarnation);
+        let (has_state, lingers) = (state.is_some(), state.is_some_and(|it| it.at.0 < long_ago));
         // A child that has aged out is made anew under its old incarnation.
         if let Some(old) = slot.lives.get_mut(&incarnation).filter(|_| replaced.is_none()) {
             slot.past.push(old.clone());
+            // One that was cancelled long before it is first made counts as such.
+            old.has_aged |= lingers;
             if !has_state {
                 (old.outcomes, old.closed, old.joins, old.has_aged) = Default::default();
             }

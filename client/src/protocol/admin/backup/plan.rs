@@ -28,6 +28,8 @@ use crate::protocol::trust::{forbidden, untrusted};
 const HEADER_ROOM: usize = 96;
 /// How far a broker's clock may be behind the backup's.
 const SKEW_MAX: Duration = Duration::from_secs(2);
+/// Far above any real revision, and far enough below an overflow for a restore to count on from it.
+const REVISION_MAX: u64 = 1 << 62;
 
 /// What a first reading of a file has found. The cut comes last, so each lasting record that matters
 /// is kept until then, in its last few versions.
@@ -90,6 +92,9 @@ pub struct Contents {
 
 impl Contents {
     pub fn new(head: Head, survey: Survey, cut: Cut) -> Result<Self> {
+        if cut.ends.iter().any(|end| *end > REVISION_MAX) {
+            return Err(damaged("its revisions are out of range"));
+        }
         let config = as_of(&survey.configs, &cut)?.ok_or_else(|| damaged("it has no settings"))?;
         let config: Config =
             codec::decode(&config).map_err(|cause| codec::unreadable(CONFIG_KEY, &cause))?;
@@ -253,5 +258,42 @@ impl<'a> Plan<'a> {
         });
         let charter = charter.map(|value| (CHARTER_KEY, value));
         charter.into_iter().chain([(CONFIG_KEY, codec::encode(&self.config))]).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::layout::PROBE_KEY;
+
+    fn write(bucket: usize, revision: u64, at: Time, key: &str, value: Bytes) -> Write {
+        Write { bucket, revision, at, key: key.into(), headers: Default::default(), value }
+    }
+
+    fn contents(at: Time, end: u64) -> Result<Contents> {
+        let mut survey = Survey::default();
+        survey.note(&write(LASTING, 1, at, CONFIG_KEY, codec::encode(&Config::default())));
+        let head = Head { namespace: "default".into(), partitions: 1 };
+        Contents::new(head, survey, Cut { at, ends: vec![end; FIRST_WORK + 1] })
+    }
+
+    #[test]
+    fn revisions_that_a_restore_could_not_count_on_from_are_refused() {
+        let why = contents(Time(0), u64::MAX).unwrap_err().to_string();
+        assert!(why.contains("revisions are out of range"), "{why}");
+    }
+
+    #[test]
+    fn only_the_writes_before_the_first_that_is_retained_count_as_expired() {
+        let contents = contents(Time(5) + Config::default().retention_ms.get(), 9).unwrap();
+        let (namespace, options) =
+            (&Namespace::parse("default").unwrap(), &NamespaceOptions::new());
+        let to =
+            Destination { namespace, options, secret: None, pin: None, message_limit: 1 << 20 };
+        let mut plan = Plan::new(&contents, &to).unwrap();
+        let taken = [(1, 4), (2, 6), (3, 3), (10, 7)].map(|(revision, at)| {
+            plan.takes_work(&write(FIRST_WORK, revision, Time(at), PROBE_KEY, Bytes::new()))
+        });
+        assert_eq!(taken, [false, true, true, false]);
     }
 }
