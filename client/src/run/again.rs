@@ -61,9 +61,16 @@ pub(super) async fn decide(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
     }
 }
 
+/// Who begins a new generation. Only one that is begun by hand may outlive a failed parent.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Retrier {
+    Run,
+    Hand,
+}
+
 /// Finishes a retry that has been decided.
 pub(super) async fn resume(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
-    match next_generation(store, seen).await {
+    match next_generation(store, seen, Retrier::Run).await {
         // What it needs is gone, so it stays as it ended.
         Err(cause) if matches!(cause.kind(), ErrorKind::WrongState | ErrorKind::Corrupt) => {
             tracing::warn!("{cause}");
@@ -74,7 +81,7 @@ pub(super) async fn resume(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
 }
 
 /// Cancels a task that was retried just as its parent's cancellation passed it by.
-pub(super) async fn heed_parent(store: &Arc<Store>, task: &StoredTask) -> Result<()> {
+pub(crate) async fn heed_parent(store: &Arc<Store>, task: &StoredTask) -> Result<()> {
     let delegated = task.link().is_some_and(|link| !matches!(link.role, Role::Undo { .. }));
     let parent = store.find_parent(task).await?;
     if delegated
@@ -89,7 +96,7 @@ pub(super) async fn heed_parent(store: &Arc<Store>, task: &StoredTask) -> Result
 
 pub(crate) async fn retry_by_hand(store: &Arc<Store>, seen: Seen) -> Result<()> {
     check_by_hand(store, &seen).await?;
-    retry(store, seen).await
+    retry(store, seen, Retrier::Hand).await
 }
 
 /// Refuses what [`retry_by_hand`] would, and writes nothing.
@@ -110,19 +117,22 @@ async fn check_by_hand(store: &Store, seen: &Seen) -> Result<()> {
     )
 }
 
-pub(super) async fn retry(store: &Arc<Store>, mut seen: Seen) -> Result<()> {
+pub(super) async fn retry(store: &Arc<Store>, mut seen: Seen, by: Retrier) -> Result<()> {
     seen.task.retry(&seen.current, &store.config(), store.now(), nonce())?;
     store.change(&mut seen, after::before_retry).await?;
     if seen.current.record.stage() == Some(Stage::Closing) {
         // The next generation's state would hide what this one has left to do.
         tend(store, seen.clone(), By::Other).await?;
     }
-    next_generation(store, &seen).await
+    next_generation(store, &seen, by).await
 }
 
-async fn next_generation(store: &Arc<Store>, seen: &Seen) -> Result<()> {
+async fn next_generation(store: &Arc<Store>, seen: &Seen, by: Retrier) -> Result<()> {
     let task = &seen.task;
     let mut next = task.retry(&seen.current, &store.config(), store.now(), nonce())?;
+    if by == Retrier::Run {
+        next.record.renewed = next.record.generation;
+    }
     store.keep_beside(task).await?;
     store.keep_blob(&task.submission.payload).await?;
     if let Some(brief) = &task.submission.brief {

@@ -352,7 +352,7 @@ async fn make(
         seen = Box::pin(store.see(&draft.kin.id, None)).await?;
         let state = seen.current.record.state;
         if state.is_final() && state != State::Succeeded {
-            match Box::pin(again::retry(store, seen)).await {
+            match Box::pin(again::retry(store, seen, again::Retrier::Run)).await {
                 Err(cause) if cause.kind() != ErrorKind::WrongState => return Err(cause),
                 _ => seen = Box::pin(store.see(&draft.kin.id, None)).await?,
             }

@@ -19,7 +19,7 @@ use crate::protocol::task::lifecycle::{self, Claimant, Step};
 use crate::protocol::task::priority::{self, Priority, Ticket, Worth};
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Current, StateRecord};
-use crate::run::tend;
+use crate::run::{again, tend};
 use crate::store::{Delivery, Seen, Slip, Written, nonce};
 
 /// The longest that a delivery which this worker cannot act on is put off.
@@ -102,6 +102,7 @@ async fn claim(
     let limited = shared.settings.limits.apply_to(&task) && !warrant::is_reveal(&task);
     let mut warranted = !warrant::is_needed(store, &task);
     let is_new = delivery.count == 1 && task.record.generation == 1 && !task.record.woken;
+    let mut may_be_disowned = task.may_be_disowned();
     let mut is_backstop = task.ticket_level().is_some() && delivery.level().is_none();
     let mut state =
         if is_new && !limited && task.ticket_level().is_none() && !task.submission.is_warranted() {
@@ -133,6 +134,17 @@ async fn claim(
             Step::Claim(_) if store.is_paused(task.ruled_by()) => {
                 Box::pin(store.hold_back(&task, delivery, &shared.pattern)).await;
                 return Ok(None);
+            }
+            Step::Claim(_) if may_be_disowned => {
+                may_be_disowned = false;
+                match Box::pin(again::heed_parent(store, &task)).await {
+                    Err(cause) if cause.is_passing() => return Err(cause),
+                    Err(cause) => {
+                        tracing::warn!("running {id}, whatever its parent's fate: {cause}")
+                    }
+                    Ok(()) => state = Box::pin(store.read_state(&task)).await?,
+                }
+                continue;
             }
             Step::Claim(_) if !warranted => {
                 match Box::pin(warrant::check(store, &task, &shared.settings.name)).await? {

@@ -58,6 +58,9 @@ pub struct TaskRecord {
     /// Whether this was written again within its generation, to wake the task.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub woken: bool,
+    /// The latest generation that was begun by the task's run, and not by hand.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub renewed: u32,
     /// An encoded [`Submission`]. No rewrite changes these bytes.
     submission: Bytes,
     /// The submitter's seal, once another write has taken its place.
@@ -188,6 +191,7 @@ impl StoredTask {
             listener,
             dispatches: 0,
             woken: false,
+            renewed: 0,
             submission: codec::encode(&submission),
             author: None,
             unknown: Unknown::new(),
@@ -292,6 +296,12 @@ impl StoredTask {
             ..self.record.clone()
         };
         Ok(Self { revision: 0, record, submission: self.submission.clone() })
+    }
+
+    /// Whether its parent must be looked at before it runs. Whoever renewed it may have stopped
+    /// before it could see that the parent's cancellation had just passed it by.
+    pub fn may_be_disowned(&self) -> bool {
+        self.record.renewed == self.record.generation && self.link().is_some()
     }
 
     /// The same generation again. Writing it makes a new delivery, in place of the parked one.

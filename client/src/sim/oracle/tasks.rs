@@ -267,7 +267,9 @@ impl Oracle {
         life.outcomes.insert(state.generation, (outcome, state.fence));
         if state.state == State::Expired && state.ties().handoff.is_none() {
             self.count("expiries");
-            self.require(deadline.is_none_or(|time| self.may_be(time)), || {
+            // One who outlives a restore may know a lost generation of the same number.
+            let is_lost = self.rolled_back.is_some() && state.generation > 1;
+            self.require(is_lost || deadline.is_none_or(|time| self.may_be(time)), || {
                 format!("P6: {id} expired early")
             });
         }
