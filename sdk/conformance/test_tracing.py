@@ -67,7 +67,7 @@ def test_one_trace_goes_from_python_through_typescript_to_a_command(
     command.terminate()
     assert command.wait() == 0
 
-    eventually("both attempts", lambda: len(collector.all(f"process {subject}")) == 2)
+    eventually("both attempts", lambda: len(collector.all(f"process {subject}")) >= 2)
     (submit,) = collector.all(f"submit {subject}")
     (failed, done), (shell,) = (
         collector.all(f"process {subject}"),

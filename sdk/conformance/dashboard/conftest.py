@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any
 
 import pytest
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import Browser, Error, Page, Response, expect, sync_playwright
 
 from harness.process import BINARY, run
 from harness.servers import Broker, Dashboard
@@ -17,6 +17,7 @@ from .agents import Agents
 
 expect.set_options(timeout=DEADLINE * 1000)
 
+NETWORK_CHANGED = "net::ERR_NETWORK_CHANGED"
 FLAGS = [
     "--disable-background-networking",
     "--no-proxy-server",
@@ -35,6 +36,29 @@ def browser() -> Iterator[Browser]:
             yield browser
 
 
+def outlast_network_changes(page: Page) -> None:
+    """Chromium drops all its requests when any network interface comes or goes, as those of other
+    tests' containers do. So `goto` loads the page again if that has cut its loading short."""
+    goto, failures = page.goto, []
+    page.on("requestfailed", lambda request: failures.append(request.failure))
+
+    def persist(url: str) -> Response | None:
+        for _ in range(10):
+            failures.clear()
+            try:
+                response = goto(url)
+                if NETWORK_CHANGED not in failures:
+                    return response
+            except Error as error:
+                if NETWORK_CHANGED not in error.message:
+                    raise
+            page.wait_for_load_state()
+            goto("about:blank")
+        raise AssertionError(f"the network kept changing while {url} loaded")
+
+    page.goto = persist
+
+
 @pytest.fixture
 def page(browser: Browser) -> Iterator[Page]:
     """Fails the test if a script throws."""
@@ -42,6 +66,7 @@ def page(browser: Browser) -> Iterator[Page]:
         context.set_default_timeout(DEADLINE * 1000)
         page, errors = context.new_page(), []
         page.on("pageerror", lambda error: errors.append(error))
+        outlast_network_changes(page)
         yield page
         assert errors == []
 
