@@ -13,6 +13,14 @@ use super::bucket::{Bucket, Guarded};
 use crate::error::{ErrorKind, Result};
 use crate::protocol::codec::Entry;
 
+/// Which answers to a read need proof.
+#[derive(Clone, Copy)]
+enum Doubt {
+    Absence,
+    Anything,
+    AnythingEvenIfFull,
+}
+
 impl Bucket {
     /// Whether the latest write under `keys` is at `revision`, or with zero that there is none.
     async fn probe(&self, keys: &str, revision: u64, deadline: Instant) -> Result<bool> {
@@ -40,33 +48,30 @@ impl Bucket {
     }
 
     pub(super) async fn read_surely(&self, key: &str, deadline: Instant) -> Result<Entry> {
-        loop {
-            let entry = self.read(key, deadline).await?;
-            if entry.revision > 0 || self.proves(key, 0, deadline).await? {
-                return Ok(entry);
-            }
-            self.pause(deadline).await?;
-        }
+        self.read_proving(key, Doubt::Absence, deadline).await
     }
 
     /// Like [`get`](Self::get), but whatever it gives is proved. Not for a key that many write.
     pub async fn get_latest(&self, key: &str) -> Result<Entry> {
-        let deadline = self.api.link.deadline();
-        loop {
-            let entry = self.read(key, deadline).await?;
-            if self.proves(key, entry.revision, deadline).await? {
-                return Ok(entry);
-            }
-            self.pause(deadline).await?;
-        }
+        self.read_proving(key, Doubt::Anything, self.api.link.deadline()).await
     }
 
     /// Like [`get_latest`](Self::get_latest), for one who is about to write: a full bucket is an error.
     pub async fn get_proved(&self, key: &str) -> Result<Entry> {
-        let deadline = self.api.link.deadline();
+        self.read_proving(key, Doubt::AnythingEvenIfFull, self.api.link.deadline()).await
+    }
+
+    async fn read_proving(&self, key: &str, doubt: Doubt, deadline: Instant) -> Result<Entry> {
         loop {
             let entry = self.read(key, deadline).await?;
-            if self.probe(key, entry.revision, deadline).await? {
+            let stands = match doubt {
+                Doubt::Absence if entry.revision > 0 => true,
+                Doubt::Absence | Doubt::Anything => {
+                    self.proves(key, entry.revision, deadline).await?
+                }
+                Doubt::AnythingEvenIfFull => self.probe(key, entry.revision, deadline).await?,
+            };
+            if stands {
                 return Ok(entry);
             }
             self.pause(deadline).await?;
