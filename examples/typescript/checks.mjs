@@ -39,4 +39,4 @@ const checked = await client.resultChecked("roots.find", 64, (root) => review(64
 const merged = await client.submitAndWait("roots.sum", [4, 9, 16], terms);
 console.log(`verified ${verified}, checked ${checked}, merged ${merged}`);
 
-await Promise.all(workers.map((worker) => worker.close()));
+await Promise.all(workers.map((worker) => worker.shutdown()));

@@ -4,4 +4,4 @@ import { Client } from "fencepost";
 const client = new Client();
 const worker = await client.serve("math.double", (n) => n * 2);
 console.log(await client.submitAndWait("math.double", 21));
-await worker.close();
+await worker.shutdown();

@@ -50,5 +50,5 @@ const { spent } = (await good.run()).budget.tokens;
 await report(["rumours"], "the second room");
 console.log(`${result} for ${spent} tokens; released ${await release}`);
 
-await Promise.all(workers.map((worker) => worker.close()));
+await Promise.all(workers.map((worker) => worker.shutdown()));
 await client.removeGroup(team);

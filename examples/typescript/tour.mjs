@@ -39,6 +39,6 @@ const worker = await client.serve(`tour.order.${shop}`, order, {
 const place = (cents) =>
   client.submitAndWait(`tour.order.${shop}`, { cents }, { backoff: ["100ms", "1s"] });
 console.log(await Promise.all([100, 250, 650].map(place)));
-await worker.close();
+await worker.shutdown();
 
 console.log(`${charges} charges, ${await ledger.value(shop)} cents booked`);

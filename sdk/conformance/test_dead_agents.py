@@ -51,7 +51,7 @@ def others_do_new_work(start_agent, sidecar, subject):
     other = start_agent()
     other.serve(subject, echo=True)
     assert [sidecar.ran_once(id) for id in ids] == list(range(6))
-    other.do("close")
+    other.do("shutdown")
 
 
 def starts_no_old_offer_and_works_again(worker, sidecar, subject):

@@ -25,7 +25,7 @@ def test_a_task_outlives_its_sidecar_by_several_leases(
     assert sidecar.ran_once(id) == "survived"
     assert rival.is_quiet()
 
-    rival_agent.do("close")
+    rival_agent.do("shutdown")
     sidecar.submit(subject, "next")
     assert worker.block().payload == "next"
 

@@ -99,24 +99,24 @@ def test_lease_loss_reaches_the_handler_and_its_writes_are_refused(
     assert sidecar.finished(id)["result"] == "from the new holder"
 
 
-def test_closing_waits_for_the_handler(agent, sidecar, subject):
+def test_a_shutdown_waits_for_the_handler(agent, sidecar, subject):
     worker = agent.serve(subject)
     id = sidecar.submit(subject)
     attempt = worker.block()
-    closing = agent.start("close", timeout="1m")
-    assert closing.is_quiet()
+    shutdown = agent.start("shutdown", timeout="1m")
+    assert shutdown.is_quiet()
     attempt.returns("finished")
-    closing.value()
+    shutdown.value()
     assert sidecar.task(id)["result"] == "finished"
     worker.value()
 
 
-def test_closing_in_a_hurry_gives_the_task_back_uncharged(agent, sidecar, subject):
+def test_a_shutdown_in_a_hurry_gives_the_task_back_uncharged(agent, sidecar, subject):
     id = sidecar.submit(subject, attempts=1)
     attempt = agent.serve(subject).block()
-    closing = agent.start("close", timeout="10ms")
+    shutdown = agent.start("shutdown", timeout="10ms")
     assert attempt.do("stopped") == "shutdown"
     attempt.raises("interrupted")
-    closing.value()
+    shutdown.value()
     task = sidecar.task(id)
     assert (task["state"], task["attempts"]) == ("queued", 0)

@@ -58,7 +58,7 @@ def agents(team, driver):
     """The planner, the writer and the checker."""
     yield (agents := team.agents(driver))
     for agent in agents:
-        agent.do("close", timeout=0)
+        agent.do("shutdown", timeout=0)
 
 
 def await_parking(agent, id):

@@ -106,7 +106,7 @@ impl Worker {
     }
 
     /// Like [`shutdown`](Self::shutdown), but stops the running handlers at once.
-    pub async fn stop(&self) {
+    pub async fn shutdown_now(&self) {
         self.stopping.cancel();
         self.shutdown().await;
     }

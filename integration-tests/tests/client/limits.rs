@@ -266,7 +266,7 @@ async fn a_worker_with_many_slots_reserves_one_turn_at_a_time() {
         hang(site.client.worker("job").concurrency(8).rate_limit("api", 1, HOUR)).await;
     starts.reach(1).await;
     ended(&site.client.submit("timer", ()).deadline(ms(1000)).await.unwrap()).await;
-    worker.stop().await;
+    worker.shutdown_now().await;
     let next = site.client.rate_limit("api", 1, HOUR).acquire(ms(0)).await.unwrap_err().to_string();
     assert!(next.contains("another 71"), "just under two hours: {next}");
 }

@@ -169,8 +169,8 @@ const clientOps = {
     work(call, options, (...rest) =>
       group ? client.subscribe(subject, group, ...rest) : client.serve(subject, ...rest),
     ),
-  async close(options) {
-    await Promise.all(workers.map((worker) => worker.close(options)));
+  async shutdown(options) {
+    await Promise.all(workers.map((worker) => worker.shutdown(options)));
   },
 
   lease: ({ name, wait, ...terms }, call) => hold(call, client.lease(name, terms), wait),

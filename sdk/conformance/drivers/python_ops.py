@@ -178,11 +178,11 @@ class Driver(Runs, Trust):
             worker = self.client.worker(subject, handler, **options)
         self.workers.append(await done(worker.start()))
         say(call=call, item="serving")
-        await done(worker.wait())
+        await done(worker.ended())
 
-    async def close(self, **options):
+    async def shutdown(self, **options):
         for worker in self.workers:
-            await done(worker.stop(**options))
+            await done(worker.shutdown(**options))
 
     def lease(self, call, **terms):
         return self.hold(call, self.client.lease(**terms))

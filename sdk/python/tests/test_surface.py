@@ -84,7 +84,7 @@ def test_topics(client, name):
         assert event.status(groups=["a b&c"]).missing == ["a b&c"]
         assert client.event(event.id).payload() == 7
         client.remove_group(name)
-        subscriber.wait()
+        subscriber.ended()
 
 
 def test_the_shared_log_and_barriers(client, name):

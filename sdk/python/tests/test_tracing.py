@@ -43,6 +43,6 @@ def test_a_handlers_spans_are_under_the_submitters_and_not_under_its_workers(
         try:
             await asyncio.to_thread(submit)
         finally:
-            await worker.stop()
+            await worker.shutdown()
 
     asyncio.run(main())

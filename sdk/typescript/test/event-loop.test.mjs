@@ -26,7 +26,7 @@ test("a blocked event loop loses no task, lease, stream or wait", async (t) => {
   const [result, changes] = [task.result(), collect(task.follow())];
   const options = { lease: "2s", onError: (error) => errors.push(error) };
   const worker = await client.serve("blocked", handler, options);
-  t.after(() => worker.close());
+  t.after(() => worker.shutdown());
 
   assert.equal(await result, "whole");
   assert.equal((await changes).at(-1).attempts, 1);
@@ -38,7 +38,7 @@ test("garbage collection closes no stream", async () => {
   const worker = await client.serve("swept", () => client.lease("swept").hold(sweep));
   await sweep();
   for (const n of [1, 2, 3]) await client.submitAndWait("swept", n, { attempts: 1 });
-  await worker.close();
+  await worker.shutdown();
 
   await Promise.all([1, 2, 3].map((n) => client.submit("listed", `${n}`.repeat(200_000))));
   let listed = 0;
@@ -77,7 +77,7 @@ test("whatever a handler throws or returns, the task says why it failed", async 
     [(attempt) => attempt.progress("x".repeat(9000)), /at most 8192 bytes/],
   ];
   const worker = await dev.client.serve("odd", (index, attempt) => endings[index][0](attempt));
-  t.after(() => worker.close());
+  t.after(() => worker.shutdown());
   for (const [index, [, reason]] of endings.entries()) {
     const error = await dev.client.submitAndWait("odd", index, { attempts: 1 }).catch((e) => e);
     assert.ok(error instanceof TaskFailed);

@@ -20,7 +20,7 @@ const timeout = "1m";
 
 async function start(t, subject, handler, options) {
   const worker = await client.serve(subject, handler, options);
-  t.after(() => worker.close({ timeout: 0 }));
+  t.after(() => worker.shutdown({ timeout: 0 }));
   return client.submit(subject, null, { attempts: 1 });
 }
 
@@ -185,14 +185,14 @@ test("lost replies to answers, a pass-up and a handoff change nothing", async (t
     await attempt.handOff({ subject: "lossy", payload: await children.any() }, "done");
   };
   const worker = await lossy.serve("lossy", handler);
-  t.after(() => worker.close({ timeout: 0 }));
+  t.after(() => worker.shutdown({ timeout: 0 }));
   const task = await client.submit("lossy", null, { attempts: 1 });
   const open = async () => (await collect(client.inbox())).find(({ run }) => run === task.id);
   await eventually("the question", open);
   assert.equal((await lossy.question((await open()).id).answer(2, "the editor")).answer, 2);
   assert.deepEqual(await task.result({ timeout }), [1, 2]);
   await eventually("every reply to be lost", () => losses === lost.length);
-  await worker.close();
+  await worker.shutdown();
 });
 
 test(`a spawn of ${CHILDREN} gives its results in order`, async (t) => {

@@ -42,7 +42,7 @@ describe("the PostgreSQL guard", { skip: !bin && leftOut("PostgreSQL is not inst
     const worker = await client.serve("parks", (_, attempt) =>
       guard.transaction(db, "parks", 1, () => attempt.sleep("long", "10m")),
     );
-    t.after(() => worker.close().then(stop));
+    t.after(() => worker.shutdown().then(stop));
     const result = client.submitAndWait("parks", null, { attempts: 1, timeout: "1m" });
     await assert.rejects(result, /cannot wait inside a guarded transaction/);
   });

@@ -16,7 +16,7 @@ async function roundTrip(client, subject) {
     assert.equal(await client.submitAndWait(subject, "é".repeat(500_000)), 500_000);
     assert.equal((await collect(client.tasks({ subject }))).length, 1);
   } finally {
-    await worker.close();
+    await worker.shutdown();
   }
 }
 
@@ -138,7 +138,7 @@ test("a result takes one request, and a busy worker batches its own", async (t) 
     await Promise.all(numbers.map((n) => client.submitAndWait("batch", n))),
     numbers,
   );
-  await worker.close();
+  await worker.shutdown();
   assert.equal(count(/\/v1\/tasks/), 20);
   assert.equal(count(/reports/), 1);
 });

@@ -105,7 +105,7 @@ pub async fn serve(args: Args, global: &Global, prepare: Prepare<'_>) -> Result<
         Some(drained) => drained,
         None => {
             hurry.cancel();
-            timeout(HAND_BACK_WAIT, worker.stop()).await
+            timeout(HAND_BACK_WAIT, worker.shutdown_now()).await
         }
     };
     output::note(match stopped {

@@ -96,6 +96,6 @@ async fn serve(app: &App, target: &Target, worker: &Worker) {
         _ = courier.pace.steer(worker, *concurrency, &courier.link, label) => {}
     }
     if app.closing.run_until_cancelled(worker.shutdown()).await.is_none() {
-        worker.stop().await;
+        worker.shutdown_now().await;
     }
 }

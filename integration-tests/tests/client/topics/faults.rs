@@ -78,7 +78,7 @@ async fn a_backlog_that_is_relayed_and_left_lasts_as_long_as_its_events() {
     let stuck = stuck.await.unwrap();
     let events = join_all((0..50).map(|n| site.client.publish("news", n).into_future())).await;
     relayed(&site).await;
-    stuck.stop().await;
+    stuck.shutdown_now().await;
     let tasks = all(site.client.group_tasks("g").await.unwrap()).await;
     assert_eq!(tasks.len(), 50);
     for task in tasks {

@@ -25,7 +25,7 @@ export interface WorkerOptions extends SourceOptions {
 const GRACE_MS = 5000;
 const REATTACH_PAUSE_MS = 50;
 
-/** Runs a handler on tasks. It keeps the process alive until it is closed. */
+/** Runs a handler on tasks. It keeps the process alive until it has shut down. */
 export class Worker {
   readonly #crew: Crew;
   readonly #source: string;
@@ -36,7 +36,7 @@ export class Worker {
   /** Whether the latest attachment may list an attempt that cannot be reported. */
   #disowned = false;
   #ended: Promise<void> = Promise.resolve();
-  #closed: Promise<void> | undefined;
+  #draining: Promise<void> | undefined;
 
   private constructor(
     transport: Transport,
@@ -72,13 +72,13 @@ export class Worker {
    * Takes no more tasks, and waits up to `timeout` (30 s) for those that run. The rest are told to
    * stop, and go back to the queue with no attempt charged.
    */
-  async close({ timeout = "30s" }: { timeout?: Duration | undefined } = {}): Promise<void> {
+  async shutdown({ timeout = "30s" }: { timeout?: Duration | undefined } = {}): Promise<void> {
     const timeoutMs = millis("timeout", timeout);
-    this.#closed ??= this.#shutDown(timeoutMs);
-    await this.#closed;
+    this.#draining ??= this.#drain(timeoutMs);
+    await this.#draining;
   }
 
-  /** Resolves once it is closed or its group is removed. Rejects if a sidecar turned it away. */
+  /** Resolves after a shutdown, or its group's removal. Rejects if a sidecar turned it away. */
   ended(): Promise<void> {
     return this.#ended;
   }
@@ -96,7 +96,7 @@ export class Worker {
     const { transport, signal } = this.#crew;
     const closeLater = (reply: Reply): void => void this.#idle().then(() => reply.close());
     this.#attachment = await Attachment.open(transport, { body, signal, patienceMs, closeLater });
-    if (this.#closed) this.#attachment.drain();
+    if (this.#draining) this.#attachment.drain();
     return this.#attachment;
   }
 
@@ -114,7 +114,7 @@ export class Worker {
       this.#onError(error);
       throw error;
     } finally {
-      await this.close();
+      await this.shutdown();
     }
   }
 
@@ -151,7 +151,7 @@ export class Worker {
 
   #offered(attachment: Attachment, delivery: Delivery): void {
     const job = new Job(this.#crew, delivery);
-    const taken = this.#closed ? Promise.resolve(undefined) : attachment.take(delivery);
+    const taken = this.#draining ? Promise.resolve(undefined) : attachment.take(delivery);
     const done = taken
       .then((answer) => job.run(answer))
       .catch((error) => this.#unreported(job, error))
@@ -184,7 +184,7 @@ export class Worker {
     return Promise.allSettled([...this.#jobs.values()].map(({ done }) => done));
   }
 
-  async #shutDown(timeoutMs: number): Promise<void> {
+  async #drain(timeoutMs: number): Promise<void> {
     this.#attachment?.drain();
     const each = (act: (job: Job) => void): void => {
       for (const { job } of this.#jobs.values()) act(job);
@@ -198,10 +198,10 @@ export class Worker {
       each((job) => job.abandon());
       if ((await within(GRACE_MS, emptied)) === LATE) {
         const count = this.#jobs.size;
-        this.#onError(new Unavailable(`a worker closed with ${count} of its reports not stored`));
+        this.#onError(new Unavailable(`a worker ended with ${count} of its reports not stored`));
       }
     }
-    this.#over.abort(new Unavailable("the worker is closed"));
+    this.#over.abort(new Unavailable("the worker has shut down"));
   }
 }
 

@@ -1,4 +1,4 @@
-"""A worker, as its user starts and stops it."""
+"""A worker, as its user starts it and shuts it down."""
 
 import asyncio
 from collections.abc import Sequence
@@ -27,13 +27,13 @@ class Worker(Scope[M, "Worker[M]"]):
         return await self._enter()
 
     @operation
-    async def stop(self, timeout: Duration | None = None) -> None:
+    async def shutdown(self, timeout: Duration | None = None) -> None:
         """Drains: handlers get `timeout`, or the drain timeout, and the rest are handed back."""
         await self._stop(None if timeout is None else seconds("timeout", timeout))
 
     @operation
-    async def wait(self) -> None:
-        """Returns once it has ended: it was stopped, or its group was removed."""
+    async def ended(self) -> None:
+        """Returns once it has ended: it was shut down, or its group was removed."""
         await self._io(self._ended())
 
     @operation
