@@ -75,3 +75,11 @@ def test_a_barrier_completes_or_names_who_is_missing(agent, subject):
     agent.do("arrive", name=f"{subject}-late", party="qa", **terms | {"deadline": "1s"})
     outcome = agent.do("await_barrier", name=f"{subject}-late")
     assert (outcome["state"], outcome["missing"]) == ("expired", ["legal"])
+
+
+def test_a_wait_for_a_barrier_that_stays_open_times_out(agent, subject):
+    agent.do("arrive", name=subject, party="qa", parties=2, deadline="1h")
+    error = agent.start("await_barrier", name=subject, timeout="50ms").error("Timeout")
+    assert "still open" in error.message
+    agent.do("arrive", name=subject, party="legal")
+    assert agent.do("await_barrier", name=subject, timeout="1m")["state"] == "complete"

@@ -195,7 +195,7 @@ const clientOps = {
   follow_log: ({ name, start }, call) =>
     relay(call, client.sharedLog(name).follow({ from: start })),
   arrive: ({ name, party, value, ...terms }) => client.barrier(name, terms).arrive(party, value),
-  await_barrier: ({ name }) => client.barrier(name).wait(),
+  await_barrier: ({ name, ...options }) => client.barrier(name).wait(options),
 };
 
 /** These act on what the SDK gave to the block: an attempt, an effect or a lease. */

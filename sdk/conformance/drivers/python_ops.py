@@ -225,8 +225,8 @@ class Driver(Runs, Trust):
     def arrive(self, name, party, value=None, **terms):
         return self.client.barrier(name, **terms).arrive(party, value)
 
-    def await_barrier(self, name):
-        return self.client.barrier(name).wait()
+    def await_barrier(self, name, **options):
+        return self.client.barrier(name).wait(**options)
 
     # The rest act on what the SDK gave to the block: an attempt, an effect or a lease.
 

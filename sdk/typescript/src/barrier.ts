@@ -1,5 +1,5 @@
 import { type Duration, millis } from "./duration.js";
-import { NotFound } from "./errors.js";
+import { NotFound, Timeout } from "./errors.js";
 import type { Transport } from "./http/transport.js";
 import { countdown, poll } from "./http/waits.js";
 import type { TimeoutOptions } from "./options.js";
@@ -47,8 +47,8 @@ export class Barrier {
   }
 
   /**
-   * The barrier once it is complete or expired, or as it stands at the timeout. Only with a timeout
-   * does it also wait for the barrier to be opened.
+   * The barrier once it is complete or expired. Throws `Timeout` if it is open at the timeout.
+   * Only with a timeout does it also wait for the barrier to be opened.
    */
   async wait({ timeout, signal }: TimeoutOptions = {}): Promise<BarrierStatus> {
     const request = { method: "GET", path: this.#path } as const;
@@ -56,7 +56,9 @@ export class Barrier {
     if (timeout === undefined) await this.#transport.call({ ...request, signal });
     for (const left = countdown(millis("timeout", timeout ?? Infinity)); ; ) {
       try {
-        return await poll(this.#transport, { timeout: left(), signal }, () => request, over);
+        const last = await poll(this.#transport, { timeout: left(), signal }, () => request, over);
+        if (over(last)) return last;
+        throw new Timeout(`the barrier ${this.name} is still open after the timeout`);
       } catch (error) {
         if (!(error instanceof NotFound) || left() === 0) throw error;
       }

@@ -186,7 +186,7 @@ export class Full extends Unavailable {
   static override readonly code = "full";
 }
 
-/** A wait reached its `timeout`. The task goes on. */
+/** A wait reached its `timeout`. The task or barrier goes on. */
 export class Timeout extends FencepostError {
   static override readonly code = "timeout";
 }
