@@ -20,13 +20,13 @@ async fn main() -> Result<()> {
     ledger.clone().create().await?;
 
     let event = client.publish("order.paid", std::process::id()).await?;
-    event.groups(["mailer"]).wait(Duration::from_secs(30)).await?;
+    event.groups(["mailer"]).wait_up_to(Duration::from_secs(30)).await?;
     for receipt in event.status().await?.groups {
         println!("{}: {}", receipt.group, receipt.state);
     }
 
     let ledger = ledger.subscriber().start(async |_order: u32, _| Ok(())).await?;
-    let status = event.wait(Duration::from_secs(30)).await?;
+    let status = event.wait_up_to(Duration::from_secs(30)).await?;
     println!("acknowledged by all {}: {}", status.groups.len(), status.acknowledged);
     tokio::join!(mailer.shutdown(), ledger.shutdown());
     Ok(())

@@ -68,7 +68,7 @@ impl EventHandle {
     /// Running out of time is not an error, since the status says who is late: check
     /// [`EventStatus::acknowledged`]. Only the first reading can outlast the limit by more than a
     /// second, and that up to the request timeout.
-    pub async fn wait(&self, limit: Duration) -> Result<EventStatus> {
+    pub async fn wait_up_to(&self, limit: Duration) -> Result<EventStatus> {
         let (store, start) = (&self.client.store, Instant::now());
         let event = store.read_event(&self.id).await?;
         let mut notices = store.listener_notices(event.said.incarnation).await?;

@@ -11,7 +11,7 @@
 //! let mailer = client.group("mailer", "order.>").subscriber();
 //! let mailer = mailer.start(async |order: u64, _| Ok(format!("mailed {order}"))).await?;
 //! let event = client.publish("order.paid", 17).await?;
-//! assert!(event.wait(Duration::from_secs(5)).await?.acknowledged);
+//! assert!(event.wait_up_to(Duration::from_secs(5)).await?.acknowledged);
 //! mailer.shutdown().await;
 //! # Ok(())
 //! # }

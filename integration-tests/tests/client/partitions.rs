@@ -129,7 +129,14 @@ async fn every_feature_works_across_partitions() {
         subscriber.rate_limit("rate", 100, ms(100)).start(async |n: u32, _| Ok(n)).await.unwrap();
     for n in 0..EACH {
         assert!(
-            client.publish("news", n).await.unwrap().wait(DEADLINE).await.unwrap().acknowledged
+            client
+                .publish("news", n)
+                .await
+                .unwrap()
+                .wait_up_to(DEADLINE)
+                .await
+                .unwrap()
+                .acknowledged
         );
     }
 

@@ -147,7 +147,7 @@ async fn each_does_its_job_and_no_other(
     let digest = reader.group("digest", "news.>").subscriber();
     let _reading = digest.start(async |n: u8, _| Ok(n)).await.unwrap();
     let event = planner.publish("news.daily", 1).await.unwrap();
-    assert!(event.groups(["digest"]).wait(DEADLINE).await.unwrap().acknowledged);
+    assert!(event.groups(["digest"]).wait_up_to(DEADLINE).await.unwrap().acknowledged);
     let lease = reader.lease("editor").try_acquire().await.unwrap();
     lease.put("page", 1).await.unwrap();
     lease.release().await.unwrap();

@@ -24,7 +24,7 @@ async fn subscribe(group: GroupBuilder) -> (Worker, Starts) {
 }
 
 async fn acknowledged(event: &EventHandle) -> EventStatus {
-    let status = event.wait(DEADLINE).await.unwrap();
+    let status = event.wait_up_to(DEADLINE).await.unwrap();
     assert!(status.acknowledged, "{status:#?}");
     status
 }
@@ -88,24 +88,24 @@ async fn events_are_keyed_like_tasks() {
     refused(site.client.publish("a.*", 1).await, ErrorKind::InvalidInput, "wildcard");
     refused(site.client.event("news"), ErrorKind::InvalidInput, "event id");
     let unknown = site.client.event(format!("news.{}", "a".repeat(32))).unwrap();
-    refused(unknown.wait(DEADLINE).await, ErrorKind::NotFound, "never published");
+    refused(unknown.wait_up_to(DEADLINE).await, ErrorKind::NotFound, "never published");
 }
 
 #[tokio::test]
 async fn a_wait_ends_on_time_and_says_who_is_late() {
     let site = Site::single().await;
     let event = site.client.publish("news", 1).await.unwrap();
-    assert!(!event.wait(ms(50)).await.unwrap().acknowledged, "nobody has heard it");
+    assert!(!event.wait_up_to(ms(50)).await.unwrap().acknowledged, "nobody has heard it");
 
     let _quick = subscribe(site.client.group("quick", "news")).await;
     site.client.group("offline", "news").create().await.unwrap();
     site.client.group("other", "sport").create().await.unwrap();
     acknowledged(&event.groups(["quick"])).await;
-    let status = event.wait(ms(100)).await.unwrap();
+    let status = event.wait_up_to(ms(100)).await.unwrap();
     assert_eq!(states(&status), [("offline", State::Queued), ("quick", State::Succeeded)]);
     assert!(!status.acknowledged && status.groups[0].task.is_none());
 
-    let named = event.groups(["quick", "other", "later"]).wait(ms(100)).await.unwrap();
+    let named = event.groups(["quick", "other", "later"]).wait_up_to(ms(100)).await.unwrap();
     assert_eq!((named.acknowledged, named.missing), (false, vec!["later".into(), "other".into()]));
     let later = event.groups(["later"]);
     let _both = tokio::join!(acknowledged(&later), subscribe(site.client.group("later", ">")));
@@ -120,7 +120,7 @@ async fn a_failure_is_a_dead_letter_of_its_group_alone_and_can_be_retried() {
     let picky = picky.await.unwrap();
     let (_easy, easy) = subscribe(site.client.group("easy", "news")).await;
     let event = site.client.publish("news", 1).await.unwrap();
-    let status = event.wait(DEADLINE).await.unwrap();
+    let status = event.wait_up_to(DEADLINE).await.unwrap();
     assert_eq!(states(&status), [("easy", State::Succeeded), ("picky", State::Failed)]);
     assert_eq!((status.groups[1].attempts, status.groups[1].error.as_deref()), (2, Some("no")));
     picky.shutdown().await;

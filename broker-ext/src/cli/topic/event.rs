@@ -33,7 +33,7 @@ impl Wait {
     pub async fn status(&self, event: &EventHandle) -> Result<EventStatus> {
         let event = event.groups(&self.group);
         Ok(match self.wait {
-            Some(limit) => event.wait(limit).await?,
+            Some(limit) => event.wait_up_to(limit).await?,
             None => event.status().await?,
         })
     }

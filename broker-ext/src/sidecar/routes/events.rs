@@ -113,7 +113,7 @@ async fn get_event(
 ) -> Result<Json<EventStatus>> {
     let event = readable(&app, &caller, &id)?.groups(query.group);
     let status = match query.wait {
-        Some(Wait(limit)) => Box::pin(event.wait(limit)).await,
+        Some(Wait(limit)) => Box::pin(event.wait_up_to(limit)).await,
         None => Box::pin(event.status()).await,
     };
     status.map(Json).map_err(|cause| match cause.field() {

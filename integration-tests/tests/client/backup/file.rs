@@ -35,7 +35,7 @@ async fn the_golden_file_restores_and_its_lapsed_event_is_not_handled() {
         async { Ok(()) }
     });
     let subscriber = subscriber.await.unwrap();
-    client.publish("news", 2).await.unwrap().wait(DEADLINE).await.unwrap();
+    client.publish("news", 2).await.unwrap().wait_up_to(DEADLINE).await.unwrap();
     subscriber.shutdown().await;
     let tasks = client.group_tasks("mailer").await.unwrap().stream();
     assert_eq!((tasks.try_collect::<Vec<_>>().await.unwrap().len(), starts.count()), (1, 1));

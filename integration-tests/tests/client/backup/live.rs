@@ -71,7 +71,7 @@ async fn a_backup_under_load_is_one_instant_and_goes_on_on_a_new_cluster() {
     lease.release().await.unwrap();
     client.publish("news", 0).await.unwrap();
     let (subscriber, _) = subscribe(client).await;
-    client.publish("news", 1).await.unwrap().wait(DEADLINE).await.unwrap();
+    client.publish("news", 1).await.unwrap().wait_up_to(DEADLINE).await.unwrap();
     subscriber.shutdown().await;
     let unhandled = client.publish("news", 2).await.unwrap();
 
@@ -135,7 +135,7 @@ async fn a_backup_under_load_is_one_instant_and_goes_on_on_a_new_cluster() {
     let lease = client.lease("report").try_acquire().await.unwrap();
     assert!(lease.fence() > fence);
     assert_eq!(lease.get::<String>("text").await.unwrap().unwrap(), "kept");
-    assert!(client.event(unhandled.id()).unwrap().wait(DEADLINE).await.unwrap().acknowledged);
+    assert!(client.event(unhandled.id()).unwrap().wait_up_to(DEADLINE).await.unwrap().acknowledged);
     let tasks = client.group_tasks("late").await.unwrap().stream();
     let mut events: Vec<_> = tasks.map(|task| number(&task.unwrap())).collect().await;
     events.sort_unstable();

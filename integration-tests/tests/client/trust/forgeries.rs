@@ -212,7 +212,7 @@ async fn no_forged_event_reaches_a_subscriber_or_blocks_the_honest_one() {
     for (revision, name) in revisions {
         team.set_aside(revision, name).await;
         let event = planner.publish("news.a", name).await.unwrap();
-        let status = event.wait(DEADLINE).await.unwrap();
+        let status = event.wait_up_to(DEADLINE).await.unwrap();
         assert_eq!(
             (event.is_duplicate(), status.sender.unwrap().to_string()),
             (false, "planner".into())

@@ -136,7 +136,7 @@ async fn an_event_cannot_be_put_into_a_group_that_does_not_take_its_topic() {
     let _open =
         liar.group("own", "chat").subscriber().start(async |_: String, _| Ok(())).await.unwrap();
     let event = liar.publish("chat", "pay me").await.unwrap();
-    let own = event.wait(DEADLINE).await.unwrap().groups.remove(0).task.unwrap();
+    let own = event.wait_up_to(DEADLINE).await.unwrap().groups.remove(0).task.unwrap();
     let said = submission(&get(&bucket, &format!("group-task.{own}")).await);
     let incarnation = said["incarnation"].as_u64().unwrap().to_be_bytes();
     let id = super::forger::id_of(
