@@ -9,14 +9,14 @@ use fencepost_client::{Attempt, Client, Result};
 #[tokio::main]
 async fn main() -> Result<()> {
     let client = Client::from_env().await?;
-    let mailer = client.group("mailer", "order.>").subscriber();
+    let mailer = client.group("order.>", "mailer").subscriber();
     let mailer = mailer.start(async |order: u32, attempt: Attempt| {
         println!("mailing about {} {order}", attempt.subject());
         Ok(())
     });
     let mailer = mailer.await?;
     // The ledger is offline, but its group exists, so publishers see that it is behind.
-    let ledger = client.group("ledger", "order.paid");
+    let ledger = client.group("order.paid", "ledger");
     ledger.clone().create().await?;
 
     let event = client.publish("order.paid", std::process::id()).await?;

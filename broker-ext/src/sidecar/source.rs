@@ -69,7 +69,7 @@ pub(super) use source;
 
 pub fn worker(client: &Client, subject: &str, group: Option<&Subscription>) -> WorkerBuilder {
     let Some(group) = group else { return client.worker(subject) };
-    (client.group(&group.name, subject))
+    (client.group(subject, &group.name))
         .with(group.only_new.filter(|only| *only), |builder, _| builder.only_new())
         .with(group.attempts, GroupBuilder::attempts)
         .with(group.attempt_timeout, |builder, span| builder.attempt_timeout(span.0))

@@ -162,7 +162,7 @@ async fn events_and_groups_are_judged_by_their_topics() {
     let site = Site::new().await;
     let orders = guarded(&site, &[]).await;
     let http = orders.header("Authorization", "Bearer orders");
-    client(&site).await.group("payroll", "staff.>").create().await.unwrap();
+    client(&site).await.group("staff.>", "payroll").create().await.unwrap();
     let event = ask(&http, r#"POST events {"topic": "order.paid", "payload": 1}"#).await.is(201);
     ask(&http, &format!("GET events/{}", event["id"].as_str().unwrap())).await.ok();
     let own = ask(&http, r#"PUT groups/mailer {"pattern": "order.*"}"#).await.ok();

@@ -40,7 +40,7 @@ async fn a_publisher_sees_where_each_group_stands() {
     let (good, bad) = (publish(1).await, publish(0).await);
     assert_eq!(sidecar.get(&good).await.ok()["groups"][0]["state"], "queued");
     let mail = async |n: u8, _| if n == 1 { Ok(()) } else { Err(Failure::give_up("no address")) };
-    let mailer = client(&site).await.group("mailer", "order.>").subscriber();
+    let mailer = client(&site).await.group("order.>", "mailer").subscriber();
     let _mailer = mailer.start(mail).await.unwrap();
     assert_eq!(sidecar.get(&format!("{good}?wait=10m")).await.ok()["acknowledged"], true);
     assert_eq!(sidecar.get(&format!("{bad}?wait=10m")).await.ok()["acknowledged"], false);

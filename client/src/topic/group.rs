@@ -14,9 +14,9 @@ use crate::task::status::rfc3339;
 use crate::worker::WorkerBuilder;
 
 impl Client {
-    /// Prepares a subscriber group. Its name is any text. In its pattern of topics, `*` stands for
-    /// one token and a final `>` for the rest.
-    pub fn group(&self, name: impl Into<String>, pattern: impl Into<String>) -> GroupBuilder {
+    /// Prepares a subscriber group. In its pattern of topics, `*` stands for one token and a final
+    /// `>` for the rest. Its name is any text.
+    pub fn group(&self, pattern: impl Into<String>, name: impl Into<String>) -> GroupBuilder {
         let (name, pattern) = (name.into(), pattern.into());
         let request = Request { name, pattern, only_new: false, wishes: Wishes::default() };
         GroupBuilder { client: self.clone(), request }

@@ -8,7 +8,7 @@
 //! use std::time::Duration;
 //!
 //! # async fn run(client: fencepost_client::Client) -> fencepost_client::Result<()> {
-//! let mailer = client.group("mailer", "order.>").subscriber();
+//! let mailer = client.group("order.>", "mailer").subscriber();
 //! let mailer = mailer.start(async |order: u64, _| Ok(format!("mailed {order}"))).await?;
 //! let event = client.publish("order.paid", 17).await?;
 //! assert!(event.wait_up_to(Duration::from_secs(5)).await?.acknowledged);

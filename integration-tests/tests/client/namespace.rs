@@ -135,7 +135,7 @@ async fn replicas_rise_under_a_live_client_and_a_shorter_retention_spares_unread
     let site = Site::on(Cluster::three().await, NamespaceOptions::new()).await;
     let (client, change) = (&site.client, |options| init(&site, options));
     let task = client.submit("job", 1).await.unwrap();
-    let subscriber = client.group("away", "news").subscriber().start(async |_: u32, _| Ok(()));
+    let subscriber = client.group("news", "away").subscriber().start(async |_: u32, _| Ok(()));
     subscriber.await.unwrap().shutdown().await;
     client.publish("news", 1).await.unwrap();
 

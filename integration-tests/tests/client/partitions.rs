@@ -124,7 +124,7 @@ async fn every_feature_works_across_partitions() {
     try_join_all((0..EACH).map(|n| client.submit("trip", n).wait())).await.unwrap();
     notes.reach("undo", EACH as usize).await;
 
-    let subscriber = client.group("mail", "news").subscriber().semaphore("post", 2);
+    let subscriber = client.group("news", "mail").subscriber().semaphore("post", 2);
     let _subscriber =
         subscriber.rate_limit("rate", 100, ms(100)).start(async |n: u32, _| Ok(n)).await.unwrap();
     for n in 0..EACH {

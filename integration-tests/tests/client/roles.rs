@@ -144,7 +144,7 @@ async fn each_does_its_job_and_no_other(
     assert_eq!(result::<u8>(&ended(&held).await), 7);
 
     // Topics, and what is shared by name.
-    let digest = reader.group("digest", "news.>").subscriber();
+    let digest = reader.group("news.>", "digest").subscriber();
     let _reading = digest.start(async |n: u8, _| Ok(n)).await.unwrap();
     let event = planner.publish("news.daily", 1).await.unwrap();
     assert!(event.groups(["digest"]).wait_up_to(DEADLINE).await.unwrap().acknowledged);

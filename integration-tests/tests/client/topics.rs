@@ -42,9 +42,9 @@ async fn each_group_handles_each_event_once_and_plain_workers_see_none() {
     let site = Site::on(Cluster::single().await, NamespaceOptions::new().partitions(3)).await;
     let client = &site.client;
     let (_plain, plain) = echo(client, ">").await;
-    let (_a, first) = subscribe(client.group("a.b/é *", "order.>")).await;
-    let (_b, second) = subscribe(site.connect().await.group("a.b/é *", "order.>")).await;
-    let (_c, paid) = subscribe(client.group("paid", "*.paid")).await;
+    let (_a, first) = subscribe(client.group("order.>", "a.b/é *")).await;
+    let (_b, second) = subscribe(site.connect().await.group("order.>", "a.b/é *")).await;
+    let (_c, paid) = subscribe(client.group("*.paid", "paid")).await;
     for n in 0..20 {
         let event = client.publish(["order.paid", "order.sent"][n % 2], n).await.unwrap();
         assert_eq!(acknowledged(&event).await.groups.len(), 2 - n % 2);
@@ -97,9 +97,9 @@ async fn a_wait_ends_on_time_and_says_who_is_late() {
     let event = site.client.publish("news", 1).await.unwrap();
     assert!(!event.wait_up_to(ms(50)).await.unwrap().acknowledged, "nobody has heard it");
 
-    let _quick = subscribe(site.client.group("quick", "news")).await;
-    site.client.group("offline", "news").create().await.unwrap();
-    site.client.group("other", "sport").create().await.unwrap();
+    let _quick = subscribe(site.client.group("news", "quick")).await;
+    site.client.group("news", "offline").create().await.unwrap();
+    site.client.group("sport", "other").create().await.unwrap();
     acknowledged(&event.groups(["quick"])).await;
     let status = event.wait_up_to(ms(100)).await.unwrap();
     assert_eq!(states(&status), [("offline", State::Queued), ("quick", State::Succeeded)]);
@@ -108,17 +108,17 @@ async fn a_wait_ends_on_time_and_says_who_is_late() {
     let named = event.groups(["quick", "other", "later"]).wait_up_to(ms(100)).await.unwrap();
     assert_eq!((named.acknowledged, named.missing), (false, vec!["later".into(), "other".into()]));
     let later = event.groups(["later"]);
-    let _both = tokio::join!(acknowledged(&later), subscribe(site.client.group("later", ">")));
+    let _both = tokio::join!(acknowledged(&later), subscribe(site.client.group(">", "later")));
 }
 
 #[tokio::test]
 async fn a_failure_is_a_dead_letter_of_its_group_alone_and_can_be_retried() {
     let site = Site::single().await;
-    let group = site.client.group("picky", "news");
+    let group = site.client.group("news", "picky");
     let picky = group.clone().attempts(2).backoff(ms(10), ms(10)).subscriber();
     let picky = picky.start(async |_: u32, _: Attempt| Err::<(), _>(Failure::retry("no")));
     let picky = picky.await.unwrap();
-    let (_easy, easy) = subscribe(site.client.group("easy", "news")).await;
+    let (_easy, easy) = subscribe(site.client.group("news", "easy")).await;
     let event = site.client.publish("news", 1).await.unwrap();
     let status = event.wait_up_to(DEADLINE).await.unwrap();
     assert_eq!(states(&status), [("easy", State::Succeeded), ("picky", State::Failed)]);
@@ -140,26 +140,26 @@ async fn a_group_keeps_its_pattern_and_its_start() {
     let site = Site::on(Cluster::single().await, NamespaceOptions::new().partitions(2)).await;
     let client = &site.client;
     let old = client.publish("news", "old").await.unwrap();
-    let created = client.group("g", "news").only_new().attempts(3).create().await.unwrap();
+    let created = client.group("news", "g").only_new().attempts(3).create().await.unwrap();
     let new = client.publish("news", "new").await.unwrap();
-    let (_g, starts) = subscribe(client.group("g", "news")).await;
+    let (_g, starts) = subscribe(client.group("news", "g")).await;
     acknowledged(&new).await;
     assert_eq!((starts.count(), old.status().await.unwrap().groups.len()), (1, 0));
 
-    refused(client.group("g", ">").create().await, ErrorKind::Conflict, "subscribes to news");
-    refused(client.group("", ">").create().await, ErrorKind::InvalidInput, "group name");
-    refused(client.group("h", ">.a").create().await, ErrorKind::InvalidInput, "last");
-    refused(client.group("h", ">").attempts(0).create().await, ErrorKind::InvalidInput, "attempts");
-    let idle = client.group("h", ">").subscriber().concurrency(0).start(async |_: u8, _| Ok(()));
+    refused(client.group(">", "g").create().await, ErrorKind::Conflict, "subscribes to news");
+    refused(client.group(">", "").create().await, ErrorKind::InvalidInput, "group name");
+    refused(client.group(">.a", "h").create().await, ErrorKind::InvalidInput, "last");
+    refused(client.group(">", "h").attempts(0).create().await, ErrorKind::InvalidInput, "attempts");
+    let idle = client.group(">", "h").subscriber().concurrency(0).start(async |_: u8, _| Ok(()));
     refused(idle.await, ErrorKind::InvalidInput, "concurrency");
     assert_eq!(client.groups().await.unwrap(), [created]);
-    assert_eq!(client.group("g", "news").attempts(7).create().await.unwrap().attempts, 7);
+    assert_eq!(client.group("news", "g").attempts(7).create().await.unwrap().attempts, 7);
 }
 
 #[tokio::test]
 async fn removing_a_group_stops_its_subscribers_and_its_name_starts_afresh() {
     let site = Site::single().await;
-    let (subscriber, _) = subscribe(site.connect().await.group("g", "news")).await;
+    let (subscriber, _) = subscribe(site.connect().await.group("news", "g")).await;
     let event = site.client.publish("news", 1).await.unwrap();
     acknowledged(&event).await;
     site.client.remove_group("g").await.unwrap();
@@ -168,7 +168,7 @@ async fn removing_a_group_stops_its_subscribers_and_its_name_starts_afresh() {
     assert_eq!(site.queues().await.len(), 0);
     refused(site.client.remove_group("g").await, ErrorKind::NotFound, "not found");
 
-    let (_again, starts) = subscribe(site.client.group("g", ">")).await;
+    let (_again, starts) = subscribe(site.client.group(">", "g")).await;
     acknowledged(&event).await;
     assert_eq!(starts.count(), 1);
 }
@@ -176,7 +176,7 @@ async fn removing_a_group_stops_its_subscribers_and_its_name_starts_afresh() {
 #[tokio::test]
 async fn a_subscribers_step_is_replayed_and_its_unfinished_task_guards_the_retention() {
     let site = Site::single().await;
-    let group = site.client.group("mailer", "order.>").backoff(ms(1), ms(1));
+    let group = site.client.group("order.>", "mailer").backoff(ms(1), ms(1));
     let subscriber = group.subscriber().start(async |_: u32, attempt: Attempt| {
         let first: u32 = attempt.step("send").run(async |_| Ok(attempt.number())).await?;
         match attempt.number() {

@@ -61,7 +61,7 @@ struct Options {
 impl Options {
     fn prepare(&self, client: &Client, pattern: &str) -> GroupBuilder {
         client
-            .group(&self.group, pattern)
+            .group(pattern, &self.group)
             .with(self.only_new.then_some(()), |group, ()| group.only_new())
             .with(self.attempts, GroupBuilder::attempts)
             .with(self.attempt_timeout, GroupBuilder::attempt_timeout)

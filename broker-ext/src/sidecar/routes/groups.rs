@@ -78,7 +78,7 @@ async fn create_group(
     Body(terms): Body<GroupTerms>,
 ) -> Result<Json<Group>> {
     caller.may_on(Verb::Work, &terms.pattern)?;
-    let group = (app.client()?.group(name, terms.pattern))
+    let group = (app.client()?.group(terms.pattern, name))
         .with(terms.attempts, GroupBuilder::attempts)
         .with(terms.attempt_timeout, |group, span| group.attempt_timeout(span.0))
         .with(terms.backoff, |group, (first, longest)| group.backoff(first.0, longest.0));

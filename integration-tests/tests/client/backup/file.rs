@@ -30,7 +30,7 @@ async fn the_golden_file_restores_and_its_lapsed_event_is_not_handled() {
 
     let starts = Starts::default();
     let seen = starts.clone();
-    let subscriber = client.group("mailer", "news").subscriber().start(move |_: u32, attempt| {
+    let subscriber = client.group("news", "mailer").subscriber().start(move |_: u32, attempt| {
         seen.note(&attempt);
         async { Ok(()) }
     });

@@ -40,7 +40,7 @@ async fn serve(client: &Client) -> (Worker, Starts) {
 async fn subscribe(client: &Client) -> (Worker, Starts) {
     let starts = Starts::default();
     let seen = starts.clone();
-    let subscriber = client.group("late", "news").only_new().subscriber();
+    let subscriber = client.group("news", "late").only_new().subscriber();
     let subscriber = subscriber.start(move |_: u32, attempt| {
         seen.note(&attempt);
         async { Ok(()) }

@@ -100,7 +100,7 @@ impl Site {
     pub async fn escalated(&self, trouble: Trouble, count: usize) -> Vec<Question> {
         let pages = Notes::default();
         let paged = pages.clone();
-        let pager = self.client.group("pager", "fencepost.escalation.>").subscriber();
+        let pager = self.client.group("fencepost.escalation.>", "pager").subscriber();
         let pager = pager.start(move |page: Value, attempt: Attempt| {
             paged.add(format!("{} {}", attempt.subject(), page["id"].as_str().unwrap()));
             async { Ok(()) }

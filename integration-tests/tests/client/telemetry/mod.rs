@@ -117,7 +117,7 @@ impl Family {
         let _workers = [
             lead.await.unwrap(),
             others.worker("below.*").start(below.clone()).await.unwrap(),
-            others.group("group", "below.event").subscriber().start(below).await.unwrap(),
+            others.group("below.event", "group").subscriber().start(below).await.unwrap(),
         ];
         Self { starts, _workers }
     }

@@ -28,7 +28,7 @@ async fn a_cut_off_subscribers_event_goes_to_another_under_a_higher_fence() {
     let site = Site::unpartitioned().await;
     let ((client, link), stuck) = (site.connect_through_proxy().await, Starts::default());
     let seen = stuck.clone();
-    let first = client.group("g", "news").subscriber().lease(ms(500));
+    let first = client.group("news", "g").subscriber().lease(ms(500));
     let first = first.start(move |_: u32, attempt| {
         seen.note(&attempt);
         async move { Ok(format!("{:?}", attempt.cancelled().await)) }
@@ -37,7 +37,7 @@ async fn a_cut_off_subscribers_event_goes_to_another_under_a_higher_fence() {
     let event = site.client.publish("news", 1).await.unwrap();
     stuck.reach(1).await;
     link.cut();
-    let (_second, starts) = subscribe(site.client.group("g", "news")).await;
+    let (_second, starts) = subscribe(site.client.group("news", "g")).await;
     assert_eq!(acknowledged(&event).await.groups[0].attempts, 2);
     assert!(starts.all()[0].fence() > stuck.all()[0].fence());
 }
@@ -45,7 +45,7 @@ async fn a_cut_off_subscribers_event_goes_to_another_under_a_higher_fence() {
 #[tokio::test]
 async fn an_event_that_is_delivered_again_is_not_handled_again() {
     let site = Site::unpartitioned().await;
-    let (_subscriber, starts) = subscribe(site.client.group("g", "news")).await;
+    let (_subscriber, starts) = subscribe(site.client.group("news", "g")).await;
     acknowledged(&site.client.publish("news", 1).await.unwrap()).await;
     site.stream(WORK).await.delete_consumer(&relayed(&site).await).await.unwrap();
     acknowledged(&site.client.publish("news", 2).await.unwrap()).await;
@@ -62,7 +62,7 @@ async fn an_event_whose_task_cannot_be_stored_yet_is_kept() {
         (site.jetstream().await, site.stream(WORK).await.cached_info().config.clone());
     settings.max_messages = 1;
     jetstream.update_stream(&settings).await.unwrap();
-    let _subscriber = subscribe(site.client.group("g", "news")).await;
+    let _subscriber = subscribe(site.client.group("news", "g")).await;
     eventually("it to come back", || async { relay(&site).await.unwrap().num_redelivered == 1 })
         .await;
     settings.max_messages = -1;
@@ -73,7 +73,7 @@ async fn an_event_whose_task_cannot_be_stored_yet_is_kept() {
 #[tokio::test]
 async fn a_backlog_that_is_relayed_and_left_lasts_as_long_as_its_events() {
     let site = Site::unpartitioned().await;
-    let stuck = site.client.group("g", "news").subscriber();
+    let stuck = site.client.group("news", "g").subscriber();
     let stuck = stuck.start(async |_: u32, attempt| Ok(format!("{:?}", attempt.cancelled().await)));
     let stuck = stuck.await.unwrap();
     let events = join_all((0..50).map(|n| site.client.publish("news", n).into_future())).await;
@@ -85,7 +85,7 @@ async fn a_backlog_that_is_relayed_and_left_lasts_as_long_as_its_events() {
         assert_eq!((task.state, task.attempts), (State::Queued, 0));
         assert!(task.deadline > task.submitted_at + (14 * 24 - 1) * HOUR);
     }
-    let _subscriber = subscribe(site.client.group("g", "news")).await;
+    let _subscriber = subscribe(site.client.group("news", "g")).await;
     for event in events {
         acknowledged(&event.unwrap()).await;
     }
@@ -107,7 +107,7 @@ async fn a_late_group_gets_its_own_copy_of_a_large_payload() {
     })
     .await;
 
-    let _subscriber = subscribe(site.client.group("g", "news")).await;
+    let _subscriber = subscribe(site.client.group("news", "g")).await;
     let id = acknowledged(&event).await.groups[0].task.clone().unwrap();
     // The retention will remove the event's blob first.
     blobs.purge().sequence(uploaded + 1).await.unwrap();
@@ -132,7 +132,7 @@ async fn foreign_records_are_skipped_once_and_block_no_id_or_name() {
     let lasting = site.jetstream().await.get_key_value("fp_default_lasting").await.unwrap();
     lasting.put("group.broken", "junk".into()).await.unwrap();
 
-    let (_subscriber, starts) = subscribe(client.group("g", "news")).await;
+    let (_subscriber, starts) = subscribe(client.group("news", "g")).await;
     relayed(&site).await;
     site.drained().await;
     assert_eq!(starts.count(), 1);
@@ -141,9 +141,9 @@ async fn foreign_records_are_skipped_once_and_block_no_id_or_name() {
         assert!(!event.is_duplicate());
         acknowledged(&event).await;
     }
-    refused(client.group("broken", ">").create().await, ErrorKind::Corrupt, "group.broken");
+    refused(client.group(">", "broken").create().await, ErrorKind::Corrupt, "group.broken");
     client.remove_group("broken").await.unwrap();
-    client.group("broken", ">").create().await.unwrap();
+    client.group(">", "broken").create().await.unwrap();
 }
 
 #[tokio::test]
@@ -152,8 +152,8 @@ async fn no_group_misses_an_event_when_the_leader_is_killed_under_load() {
     let mut site = Site::three().await;
     let patient = fencepost_client::Client::builder().servers(site.urls());
     let client = patient.request_timeout(ms(60_000)).connect().await.unwrap();
-    let (_a, a) = subscribe(client.group("a", "news")).await;
-    let (_b, b) = subscribe(site.connect().await.group("b", "news")).await;
+    let (_a, a) = subscribe(client.group("news", "a")).await;
+    let (_b, b) = subscribe(site.connect().await.group("news", "b")).await;
     let leader = site.cluster.stream_leader(WORK).await;
     let publishers = join_all((0..10).map(async |lane| {
         for n in (lane..EVENTS).step_by(10) {

@@ -204,7 +204,7 @@ async fn no_forged_event_reaches_a_subscriber_or_blocks_the_honest_one() {
         let value = if name == "altered" { altered } else { encode(&decode(&altered)) };
         revisions.push((put(&bucket, &key, value).await, name));
     }
-    let subscriber = writer.group("readers", "news.>").subscriber();
+    let subscriber = writer.group("news.>", "readers").subscriber();
     let subscriber = subscriber.start(async |text: String, attempt: Attempt| {
         Ok((text, attempt.sender().unwrap().to_string()))
     });

@@ -132,9 +132,9 @@ async fn a_waiter_never_gets_the_result_of_other_content() {
 async fn an_event_cannot_be_put_into_a_group_that_does_not_take_its_topic() {
     let team = Team::unpartitioned().await;
     let (liar, bucket) = (team.agent("liar").await, team.site.bucket().await);
-    let closed = team.admin().group("bank", "orders").create().await.unwrap().task_subject;
+    let closed = team.admin().group("orders", "bank").create().await.unwrap().task_subject;
     let _open =
-        liar.group("own", "chat").subscriber().start(async |_: String, _| Ok(())).await.unwrap();
+        liar.group("chat", "own").subscriber().start(async |_: String, _| Ok(())).await.unwrap();
     let event = liar.publish("chat", "pay me").await.unwrap();
     let own = event.wait_up_to(DEADLINE).await.unwrap().groups.remove(0).task.unwrap();
     let said = submission(&get(&bucket, &format!("group-task.{own}")).await);
@@ -155,7 +155,7 @@ async fn an_event_cannot_be_put_into_a_group_that_does_not_take_its_topic() {
     };
     let revision = put(&bucket, &moved.key, moved.signed(&liar.pair)).await;
 
-    let bank = team.admin().group("bank", "orders").subscriber();
+    let bank = team.admin().group("orders", "bank").subscriber();
     let _bank = bank.start(async |_: String, _| Ok("paid")).await.unwrap();
     team.set_aside(revision, "does not take").await;
     assert_eq!(bucket.get(format!("group-state.{id}")).await.unwrap(), None);

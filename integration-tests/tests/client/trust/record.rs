@@ -392,7 +392,7 @@ async fn only_the_entitled_retract_and_each_owner_is_told_once() {
         let again = team.admin().task(source.id()).unwrap().retract("again").await.unwrap();
         assert_eq!((again.told.len(), again.by.as_deref()), (3, Some("writer")));
     }
-    let inbox = || stranger.group("mine", "fencepost.retracted.stranger").subscriber();
+    let inbox = || stranger.group("fencepost.retracted.stranger", "mine").subscriber();
     let event = inbox().claim(DEADLINE).await.unwrap().unwrap();
     let told: Value = event.payload.decode().unwrap();
     assert_eq!(

@@ -340,15 +340,17 @@ class BaseClient(Handle[M]):
         return self._marker(pattern, partial(self._group_plan, group, pattern, options))
 
     @operation
-    async def create_group(self, pattern: str, name: str, **options: Unpack[GroupOptions]) -> Group:
+    async def create_group(
+        self, pattern: str, group: str, **options: Unpack[GroupOptions]
+    ) -> Group:
         """Creates a group with no subscriber, or gives an existing one these retry options."""
         body = members(pattern=pattern, **wire(options, GroupOptions))
-        return parse(Group, await self._send(Request("PUT", _group_path(name), body)))
+        return parse(Group, await self._send(Request("PUT", _group_path(group), body)))
 
     @operation
-    async def remove_group(self, name: str) -> None:
+    async def remove_group(self, group: str) -> None:
         """Removes a group, which ends its subscribers."""
-        request = Request("DELETE", _group_path(name))
+        request = Request("DELETE", _group_path(group))
         try:
             await self._send(request)
         except NotFound:
@@ -362,10 +364,10 @@ class BaseClient(Handle[M]):
 
     @streaming
     def group_tasks(
-        self, name: str, *, state: State | None = None, content: bool = True
+        self, group: str, *, state: State | None = None, content: bool = True
     ) -> AsyncGenerator[Task, None]:
         """Lists a group's tasks. Those that are `failed` are its dead letters."""
-        path = f"{_group_path(name)}/tasks"
+        path = f"{_group_path(group)}/tasks"
         return self._list(Task, Request("GET", path, query=_filters(state, content)))
 
     def schedule(self, name: str) -> Schedule[M]:
