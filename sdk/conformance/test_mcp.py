@@ -128,7 +128,7 @@ def test_the_tools_have_plain_schemas_in_either_handshake(broker, subject, mode)
     with connect(broker.env, mode=mode) as host:
         tools = {tool.name: tool for tool in host.portal.call(host.client.list_tools).tools}
         assert "untrusted_data" in host.client.instructions
-        assert host.call("read_log", name=subject) == {"entries": [], "version": 0}
+        assert host.call("read_shared_log", name=subject) == {"entries": [], "version": 0}
         with pytest.raises(MCPError, match="submit_task"):
             host.call("submit")
     for tool in tools.values():
@@ -140,7 +140,13 @@ def test_the_tools_have_plain_schemas_in_either_handshake(broker, subject, mode)
             assert field["description"] and isinstance(field["type"], str), field
             assert not set(field) & {"$ref", "anyOf", "oneOf", "format", "default"}, field
     writers = {name for name, tool in tools.items() if not tool.annotations.read_only_hint}
-    assert writers == {"submit_task", "cancel_task", "acquire_lease", "release_lease", "append_log"}
+    assert writers == {
+        "submit_task",
+        "cancel_task",
+        "acquire_lease",
+        "release_lease",
+        "append_shared_log",
+    }
     assert tools["submit_task"].input_schema["required"] == ["subject"]
     assert tools["cancel_task"].annotations.destructive_hint
 
@@ -187,11 +193,11 @@ def test_what_peers_wrote_stays_inside_its_mark(host, broker, subject, work):
     assert reason == task["history"][0]["reason"]
 
     with connect(broker.env, name=HOSTILE) as peer:
-        peer.call("append_log", name=subject, value={"a": HOSTILE})
+        peer.call("append_shared_log", name=subject, value={"a": HOSTILE})
         peer.call("acquire_lease", name=subject)
         holder = host.refusal("acquire_lease", name=subject)["lease"]["holder"]
     assert holder == data(HOSTILE, HOSTILE, "text")
-    [entry] = host.call("read_log", name=subject)["entries"]
+    [entry] = host.call("read_shared_log", name=subject)["entries"]
     assert json.loads(entry["value"]["untrusted_data"]) == {"a": HOSTILE}
     assert entry["value"]["sender"] == HOSTILE
 
@@ -255,8 +261,8 @@ def test_long_content_comes_in_pieces(host, subject, work):
         assert host.refusal("read_task", id=id, part="result", offset=offset)["field"] == "offset"
 
     for value in text[:20_000], "short":
-        host.call("append_log", name=subject, value={"t": value})
-    read = partial(host.call, "read_log", name=subject)
+        host.call("append_shared_log", name=subject, value={"t": value})
+    read = partial(host.call, "read_shared_log", name=subject)
     page = read()
     assert (len(page["entries"]), page["next_from"]) == (1, 2)
     value = joined(page["entries"][0]["value"], lambda at: read(offset=at)["entries"][0]["value"])
@@ -264,15 +270,17 @@ def test_long_content_comes_in_pieces(host, subject, work):
 
 
 def test_the_log_is_appended_to_on_condition_and_awaited(host, subject):
-    assert host.call("append_log", name=subject, value_json='"a"', if_version=0) == {"version": 1}
-    late = host.refusal("append_log", name=subject, value_json='"b"', if_version=0)
+    assert host.call("append_shared_log", name=subject, value_json='"a"', if_version=0) == {
+        "version": 1
+    }
+    late = host.refusal("append_shared_log", name=subject, value_json='"b"', if_version=0)
     assert (late["code"], late["field"], late["current"]) == ("wrong_version", "if_version", 1)
-    assert host.call("read_log", name=subject, wait="10ms", **{"from": 2})["entries"] == []
-    waiting = host.start("read_log", name=subject, wait="40s", **{"from": 2})
-    host.call("append_log", name=subject, value_base64="AP8=")
+    assert host.call("read_shared_log", name=subject, wait="10ms", **{"from": 2})["entries"] == []
+    waiting = host.start("read_shared_log", name=subject, wait="40s", **{"from": 2})
+    host.call("append_shared_log", name=subject, value_base64="AP8=")
     [entry] = host.answer(waiting)["entries"]
     assert (entry["version"], entry["value"]) == (2, data("AP8=", "planner", "base64"))
-    assert host.call("read_log", name=subject, limit=1)["next_from"] == 2
+    assert host.call("read_shared_log", name=subject, limit=1)["next_from"] == 2
 
 
 def test_a_lease_is_renewed_until_it_is_released(host, subject):
@@ -290,7 +298,9 @@ def test_a_lease_is_renewed_until_it_is_released(host, subject):
 def test_a_lost_lease_is_reported_until_it_is_released(host, broker, subject):
     fence = host.call("acquire_lease", name=subject)["fence"]
     broker.cli("lease", "break", subject)
-    [lost] = eventually("the loss", lambda: host.call("read_log", name=subject).get("lost_leases"))
+    [lost] = eventually(
+        "the loss", lambda: host.call("read_shared_log", name=subject).get("lost_leases")
+    )
     assert (lost["name"], lost["fence"]) == (subject, fence) and "broken" in lost["reason"]
     checked = host.call("check_lease", name=subject)
     assert (checked["held_by_this_session"], checked["lost_leases"]) == (False, [lost])

@@ -37,15 +37,15 @@ def test_a_log_keeps_its_order_and_refuses_an_outdated_writer(agent, subject):
 def test_a_lost_reply_appends_nothing_twice(start_agent, proxy, sidecar, subject):
     agent = start_agent(proxy)
     for version, options in [(1, {}), (2, {"if_version": 1})]:
-        proxy.lose_reply_to(f"POST /v1/logs/{subject}/entries")
+        proxy.lose_reply_to(f"POST /v1/shared-logs/{subject}/entries")
         assert agent.do("append", name=subject, value="the same", **options) == version
     assert agent.do("append", name=subject, value="the same") == 3
-    assert (proxy.lost, sidecar.get(f"/v1/logs/{subject}")["version"]) == (2, 3)
+    assert (proxy.lost, sidecar.get(f"/v1/shared-logs/{subject}")["version"]) == (2, 3)
 
 
 def test_a_log_is_followed_across_a_restart(start_agent, start_sidecar, sidecar, subject):
     def append(value):
-        sidecar.post(f"/v1/logs/{subject}/entries", value=value)
+        sidecar.post(f"/v1/shared-logs/{subject}/entries", value=value)
 
     own = start_sidecar()
     append("skipped")

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Http, Sidecar, start};
 
-const ENTRIES: &str = "/v1/logs/notes/entries";
+const ENTRIES: &str = "/v1/shared-logs/notes/entries";
 
 async fn append(http: &Http, body: Value) -> Value {
     http.post(ENTRIES, body).await.is(201)["version"].clone()
@@ -25,7 +25,10 @@ async fn entries_are_appended_on_condition_and_read_by_version() {
     assert_eq!(append(&sidecar, json!({"value": 30})).await, 3);
     let late = sidecar.post(ENTRIES, json!({"value": 0, "if_version": 1})).await;
     assert_eq!(late.refused(409, "wrong_version", &[])["current"], 3);
-    assert_eq!(sidecar.get("/v1/logs/notes").await.ok(), json!({"name": "notes", "version": 3}));
+    assert_eq!(
+        sidecar.get("/v1/shared-logs/notes").await.ok(),
+        json!({"name": "notes", "version": 3})
+    );
     assert_eq!(sidecar.get(ENTRIES).await.lines()[0]["author"], "ann");
     assert_eq!(values(&sidecar, "?from=2").await, [20, 30]);
     assert_eq!(values(&sidecar, "?to=2").await, [10, 20]);
@@ -55,7 +58,7 @@ async fn an_append_with_a_call_is_stored_once_however_it_is_repeated() {
 #[tokio::test]
 async fn a_log_stream_resumes_through_another_sidecar_and_passes_a_damaged_entry() {
     let (site, mut first) = start().await;
-    let path = "/v1/logs/notes/events?from=2";
+    let path = "/v1/shared-logs/notes/events?from=2";
     let mut events = first.events(path, None).await;
     for n in 1..=4 {
         append(&first, json!({"value": n})).await;

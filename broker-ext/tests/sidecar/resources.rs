@@ -31,7 +31,7 @@ async fn any_name_comes_back_as_it_was_sent() {
             ask(r#"PUT barriers/~ {"parties": 1, "deadline": "1h"}"#).await.ok()["name"],
             name
         );
-        ask(r#"POST logs/~/entries {"value": 1, "call": "c"}"#).await.is(201);
+        ask(r#"POST shared-logs/~/entries {"value": 1, "call": "c"}"#).await.is(201);
         assert_eq!(client.shared_log(name).head().await, Ok(1));
         ask(r#"POST rate-limits/~/acquire {"count": 1, "per": "1h"}"#).await.ok();
         let call = format!("/v1/shared-calls/{coded}/hold");
@@ -75,9 +75,9 @@ async fn a_refusal_names_its_field() {
         ("group", "GET events/EVENT?group=LONG"),
         ("pattern", r#"PUT groups/a {"pattern": ">.a"}"#),
         ("attempts", r#"PUT groups/a {"pattern": "a", "attempts": 0}"#),
-        ("author", r#"POST logs/a/entries {"value": 1, "author": ""}"#),
-        ("from", "GET logs/a/entries?from=0"),
-        ("name", "GET logs/LONG/events"),
+        ("author", r#"POST shared-logs/a/entries {"value": 1, "author": ""}"#),
+        ("from", "GET shared-logs/a/entries?from=0"),
+        ("name", "GET shared-logs/LONG/events"),
         ("name", "GET barriers/LONG"),
         ("parties", r#"PUT barriers/a {"parties": 0}"#),
         ("parties", r#"PUT barriers/a {"parties": 1, "party_names": ["a"]}"#),
@@ -115,9 +115,9 @@ async fn each_route_needs_its_verb() {
         read GET events/ID/payload
         read GET groups
         read GET groups/a/tasks
-        read GET logs/a
-        read GET logs/a/entries
-        read GET logs/LONG/events
+        read GET shared-logs/a
+        read GET shared-logs/a/entries
+        read GET shared-logs/LONG/events
         read GET barriers/a
         work POST tasks/ID/steps/s/begin STEP}
         work POST tasks/ID/steps/s/complete STEP}
@@ -139,7 +139,7 @@ async fn each_route_needs_its_verb() {
         lease POST rate-limits/a/acquire {"count": 1, "per": "1s"}
         lease POST shared-calls/a/hold {"ttl": "0s"}
         lease POST shared-calls/a/answer {"fence": 1}
-        log POST logs/a/entries
+        log POST shared-logs/a/entries
         log PUT barriers/a
         log POST barriers/a/arrive {"party": "p"}
         manage POST tasks/ID/steps/s/settle

@@ -20,7 +20,7 @@ use crate::protocol::trust::rule::{self, Moment, Rule};
 use crate::protocol::trust::said::{self, NOTHING};
 use crate::protocol::trust::statement::Statement;
 use crate::protocol::trust::testimony::Testimony;
-use crate::trust::{LogEntry, verify_export};
+use crate::trust::{RunLogEntry, verify_export};
 
 pub static TARGET: Target = Target::new(run, seeds);
 
@@ -56,10 +56,10 @@ fn amend(charter: &Charter) {
 
 fn said(judge: Judge<'_>, bytes: &Bytes) {
     if let Ok(statement) = codec::decode_part::<Statement>(bytes) {
-        shown(&LogEntry::of(&judge, &statement).ok());
+        shown(&RunLogEntry::of(&judge, &statement).ok());
         exported(&statement, bytes);
         // A changed statement has lost its signature, and is shown only without it.
-        shown(&LogEntry::of(&judge, &Statement { proof: None, ..statement }).ok());
+        shown(&RunLogEntry::of(&judge, &Statement { proof: None, ..statement }).ok());
     }
     if let Ok(brief) = codec::decode_part::<Brief>(bytes) {
         assert_eq!(Brief::from_payload(&brief.to_payload()).as_ref(), Ok(&brief));
@@ -74,7 +74,7 @@ fn said(judge: Judge<'_>, bytes: &Bytes) {
 
 /// What the log shows as signed passes in an export.
 fn exported(statement: &Statement, bytes: &[u8]) {
-    let Ok(entry) = LogEntry::of(&fixtures::lenient(), statement) else { return };
+    let Ok(entry) = RunLogEntry::of(&fixtures::lenient(), statement) else { return };
     let line = format!(r#""entry":{},"proof":"{}""#, shown(&entry), BASE64.encode(bytes));
     let file = export::signed([&*export::header(), &line].into_iter());
     let verified = verify_export(&file, None, None);

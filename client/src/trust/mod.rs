@@ -34,8 +34,8 @@ pub use self::input::Input;
 pub use self::options::Vote;
 pub use self::policy::{Policy, PolicyBuilder};
 pub use self::record::{
-    EntryKind, Flag, How, LogContent, LogEntry, LogInput, Notice, Reliance, Retraction, RunLog,
-    Trace, VerifiedExport, verify_export,
+    EntryKind, Flag, How, LoggedContent, LoggedInput, Reliance, Retraction, RetractionNotice,
+    RunLog, RunLogEntry, Trace, VerifiedExport, verify_export,
 };
 pub use self::review::Proposal;
 pub use self::signer::Signer;

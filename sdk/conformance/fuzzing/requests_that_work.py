@@ -213,8 +213,8 @@ def topics(name, method, last, path):
     return {"id": published["id"], "name": group}, {}
 
 
-def logs(name, method, last, path):
-    sidecar.post(f"/v1/logs/{name}/entries", value=1)
+def shared_logs(name, method, last, path):
+    sidecar.post(f"/v1/shared-logs/{name}/entries", value=1)
     return {}, {"value": 2}
 
 
@@ -251,7 +251,7 @@ ROUTES = {
     "shared-calls": shared_calls,
     "events": topics,
     "groups": topics,
-    "logs": logs,
+    "shared-logs": shared_logs,
     "barriers": barriers,
     "schedules": schedules,
 }

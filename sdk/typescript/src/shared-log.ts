@@ -30,7 +30,7 @@ export class SharedLog<T = unknown> {
   constructor(transport: Transport, name: string, options: SharedLogOptions) {
     this.name = name;
     this.#transport = transport;
-    this.#path = `/v1/logs/${segment("a log's name", name)}`;
+    this.#path = `/v1/shared-logs/${segment("a log's name", name)}`;
     this.#options = options;
   }
 

@@ -1,7 +1,7 @@
 //! A run's log, for people.
 
 use anyhow::Result;
-use fencepost_client::trust::{LogContent, LogEntry, LogInput, RunLog};
+use fencepost_client::trust::{LoggedContent, LoggedInput, RunLog, RunLogEntry};
 
 use super::who;
 use crate::cli::output::{self, shorten, table};
@@ -29,7 +29,7 @@ pub fn print(log: &RunLog, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn row(entry: &LogEntry) -> [String; 5] {
+fn row(entry: &RunLogEntry) -> [String; 5] {
     let signer = entry.agent.clone().or(entry.key.map(|key| key.to_string()));
     let named = [
         ("state", entry.state.map(|state| state.to_string())),
@@ -54,7 +54,7 @@ fn row(entry: &LogEntry) -> [String; 5] {
     ]
 }
 
-fn content(content: &LogContent) -> String {
+fn content(content: &LoggedContent) -> String {
     match &content.value {
         Some(bytes) if bytes.as_json().is_none() => {
             format!("({} raw bytes, SHA-256 {})", content.size, content.sha256)
@@ -64,7 +64,7 @@ fn content(content: &LogContent) -> String {
     }
 }
 
-fn input(input: &LogInput) -> String {
+fn input(input: &LoggedInput) -> String {
     let source = match (&input.tool, &input.source) {
         (Some(tool), _) => format!("the tool {tool:?}"),
         (None, source) => source.as_ref().map(ToString::to_string).unwrap_or_default(),

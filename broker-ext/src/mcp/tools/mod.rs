@@ -58,8 +58,8 @@ pub fn all() -> Vec<Entry> {
         entry::<leases::AcquireLease>(),
         entry::<leases::CheckLease>(),
         entry::<leases::ReleaseLease>(),
-        entry::<shared_log::AppendLog>(),
-        entry::<shared_log::ReadLog>(),
+        entry::<shared_log::AppendSharedLog>(),
+        entry::<shared_log::ReadSharedLog>(),
     ]
 }
 

@@ -21,7 +21,7 @@ use crate::sidecar::wire::{Raw, Span, Time};
 /// entry, unless it has if_version.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct AppendLog {
+pub struct AppendSharedLog {
     /// The log's name: any text, such as case-7/notes. A new name is an empty log.
     name: String,
     /// The entry, as a JSON object.
@@ -37,8 +37,8 @@ pub struct AppendLog {
     if_version: Option<u64>,
 }
 
-impl Tool for AppendLog {
-    const NAME: &str = "append_log";
+impl Tool for AppendSharedLog {
+    const NAME: &str = "append_shared_log";
     const TITLE: &str = "Append to a shared log";
     const EFFECT: Effect = Effect::Adds;
 
@@ -65,7 +65,7 @@ impl Tool for AppendLog {
 /// call with its entry's version as `from` and that as `offset`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ReadLog {
+pub struct ReadSharedLog {
     /// The log's name.
     name: String,
     /// The first version to read. Default: 1, the oldest.
@@ -79,8 +79,8 @@ pub struct ReadLog {
     wait: Option<Span>,
 }
 
-impl Tool for ReadLog {
-    const NAME: &str = "read_log";
+impl Tool for ReadSharedLog {
+    const NAME: &str = "read_shared_log";
     const TITLE: &str = "Read a shared log";
     const EFFECT: Effect = Effect::Reads;
 

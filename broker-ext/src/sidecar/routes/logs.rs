@@ -43,7 +43,7 @@ struct LogHead {
 
 /// Read a log's latest version.
 #[utoipa::path(
-    get, path = "/v1/logs/{name}", tag = "logs", params(("name" = String, Path)),
+    get, path = "/v1/shared-logs/{name}", tag = "shared-logs", params(("name" = String, Path)),
     responses((status = 200, body = LogHead, description = "Where the log stands.")),
 )]
 async fn get_log(
@@ -76,7 +76,8 @@ struct Appended {
 
 /// Add an entry at the end of a log.
 #[utoipa::path(
-    post, path = "/v1/logs/{name}/entries", tag = "logs", params(("name" = String, Path)),
+    post, path = "/v1/shared-logs/{name}/entries", tag = "shared-logs",
+    params(("name" = String, Path)),
     request_body = NewEntry,
     responses(
         (status = 201, body = Appended, description = "It is stored, by this try or an earlier."),
@@ -121,7 +122,8 @@ struct Versions {
 
 /// Read a log's entries in order.
 #[utoipa::path(
-    get, path = "/v1/logs/{name}/entries", tag = "logs", params(("name" = String, Path), Versions),
+    get, path = "/v1/shared-logs/{name}/entries", tag = "shared-logs",
+    params(("name" = String, Path), Versions),
     responses((status = 200, content_type = "application/x-ndjson", description = "An entry a line.")),
 )]
 async fn list_entries(
@@ -152,7 +154,7 @@ struct Start {
 /// Each event `entry` has its version as its id. An event `unreadable` is a problem, and stands in
 /// the place of a damaged entry.
 #[utoipa::path(
-    get, path = "/v1/logs/{name}/events", tag = "logs",
+    get, path = "/v1/shared-logs/{name}/events", tag = "shared-logs",
     params(
         ("name" = String, Path), Start,
         ("Last-Event-ID" = Option<String>, Header, description = "Starts after it, whatever `from`."),

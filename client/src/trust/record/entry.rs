@@ -24,7 +24,7 @@ use crate::task::status::{content, rfc3339};
 /// One thing that was said in a run.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct LogEntry {
+pub struct RunLogEntry {
     /// When, by the broker's clock as its writer knew it.
     #[serde(serialize_with = "rfc3339")]
     pub at: SystemTime,
@@ -61,13 +61,13 @@ pub struct LogEntry {
     pub reason: Option<String>,
     /// The payload, result or answer.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub content: Option<LogContent>,
+    pub content: Option<LoggedContent>,
     /// The assigner's instructions, as a JSON string.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub instructions: Option<LogContent>,
+    pub instructions: Option<LoggedContent>,
     /// What the task was given from peers and tools.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub inputs: Vec<LogInput>,
+    pub inputs: Vec<LoggedInput>,
     /// The encoded statement, if it is signed.
     #[serde(skip)]
     pub(super) evidence: Option<Bytes>,
@@ -76,7 +76,7 @@ pub struct LogEntry {
 /// Content in a log.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct LogContent {
+pub struct LoggedContent {
     /// In bytes.
     pub size: u64,
     /// In hex.
@@ -88,11 +88,11 @@ pub struct LogContent {
 /// An [`Input`](crate::trust::Input) in a log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct LogInput {
+pub struct LoggedInput {
     /// Its name among the task's inputs.
     pub name: String,
     /// What it says.
-    pub content: LogContent,
+    pub content: LoggedContent,
     /// The task whose result it is, or that a tool's output was first given to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<TaskId>,
@@ -111,7 +111,7 @@ pub struct LogInput {
     pub checked: bool,
 }
 
-impl LogContent {
+impl LoggedContent {
     fn of(body: &Body) -> Self {
         let (body, (size, sha256)) = (abridged(body), measure(body));
         let value = body.blob.is_none().then(|| body.open(body.data.clone()).ok()).flatten();
@@ -119,7 +119,7 @@ impl LogContent {
     }
 }
 
-impl Serialize for LogContent {
+impl Serialize for LoggedContent {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("size", &self.size)?;
@@ -129,7 +129,7 @@ impl Serialize for LogContent {
     }
 }
 
-impl LogInput {
+impl LoggedInput {
     pub(super) fn of(judge: &Judge<'_>, input: &InputRecord) -> Self {
         let (verified, checked) = judge.input(input);
         let (tool, worker) = match &input.from {
@@ -139,7 +139,7 @@ impl LogInput {
         let agent = judge.agent(input.proof()).ok().flatten().filter(|_| verified);
         Self {
             name: input.name.clone(),
-            content: LogContent::of(&input.content),
+            content: LoggedContent::of(&input.content),
             source: input.source().cloned(),
             tool,
             worker,
@@ -150,7 +150,7 @@ impl LogInput {
     }
 }
 
-impl LogEntry {
+impl RunLogEntry {
     /// Fails unless the statement's signature, if it has one, bears it out.
     pub(crate) fn of(judge: &Judge<'_>, statement: &Statement) -> Result<Self> {
         let Statement { task, at, said, proof, worker, attempt } = statement;
@@ -178,11 +178,13 @@ impl LogEntry {
             }
             Said::Result { kind, origin, result, reason } => {
                 let from = Some(origin.id).filter(|origin| *origin != task.id);
-                Self { kind, from, reason, content: Some(LogContent::of(&result)), ..base }
+                Self { kind, from, reason, content: Some(LoggedContent::of(&result)), ..base }
             }
-            Said::Acceptance { result } => {
-                Self { kind: EntryKind::Accepted, content: Some(LogContent::of(&result)), ..base }
-            }
+            Said::Acceptance { result } => Self {
+                kind: EntryKind::Accepted,
+                content: Some(LoggedContent::of(&result)),
+                ..base
+            },
             Said::Ending { state, error } => {
                 Self { kind: EntryKind::Ended, state: Some(state), reason: error, ..base }
             }
@@ -194,7 +196,7 @@ impl LogEntry {
                 from,
                 voter,
                 reason,
-                content: content.as_ref().map(LogContent::of),
+                content: content.as_ref().map(LoggedContent::of),
                 ..base
             },
         })
@@ -208,7 +210,7 @@ impl LogEntry {
     ) -> Result<Self> {
         let Submission { id, at, payload, link, brief, event, .. } = submission;
         let base =
-            Self { task: id, at: at.into(), content: Some(LogContent::of(&payload)), ..self };
+            Self { task: id, at: at.into(), content: Some(LoggedContent::of(&payload)), ..self };
         // An event's publisher signs its payload alone.
         if event.is_some() {
             return Ok(base);
@@ -221,8 +223,8 @@ impl LogEntry {
         let instructions = brief.instructions.map(IntoPayload::into_payload).transpose()?;
         let base = Self {
             parent: link.as_ref().map(|link| link.parent.id.clone()),
-            instructions: instructions.map(|text| LogContent::of(&Body::inline(&text))),
-            inputs: brief.inputs.iter().map(|input| LogInput::of(judge, input)).collect(),
+            instructions: instructions.map(|text| LoggedContent::of(&Body::inline(&text))),
+            inputs: brief.inputs.iter().map(|input| LoggedInput::of(judge, input)).collect(),
             ..base
         };
         Ok(match link.map(|link| *link) {

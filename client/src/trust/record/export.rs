@@ -7,7 +7,7 @@ use data_encoding::BASE64;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::entry::LogEntry;
+use super::entry::RunLogEntry;
 use super::log::RunLog;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec;
@@ -227,7 +227,7 @@ fn check_entry(judge: &Judge<'_>, line: &Line<&RawValue>) -> Result<Option<State
     };
     let unproved = blame("its proof does not hold");
     let statement: Statement = codec::decode_part(&decode("proof", proof)?).map_err(&unproved)?;
-    let shown = LogEntry::of(judge, &statement).map_err(&unproved)?;
+    let shown = RunLogEntry::of(judge, &statement).map_err(&unproved)?;
     if statement.proof.is_none() || !serde_json::to_string(&shown).is_ok_and(|shown| shown == entry)
     {
         return Err(untrusted("its entry is not what its author signed"));

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::READS_IN_FLIGHT;
-use super::entry::LogEntry;
+use super::entry::RunLogEntry;
 use crate::error::Result;
 use crate::protocol::id::TaskId;
 use crate::protocol::limits::LOG_BYTES_MAX;
@@ -37,7 +37,7 @@ pub struct RunLog {
     /// under any name.
     pub signed: bool,
     /// Oldest first.
-    pub entries: Vec<LogEntry>,
+    pub entries: Vec<RunLogEntry>,
     /// Whether the run was too large to read whole.
     pub truncated: bool,
     #[serde(skip)]
@@ -56,7 +56,7 @@ impl TaskHandle {
         let judge = Judge { namespace, charter: &charter, now: store.now() };
         let reads = stream::iter(run.nodes).map(|node| statements(client, node.id));
         let mut reads = reads.buffered(READS_IN_FLIGHT).boxed();
-        let (mut timed, mut bytes) = (Vec::<(SystemTime, LogEntry)>::new(), 0);
+        let (mut timed, mut bytes) = (Vec::<(SystemTime, RunLogEntry)>::new(), 0);
         while bytes <= LOG_BYTES_MAX
             && let Some(said) = reads.try_next().await?
         {
@@ -64,8 +64,9 @@ impl TaskHandle {
             for statement in said {
                 // Clocks differ a little, and nothing is said of a task before it is there.
                 let at = statement.at.max(submitted).into();
-                let entry = LogEntry::of(&judge, &statement)
-                    .or_else(|_| LogEntry::of(&judge, &Statement { proof: None, ..statement }))?;
+                let entry = RunLogEntry::of(&judge, &statement).or_else(|_| {
+                    RunLogEntry::of(&judge, &Statement { proof: None, ..statement })
+                })?;
                 bytes += serde_json::to_vec(&entry).map_or(0, |text| text.len());
                 bytes += entry.evidence.as_ref().map_or(0, Bytes::len);
                 timed.push((at, entry));

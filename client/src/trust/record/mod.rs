@@ -8,11 +8,11 @@ mod log;
 mod retract;
 mod trace;
 
-pub use self::entry::{LogContent, LogEntry, LogInput};
+pub use self::entry::{LoggedContent, LoggedInput, RunLogEntry};
 pub use self::export::{VerifiedExport, verify_export};
 pub use self::flags::Flag;
 pub use self::log::RunLog;
-pub use self::retract::{Notice, Retraction};
+pub use self::retract::{Retraction, RetractionNotice};
 pub use self::trace::{How, Reliance, Trace};
 pub use crate::protocol::trust::statement::EntryKind;
 

@@ -34,9 +34,9 @@ pub struct Retraction {
     /// The other tasks that have this result, or have relied on it.
     pub flagged: Vec<TaskId>,
     /// The events that tell the owners of all these.
-    pub told: Vec<Notice>,
+    pub told: Vec<RetractionNotice>,
     /// The events that this client could not publish. Repeating the retraction tries again.
-    pub untold: Vec<Notice>,
+    pub untold: Vec<RetractionNotice>,
     /// Whether there were more dependents than one retraction flags.
     pub truncated: bool,
 }
@@ -44,7 +44,7 @@ pub struct Retraction {
 /// An event that tells one owner of one flagged task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Notice {
+pub struct RetractionNotice {
     /// The flagged task.
     pub task: TaskId,
     /// Its submitter, or the agent that gave its result. `None` if no agent signed either.
@@ -131,22 +131,23 @@ pub(super) async fn tell(
     store: &Arc<Store>,
     reached: &[Reached],
     record: &FlagRecord,
-) -> Result<Vec<Notice>> {
+) -> Result<Vec<RetractionNotice>> {
     let (client, flag) = (Client { store: store.clone() }, Flag::of(store, record));
     let mut notices = Vec::new();
     for Reached { task, owners, .. } in reached {
         for agent in owners.iter().cloned().map(Some).chain(owners.is_empty().then_some(None)) {
             let topic = flag::topic(agent.as_deref());
-            notices.push(Notice { task: task.clone(), agent, topic, error: None });
+            notices.push(RetractionNotice { task: task.clone(), agent, topic, error: None });
         }
     }
-    let publish = async |notice: Notice| {
+    let publish = async |notice: RetractionNotice| {
         let event = client.publish(&notice.topic, Event { task: &notice.task, flag: &flag });
         match event.owed().scope(record.source.incarnation.to_string()).await {
             Err(cause) if cause.is_passing() => Err(cause),
-            published => {
-                Ok(Notice { error: published.err().map(|cause| cause.to_string()), ..notice })
-            }
+            published => Ok(RetractionNotice {
+                error: published.err().map(|cause| cause.to_string()),
+                ..notice
+            }),
         }
     };
     stream::iter(notices).map(publish).buffered(READS_IN_FLIGHT).boxed().try_collect().await

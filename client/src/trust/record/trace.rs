@@ -6,7 +6,7 @@ use std::fmt;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
-use super::entry::LogInput;
+use super::entry::LoggedInput;
 use super::{READS_IN_FLIGHT, downstream};
 use crate::TaskHandle;
 use crate::error::Result;
@@ -151,8 +151,8 @@ async fn sources_of(store: &Store, seen: &Seen) -> Result<Vec<(Reliance, Option<
     let (task, state, id) = (&seen.task, &seen.current.record, seen.task.id());
     let mut sources = Vec::new();
     for input in store.readable_brief(task).await?.inputs {
-        let LogInput { name, source, tool, worker, agent, .. } =
-            store.judge(|judge| LogInput::of(&judge, &input));
+        let LoggedInput { name, source, tool, worker, agent, .. } =
+            store.judge(|judge| LoggedInput::of(&judge, &input));
         let (how, found) = match &input.from {
             Source::Result { testimony, .. } => (How::Input, store.find_kin(&testimony.of).await?),
             Source::Tool { .. } => (How::Tool, None),

@@ -18,7 +18,7 @@ class SharedLog(Handle[M]):
     def __init__(self, transport: Transport, mode: type[M], name: str, author: str | None) -> None:
         super().__init__(transport, mode)
         self.name, self._author = name, author
-        self._path = f"/v1/logs/{segment('name', name)}"
+        self._path = f"/v1/shared-logs/{segment('name', name)}"
 
     @operation
     async def append(self, value: Any, *, if_version: int | None = None) -> int:
