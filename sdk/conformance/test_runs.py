@@ -226,15 +226,15 @@ def test_a_rejected_result_is_done_again_but_not_for_the_same_reason(agent, side
     first = worker.block()
     first.returns("a long essay")
     rejection = {"child": first.id, "reason": "too long"}
-    worker.block().start("reject", **rejection, then="any")
+    worker.block().start("reject_child", **rejection, then="any")
 
     second = worker.block()
     assert second.payload == "essay"
     assert second.hop == {"from": first.id, "reason": "too long", "rejected": True}
     second.returns("a longer essay")
     parent = worker.block()
-    assert parent.do("reject", **rejection, then="any") == "a longer essay"
-    parent.start("reject", child=second.id, reason="too long").error("Loop")
+    assert parent.do("reject_child", **rejection, then="any") == "a longer essay"
+    parent.start("reject_child", child=second.id, reason="too long").error("Loop")
     parent.start("reraise")
     task = sidecar.finished(id)
     assert (task["state"], task["attempts"]) == ("failed", 1)

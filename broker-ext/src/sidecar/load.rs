@@ -9,9 +9,7 @@ const SPARE_CONNECTIONS_MAX: usize = 1024;
 /// How the paths of an attempt's calls in its run go on after the task's id.
 const RUN_CALLS: &[&str] = &[
     "children",
-    "reject",
-    "standing",
-    "send-back",
+    "reject-child",
     "sleeps",
     "questions",
     "pass-up",

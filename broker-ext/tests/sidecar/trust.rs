@@ -236,9 +236,9 @@ async fn a_merge_sends_results_back_and_bad_briefs_are_refused_by_field() {
     let note = json!({"name": "note", "tool": "read", "content_base64": "AP8="});
     let part = task("part", json!({"attempts": 2, "instructions": "Add.", "inputs": [note]}));
     sidecar.say(&parent, "children/parts", json!({"children": [part]})).await.ok();
-    let (name, mut child) = (json!({"name": "parts"}), Value::Null);
+    let (standing, mut child) = ("children/parts/standing", Value::Null);
     for (result, rejection, status) in [(1, None, 200), (3, Some("odd"), 422)] {
-        let waits = sidecar.say(&parent, "standing", name.clone()).await;
+        let waits = sidecar.say(&parent, standing, json!({})).await;
         let wait = waits.refused(409, "must_wait", &[])["wait"].take();
         sidecar.say(&parent, "park", json!({"wait": wait})).await.ok();
         child = serve(&sidecar, "part", json!(result)).await;
@@ -248,9 +248,9 @@ async fn a_merge_sends_results_back_and_bad_briefs_are_refused_by_field() {
         assert_eq!(shown, json!(["Add.", "AP8=", false]));
         parent = sidecar.claim(json!({"lease": "1h"})).await;
         let end = json!({"index": 0, "id": child["id"], "state": "succeeded", "result": result});
-        assert_eq!(sidecar.say(&parent, "standing", name.clone()).await.ok()["children"][0], end);
-        let back = with(name.clone(), json!({"child": child["id"], "reason": "odd"}));
-        sidecar.say(&parent, "send-back", back).await.is(status);
+        assert_eq!(sidecar.say(&parent, standing, json!({})).await.ok()["children"][0], end);
+        let back = json!({"child": child["id"], "reason": "odd"});
+        sidecar.say(&parent, "children/parts/send-back", back).await.is(status);
     }
     let to = task("next", json!({"inputs": [{"name": "sum", "task": child["id"]}]}));
     sidecar.say(&parent, "handoff", json!({"to": to, "reason": "yours"})).await.ok();

@@ -94,7 +94,7 @@ impl Attempt {
 
     /// Has a child's task done again by a new child, whose [`hop`](Self::hop) says why. Rejecting
     /// the same result twice in a chain, or for the same reason, is refused as a loop.
-    pub async fn reject(&self, child: impl AsRef<str>, reason: &str) -> Result<Children> {
-        self.owner().reject(child, reason).await
+    pub async fn reject_child(&self, child: impl AsRef<str>, reason: &str) -> Result<Children> {
+        self.owner().reject_child(child, reason).await
     }
 }

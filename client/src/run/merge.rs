@@ -39,8 +39,8 @@ enum Bound {
 }
 
 impl Owner {
-    /// See [`Attempt::reject`](crate::Attempt::reject).
-    pub async fn reject(&self, child: impl AsRef<str>, reason: &str) -> Result<Children> {
+    /// See [`Attempt::reject_child`](crate::Attempt::reject_child).
+    pub async fn reject_child(&self, child: impl AsRef<str>, reason: &str) -> Result<Children> {
         let id: TaskId = child.as_ref().parse()?;
         self.parking(|| self.redo(&id, reason, Bound::Novelty)).await
     }
@@ -131,8 +131,8 @@ impl Children {
         self.owner.parking(|| self.latest()).await
     }
 
-    /// Rejects a result that [`standing`](Self::standing) gave, as [`all_checked`](Self::all_checked)
-    /// does. The first reason given for a result stands.
+    /// Has a result that [`standing`](Self::standing) gave done again, as
+    /// [`all_checked`](Self::all_checked) does. The first reason given for a result stands.
     pub async fn send_back(&self, child: impl AsRef<str>, reason: &str) -> Result<()> {
         let id: TaskId = child.as_ref().parse()?;
         let reason = crate::protocol::task::history::shorten(

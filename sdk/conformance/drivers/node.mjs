@@ -234,8 +234,8 @@ const blockOps = {
     );
     return spawned.allChecked((index, result) => block(call, { index, result }));
   },
-  reject: async ({ child, reason, then, need }, _, attempt) =>
-    join(await attempt.reject(child, reason), then, need),
+  reject_child: async ({ child, reason, then, need }, _, attempt) =>
+    join(await attempt.rejectChild(child, reason), then, need),
   call: ({ name, child }, _, attempt) => attempt.call(name, taskTerms(child, attempt)),
   sleep: ({ name, duration }, _, attempt) => attempt.sleep(name, duration),
   async ask({ name, prompt, then, ...options }, _, attempt) {

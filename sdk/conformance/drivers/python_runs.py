@@ -73,8 +73,8 @@ class Runs:
     def spawn(self, given, name, children, then=None, need=None):
         return use(given.spawn(name, [child_of(each, given) for each in children]), then, need)
 
-    def reject(self, given, child, reason, then=None, need=None):
-        return use(given.reject(child, reason), then, need)
+    def reject_child(self, given, child, reason, then=None, need=None):
+        return use(given.reject_child(child, reason), then, need)
 
     def call(self, given, name, child):
         return given.call(name, child_of(child, given))

@@ -113,8 +113,7 @@ def children(name, last, task, fence):
     below, its_fence = spawned(name, task, fence)
     sidecar.post(f"{below}/complete", **its_fence, result=1)
     rejection = {"child": below.split("/")[-1], "reason": "wrong"}
-    spawn = {"name": name}
-    return {"reject": rejection, "standing": spawn, "send-back": spawn | rejection}.get(last, {})
+    return rejection if last in ("reject-child", "send-back") else {}
 
 
 def asked_from_below(name, last, task, fence):
@@ -144,9 +143,7 @@ def handoffs(name, last, task, fence):
 
 RUN_CALLS = {
     "children": children,
-    "reject": children,
-    "standing": children,
-    "send-back": children,
+    "reject-child": children,
     "sleeps": lambda *_: {"duration": "0s"},
     "questions": lambda *_: {"prompt": "Which?"},
     "answer": asked_from_below,

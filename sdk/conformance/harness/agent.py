@@ -11,7 +11,7 @@ Most commands are the SDK's call of that name. Those of runs follow. CHILD is a 
 API spells it, and a call that parks the task or hands it off is never answered.
 
     on an attempt, whose block also has `hop`: {from, reason, rejected} or null
-      spawn {name, children: [CHILD], then?, need?}, reject {child, reason, then?, need?}
+      spawn {name, children: [CHILD], then?, need?}, reject_child {child, reason, then?, need?}
           The ids. Or `then` names the method of the children to call, with `need` if it is given:
           all, any, some, join, cancel, or next, which gives {children} or {question}.
       call {name, child: CHILD}, sleep {name, duration}

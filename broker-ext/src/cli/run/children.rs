@@ -124,7 +124,7 @@ async fn merge(name: &str, me: &Owner, checker: &checker::Checker) -> Result<Vec
 }
 
 pub async fn reject(child: &str, reason: &str, me: &Owner, global: &Global) -> Result<()> {
-    let children = parking(me, || me.reject(child.trim(), reason)).await?;
+    let children = parking(me, || me.reject_child(child.trim(), reason)).await?;
     if global.json { print_ids(&children) } else { output::print(children.name()) }
 }
 

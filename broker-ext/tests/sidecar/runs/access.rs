@@ -53,7 +53,7 @@ async fn delegating_needs_what_submitting_or_reading_would() {
     let theirs = json!({"children": [child("other.b")]});
     let ids = admin.say(&parent.claim, "children/d", theirs).await.ok()["ids"].take();
     let rejection = json!({"child": ids[0], "reason": "no"});
-    parent.say("reject", rejection).await.refused(403, "forbidden", &["other.b"]);
+    parent.say("reject-child", rejection).await.refused(403, "forbidden", &["other.b"]);
     agent.get(&path).await.refused(403, "forbidden", &["may not read"]);
     for (verb, body) in calls("team.b") {
         parent.say(verb, body).await.ok();

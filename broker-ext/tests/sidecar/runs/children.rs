@@ -160,7 +160,8 @@ async fn a_rejected_child_is_redone_until_it_repeats_itself() {
     let reviewer = Held::root(&sidecar, child("review")).await;
     let first = reviewer.spawn("draft", json!([child("write")])).await[0].take();
     Held::next(&sidecar, "write").await.complete(json!("text")).await;
-    let redo = reviewer.say("reject", json!({"child": first, "reason": "too short"})).await.ok();
+    let redo =
+        reviewer.say("reject-child", json!({"child": first, "reason": "too short"})).await.ok();
     let writer = Held::next(&sidecar, "write").await;
     assert_eq!(
         writer.claim["hop"],
@@ -171,5 +172,5 @@ async fn a_rejected_child_is_redone_until_it_repeats_itself() {
     let joined = reviewer.say(&format!("children/{name}/join"), json!({})).await.ok();
     assert_eq!(joined["children"][0]["id"], writer.id());
     let again = json!({"child": writer.id(), "reason": "still short"});
-    reviewer.say("reject", again).await.refused(409, "loop", &[]);
+    reviewer.say("reject-child", again).await.refused(409, "loop", &[]);
 }

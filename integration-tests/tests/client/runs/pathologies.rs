@@ -114,7 +114,7 @@ async fn a_reviewer_that_keeps_rejecting_the_same_work_is_stopped() {
         let mut draft = attempt.spawn("draft", [Child::new("writer", &job)]).await?;
         for round in 1.. {
             let written = draft.join(Need::All).await?;
-            draft = attempt.reject(&written[0].id, &varying(&job, "reason", round)).await?;
+            draft = attempt.reject_child(&written[0].id, &varying(&job, "reason", round)).await?;
         }
         unreachable!()
     })

@@ -59,14 +59,12 @@ export class Children<R = unknown> {
 
   /** Every child's success, in order, with each that was sent back replaced by its latest redo. */
   async standing(): Promise<ChildEnd<R>[]> {
-    const [fields, slowMs] = [{ name: this.name }, this.ids.length * MS_PER_CHILD];
-    return (await this.#caller.post<{ children: ChildEnd<R>[] }>("standing", fields, slowMs))
-      .children;
+    return (await this.#post<{ children: ChildEnd<R>[] }>("standing", {})).children;
   }
 
-  /** Rejects a result that `standing` gave. The first reason given for a result stands. */
+  /** Has a result that `standing` gave done again. The first reason given for it stands. */
   async sendBack(child: string, reason: string): Promise<void> {
-    await this.#caller.post("send-back", { name: this.name, child, reason });
+    await this.#post("send-back", { child, reason });
   }
 
   /** The first result. The other children go on, unless you `cancel` them. */

@@ -85,8 +85,8 @@ export class Owner {
   }
 
   /** Has a child's task done again. The same result or reason twice in a chain is a `Loop`. */
-  async reject<R = unknown>(child: string, reason: string): Promise<Children<R>> {
-    const spawned = await this.#caller.post<Spawned>("reject", { child, reason });
+  async rejectChild<R = unknown>(child: string, reason: string): Promise<Children<R>> {
+    const spawned = await this.#caller.post<Spawned>("reject-child", { child, reason });
     return new Children(this.#caller, spawned);
   }
 

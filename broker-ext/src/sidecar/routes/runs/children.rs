@@ -182,7 +182,7 @@ struct Rejection {
 
 /// Have a child's task done again by a new child, whose `hop` says why.
 #[utoipa::path(
-    post, path = "/v1/tasks/{id}/reject", tag = "runs", params(("id" = String, Path)),
+    post, path = "/v1/tasks/{id}/reject-child", tag = "runs", params(("id" = String, Path)),
     request_body = Rejection,
     responses(
         (status = 200, body = Spawned, description = "The new child."),
@@ -199,7 +199,7 @@ async fn reject_child(
     let owner = owner(&app, &caller, &id, body.fence).await?;
     let child = caller.task(&app, Verb::Submit, &body.child).await;
     let child = child.map_err(|problem| problem.about("child"))?;
-    Ok(spawned(&Box::pin(owner.reject(child.id(), &body.reason)).await?))
+    Ok(spawned(&Box::pin(owner.reject_child(child.id(), &body.reason)).await?))
 }
 
 #[derive(Deserialize, ToSchema)]

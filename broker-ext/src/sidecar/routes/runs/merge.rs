@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Routes, owner, shapes};
+use super::{Named, Routes, owner, shapes};
 use crate::sidecar::App;
 use crate::sidecar::access::{Caller, Verb};
 use crate::sidecar::extract::{Body, Path};
@@ -22,8 +22,6 @@ pub fn routes() -> Routes {
 #[serde(deny_unknown_fields)]
 struct Merging {
     fence: u64,
-    /// The spawn's.
-    name: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -34,7 +32,7 @@ struct Standing {
 
 /// Get every child's result, with each that was sent back replaced by its latest redo.
 #[utoipa::path(
-    post, path = "/v1/tasks/{id}/standing", tag = "runs", params(("id" = String, Path)),
+    post, path = "/v1/tasks/{id}/children/{name}/standing", tag = "runs", params(Named),
     request_body = Merging,
     responses(
         (status = 200, body = Standing, description = "The successes, in the spawn's order."),
@@ -44,10 +42,10 @@ struct Standing {
 async fn get_standing(
     State(app): State<App>,
     caller: Caller,
-    Path(id): Path<String>,
+    Path(path): Path<Named>,
     Body(body): Body<Merging>,
 ) -> Result<Json<Standing>> {
-    let children = owner(&app, &caller, &id, body.fence).await?.children(&body.name).await?;
+    let children = owner(&app, &caller, &path.id, body.fence).await?.children(&path.name).await?;
     Ok(Json(Standing { children: Box::pin(children.standing()).await? }))
 }
 
@@ -55,8 +53,6 @@ async fn get_standing(
 #[serde(deny_unknown_fields)]
 struct SendingBack {
     fence: u64,
-    /// The spawn's.
-    name: String,
     /// An `id` that `standing` gave.
     child: String,
     /// The redo gets this as its `rejection`. The first that is given for a result stands.
@@ -65,7 +61,7 @@ struct SendingBack {
 
 /// Have a child whose result failed the check done again.
 #[utoipa::path(
-    post, path = "/v1/tasks/{id}/send-back", tag = "runs", params(("id" = String, Path)),
+    post, path = "/v1/tasks/{id}/children/{name}/send-back", tag = "runs", params(Named),
     request_body = SendingBack,
     responses(
         (status = 200, body = Empty, description = "It is sent back, now or earlier."),
@@ -76,12 +72,12 @@ struct SendingBack {
 async fn send_back_child(
     State(app): State<App>,
     caller: Caller,
-    Path(id): Path<String>,
+    Path(path): Path<Named>,
     Body(body): Body<SendingBack>,
 ) -> Result<Json<Empty>> {
-    let owner = owner(&app, &caller, &id, body.fence).await?;
+    let owner = owner(&app, &caller, &path.id, body.fence).await?;
     let child = caller.task(&app, Verb::Submit, &body.child).await;
     let child = child.map_err(|problem| problem.about("child"))?;
-    Box::pin(owner.children(&body.name).await?.send_back(child.id(), &body.reason)).await?;
+    Box::pin(owner.children(&path.name).await?.send_back(child.id(), &body.reason)).await?;
     Ok(Json(Empty {}))
 }

@@ -52,14 +52,12 @@ class Children(Handle[M]):
     @operation
     async def standing(self) -> list[ChildEnd]:
         """Every child's success, in order, with each that was sent back replaced by its redo."""
-        body = members(name=self.name)
-        return _ends(await self._parent._call("standing", body, tasks=len(self.ids)))
+        return _ends(await self._call("standing"))
 
     @operation
     async def send_back(self, child: str, reason: str) -> None:
-        """Rejects a result that `standing` gave. The first reason given for a result stands."""
-        body = members(name=self.name, child=child, reason=sendable(reason))
-        await self._parent._call("send-back", body)
+        """Has a result that `standing` gave done again. The first reason given for it stands."""
+        await self._call("send-back", child=child, reason=sendable(reason))
 
     @operation
     async def any(self) -> Any:

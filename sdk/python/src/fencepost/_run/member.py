@@ -33,9 +33,10 @@ class Member(Checkpoints[M]):
         return await Children.any(await self._spawn(name, [child]))
 
     @operation
-    async def reject(self, child: str, reason: str) -> Children[M]:
+    async def reject_child(self, child: str, reason: str) -> Children[M]:
         """Has the child with this id done again by a new one, whose `hop` says why."""
-        return Children(self, await self._call("reject", members(child=child, reason=reason)))
+        spawn = await self._call("reject-child", members(child=child, reason=reason))
+        return Children(self, spawn)
 
     def input_from(self, name: str, task: str) -> NewInput:
         """The result of the task with this id, such as a child, as an input for another."""
