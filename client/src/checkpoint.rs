@@ -18,7 +18,7 @@ use crate::protocol::checkpoint::record::{CheckpointRecord, checkpoint_key};
 pub use crate::protocol::checkpoint::{Checkpoint, Output};
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::task::record::StoredTask;
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::{Store, nonce};
 use crate::{Attempt, TaskHandle};
 
@@ -37,7 +37,7 @@ impl Attempt {
     }
 }
 
-impl Owner {
+impl FencedTask {
     /// The checkpoint that this task last saved, in any attempt or generation, or else the one
     /// that it was handed.
     pub async fn checkpoint(&self) -> Result<Option<Checkpoint>> {

@@ -62,6 +62,7 @@ pub use self::protocol::task::history::Cause;
 pub use self::protocol::task::lifecycle::StopReason;
 pub use self::protocol::task::priority::Priority;
 pub use self::protocol::task::state::State;
+pub use self::step::owner::FencedTask;
 pub use self::task::handle::TaskHandle;
 pub use self::task::list::List;
 pub use self::task::status::{FailedAttempt, Task};

@@ -6,8 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use fencepost::process::{Command, Ending};
 use fencepost_client::run::{ChildEnd, Children};
-use fencepost_client::step::Owner;
-use fencepost_client::{ErrorKind, Payload, TaskHandle, TaskId};
+use fencepost_client::{ErrorKind, FencedTask, Payload, TaskHandle, TaskId};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
@@ -77,7 +76,12 @@ impl Checker {
     }
 
     /// Sends back each of these results that fails the check. Says whether all passed.
-    pub async fn sift(&self, me: &Owner, children: &Children, ends: &[ChildEnd]) -> Result<bool> {
+    pub async fn sift(
+        &self,
+        me: &FencedTask,
+        children: &Children,
+        ends: &[ChildEnd],
+    ) -> Result<bool> {
         let mut all_passed = true;
         for ChildEnd { id, index, result, .. } in ends {
             let Some(result) = result else { continue };

@@ -1,8 +1,7 @@
 //! The task that a command run by `fencepost work` belongs to.
 
 use anyhow::{Context, Result, anyhow};
-use fencepost_client::step::Owner;
-use fencepost_client::{Client, Error, ErrorKind, TaskId};
+use fencepost_client::{Client, Error, ErrorKind, FencedTask, TaskId};
 
 use super::{Global, output};
 
@@ -33,7 +32,7 @@ pub fn fence() -> Result<u64> {
 }
 
 /// The attempt that this process is part of, if it is part of one in the client's namespace.
-pub async fn owner(client: &Client, global: &Global) -> Result<Option<Owner>> {
+pub async fn owner(client: &Client, global: &Global) -> Result<Option<FencedTask>> {
     if variable("FENCEPOST_TASK_ID").is_err() {
         return Ok(None);
     }

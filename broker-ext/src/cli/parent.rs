@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use fencepost_client::run::{ChildEnd, Children, Joined, Need};
-use fencepost_client::step::Owner;
-use fencepost_client::{Client, ErrorKind, Failure};
+use fencepost_client::{Client, ErrorKind, Failure, FencedTask};
 use tokio::time::sleep;
 
 use super::inside::{self, patiently};
@@ -20,7 +19,7 @@ const TELLING: Duration = Duration::from_millis(20);
 const STOP_WAIT: Duration = Duration::from_secs(60);
 
 /// Makes a call under the fence. If it must wait, the task is parked, and `work` ends this process.
-pub async fn parking<T, F>(owner: &Owner, call: impl Fn() -> F) -> Result<T>
+pub async fn parking<T, F>(owner: &FencedTask, call: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = fencepost_client::Result<T>>,
 {
@@ -40,7 +39,7 @@ where
 }
 
 /// Ends the attempt, and keeps the command from going on until `work` has stopped it.
-pub async fn end_attempt<T>(owner: &Owner, how: Failure) -> Result<T> {
+pub async fn end_attempt<T>(owner: &FencedTask, how: Failure) -> Result<T> {
     // A script that traps a signal would run on if this process died of it.
     let _signals = Signals::stop()?;
     patiently(|| owner.fail(how.clone())).await?;
@@ -64,7 +63,7 @@ pub async fn block_on_standing(children: &Children) -> Result<Vec<ChildEnd>> {
 }
 
 /// Waits, without parking, until a spawn's one child has ended for good. Questions are passed up.
-pub async fn block_on(client: &Client, owner: &Owner, children: &Children) -> Result<()> {
+pub async fn block_on(client: &Client, owner: &FencedTask, children: &Children) -> Result<()> {
     let Some(id) = children.ids().pop() else { return Ok(()) };
     let (child, mut pause) = (client.task(id)?, TELLING);
     loop {

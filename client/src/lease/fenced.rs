@@ -165,12 +165,12 @@ pub(super) fn unpack<T: FromPayload>(body: Option<Body>) -> Result<Option<T>> {
 /// Nothing here renews by itself, though each call extends the lease by its ttl. Every method fails
 /// as [`ErrorKind::Stale`] once the fence no longer holds.
 #[derive(Clone)]
-pub struct Fenced {
+pub struct FencedLease {
     pub(crate) named: Result<Named>,
     pub(crate) fence: u64,
 }
 
-impl Fenced {
+impl FencedLease {
     async fn grip(&self) -> Result<Grip> {
         Grip::read(self.named.clone()?, self.fence).await
     }
@@ -211,8 +211,8 @@ impl Fenced {
     }
 }
 
-impl fmt::Debug for Fenced {
+impl fmt::Debug for FencedLease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Fenced").field("fence", &self.fence).finish_non_exhaustive()
+        f.debug_struct("FencedLease").field("fence", &self.fence).finish_non_exhaustive()
     }
 }

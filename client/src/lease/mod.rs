@@ -11,7 +11,7 @@ mod named;
 pub(crate) mod status;
 
 pub use self::election::Election;
-pub use self::fenced::Fenced;
+pub use self::fenced::FencedLease;
 pub use self::hold::Loss;
 pub use self::named::{Lease, LeaseBuilder};
 pub use self::status::{Holding, LeaseStatus};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
-use super::fenced::{Fenced, unpack};
+use super::fenced::{FencedLease, unpack};
 use super::hold::{Hold, Loss};
 use super::status::{Holding, LeaseStatus, Named};
 use crate::client::Client;
@@ -127,8 +127,8 @@ impl LeaseBuilder {
     }
 
     /// Acts for whoever holds the lease under this fence, such as a parent process.
-    pub fn under(&self, fence: u64) -> Fenced {
-        Fenced { named: self.named(), fence }
+    pub fn under(&self, fence: u64) -> FencedLease {
+        FencedLease { named: self.named(), fence }
     }
 }
 

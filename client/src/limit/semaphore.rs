@@ -7,7 +7,7 @@ use crate::client::Client;
 use crate::error::Result;
 use crate::lease::hold::Hold;
 use crate::lease::status::Named;
-use crate::lease::{Fenced, Holding, LeaseStatus, Loss};
+use crate::lease::{FencedLease, Holding, LeaseStatus, Loss};
 use crate::protocol::layout::semaphore_key;
 use crate::protocol::lease::Terms;
 use crate::store::Cell;
@@ -70,13 +70,13 @@ impl Semaphore {
 
     /// Acts for whoever holds a permit under this fence. The terms are those it was taken on.
     pub fn under(&self, fence: u64) -> FencedPermit {
-        FencedPermit(Fenced { named: self.named(), fence })
+        FencedPermit(FencedLease { named: self.named(), fence })
     }
 }
 
-/// Acts for a permit's holder from any process, as [`Fenced`] does for a lease's.
+/// Acts for a permit's holder from any process, as [`FencedLease`] does for a lease's.
 #[derive(Clone, Debug)]
-pub struct FencedPermit(Fenced);
+pub struct FencedPermit(FencedLease);
 
 impl FencedPermit {
     /// Extends the permit by its ttl.
@@ -89,7 +89,7 @@ impl FencedPermit {
         self.0.release().await
     }
 
-    /// See [`Fenced::resume`].
+    /// See [`FencedLease::resume`].
     pub async fn resume(&self) -> Result<Permit> {
         Ok(Permit(self.0.resume().await?.0))
     }

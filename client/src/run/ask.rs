@@ -18,7 +18,7 @@ use crate::protocol::run::link::{Link, Role};
 use crate::protocol::run::question::{self, Answerer, Asked, Asking, With};
 use crate::protocol::run::tally::Need;
 use crate::protocol::task::policy::Wishes;
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::trust::Signer;
 
 /// A question or an approval that is yet to be asked. Its content must be JSON.
@@ -126,7 +126,7 @@ impl Ask {
     }
 }
 
-impl Owner {
+impl FencedTask {
     /// See [`Attempt::ask`](crate::Attempt::ask).
     pub async fn ask(&self, name: &str, ask: Ask) -> Result<Pending> {
         self.parking(|| self.post(name, &ask)).await

@@ -18,10 +18,10 @@ use crate::protocol::run::question::{Action, Decision, Trouble};
 use crate::protocol::run::tally::Need;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::record::StoredTask;
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::{Seen, Store, Swap, nonce};
 
-impl Owner {
+impl FencedTask {
     /// See [`Attempt::charge`](crate::Attempt::charge).
     pub async fn charge(&self, name: &str, unit: &str, amount: u64) -> Result<()> {
         check_unit(unit)?;

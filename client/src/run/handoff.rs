@@ -32,7 +32,7 @@ use crate::protocol::task::lifecycle::{self, Verdict};
 use crate::protocol::task::policy::Wishes;
 use crate::protocol::task::record::{StoredTask, Submission};
 use crate::protocol::task::state::{State, StateRecord};
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::{Seen, Store};
 use crate::task::status::{Rfc3339, optional};
 use crate::{Failure, TaskHandle};
@@ -79,7 +79,7 @@ pub struct HandoffStatus {
     pub fetched_at: Option<SystemTime>,
 }
 
-impl Owner {
+impl FencedTask {
     /// Prepares a handoff. It takes effect when the returned failure ends the attempt, through
     /// [`fail`](Self::fail). See [`Attempt::hand_off`](crate::Attempt::hand_off).
     pub async fn handoff(

@@ -20,7 +20,7 @@ use crate::protocol::run::ties::{Until, Wait};
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::State;
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::{Haste, Seen, Store};
 use crate::task::status::{content, optional};
 
@@ -31,7 +31,7 @@ const CLOCK_LAG_MAX: Duration = Duration::from_secs(1);
 /// answers the same in every later attempt.
 #[derive(Clone, Debug)]
 pub struct Children {
-    pub(super) owner: Owner,
+    pub(super) owner: FencedTask,
     parent: Kin,
     spawn: Arc<SpawnRecord>,
     created: u32,
@@ -67,7 +67,7 @@ pub enum Joined {
 }
 
 impl Children {
-    pub(super) fn new(owner: Owner, parent: Kin, spawn: SpawnRecord, created: u32) -> Self {
+    pub(super) fn new(owner: FencedTask, parent: Kin, spawn: SpawnRecord, created: u32) -> Self {
         Self { owner, parent, spawn: Arc::new(spawn), created, replaces: false }
     }
 

@@ -15,7 +15,7 @@ use crate::protocol::run::tally::Need;
 use crate::protocol::subject::is_internal;
 use crate::protocol::task::policy::Wishes;
 use crate::protocol::task::record::StoredTask;
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::{Seen, Store, Walk};
 
 fn redo_name(child: &TaskId) -> String {
@@ -38,7 +38,7 @@ enum Bound {
     Attempts,
 }
 
-impl Owner {
+impl FencedTask {
     /// See [`Attempt::reject_child`](crate::Attempt::reject_child).
     pub async fn reject_child(&self, child: impl AsRef<str>, reason: &str) -> Result<Children> {
         let id: TaskId = child.as_ref().parse()?;

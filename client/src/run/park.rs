@@ -6,12 +6,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::error::{Error, Result};
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::step::run::IN_EFFECT;
 
 const UNPOLLED_AFTER: Duration = Duration::from_secs(5);
 
-impl Owner {
+impl FencedTask {
     /// Makes a call that is safe to repeat. In a handler, it rides out an outage, and if it must
     /// wait it never returns: the worker parks the task and drops the handler.
     pub(super) async fn parking<T, F: Future<Output = Result<T>>>(

@@ -34,7 +34,7 @@ use crate::protocol::task::state::State;
 use crate::protocol::time::Time;
 use crate::protocol::trust::brief::sources;
 use crate::protocol::trust::vote::VOTE_SUBJECT;
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::{Haste, Seen, Store};
 
 const WRITES_IN_FLIGHT: usize = 256;
@@ -124,7 +124,7 @@ impl Store {
     }
 }
 
-impl Owner {
+impl FencedTask {
     /// See [`Attempt::spawn`](crate::Attempt::spawn).
     pub async fn spawn(
         &self,

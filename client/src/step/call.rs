@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
-use super::Owner;
+use super::owner::FencedTask;
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::codec;
 use crate::protocol::id::TaskId;
@@ -28,7 +28,7 @@ const BUSY_PAUSE: Duration = Duration::from_millis(200);
 #[derive(Debug)]
 #[must_use]
 pub struct Step {
-    pub(super) owner: Owner,
+    pub(super) owner: FencedTask,
     pub(super) name: String,
     input: Result<Bytes>,
     unsafe_to_repeat: bool,
@@ -60,7 +60,7 @@ pub(super) async fn pack_result(store: &Store, id: &TaskId, result: &Payload) ->
 }
 
 impl Step {
-    pub(super) fn new(owner: Owner, name: String) -> Self {
+    pub(super) fn new(owner: FencedTask, name: String) -> Self {
         let (input, nonce, wait) = (digest(()), OnceLock::new(), WAIT_DEFAULT);
         Self {
             owner,

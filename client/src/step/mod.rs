@@ -10,13 +10,12 @@
 //! ```
 
 mod call;
-mod owner;
+pub(crate) mod owner;
 pub(crate) mod run;
 mod settle;
 mod status;
 
 pub use self::call::{Begun, Step};
-pub use self::owner::Owner;
 pub use self::run::Effect;
 pub use self::settle::Settlement;
 pub use self::status::{StepState, StepStatus};

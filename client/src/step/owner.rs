@@ -29,7 +29,7 @@ const OUTAGE_PAUSE: Duration = Duration::from_millis(250);
 /// A task's id and a fence: all that any process needs to act for the attempt that holds the
 /// task. Under an old fence, writes fail as `Stale`. Clones are cheap.
 #[derive(Clone)]
-pub struct Owner(pub(crate) Arc<Inner>);
+pub struct FencedTask(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
     pub store: Arc<Store>,
@@ -50,8 +50,8 @@ pub(crate) struct Inner {
 
 impl TaskHandle {
     /// Acts for the attempt that holds this task under `fence`. Each write checks the fence.
-    pub fn under(&self, fence: u64) -> Owner {
-        Owner::new(self.client.store.clone(), self.id().clone(), fence, None)
+    pub fn under(&self, fence: u64) -> FencedTask {
+        FencedTask::new(self.client.store.clone(), self.id().clone(), fence, None)
     }
 }
 
@@ -62,7 +62,7 @@ impl Attempt {
     }
 }
 
-impl Owner {
+impl FencedTask {
     pub(crate) fn new(store: Arc<Store>, id: TaskId, fence: u64, task: Option<StoredTask>) -> Self {
         let (task, (writing, written, pulse, parking, calls)) =
             (OnceCell::new_with(task.map(Arc::new)), Default::default());
@@ -145,8 +145,8 @@ impl Owner {
     }
 }
 
-impl fmt::Debug for Owner {
+impl fmt::Debug for FencedTask {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Owner").field("id", &self.0.id).field("fence", &self.0.fence).finish()
+        f.debug_struct("FencedTask").field("id", &self.0.id).field("fence", &self.0.fence).finish()
     }
 }

@@ -14,7 +14,7 @@ use crate::protocol::trust::forbidden;
 use crate::protocol::trust::lock::Locked;
 use crate::protocol::trust::vote::{self, Cast, Move, Signed, VOTERS_MAX, VoteTerms};
 use crate::run::tend::Next;
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::{Seen, Store};
 
 pub(super) fn terms(vote: &StoredTask) -> Result<&VoteTerms> {
@@ -105,7 +105,7 @@ pub(crate) async fn reveal(store: &Arc<Store>, task: StoredTask, fence: u64) {
         locked.open(&signer.secret)
     };
     let (opened, id) = (opened.await, task.id().clone());
-    let owner = Owner::new(store.clone(), id.clone(), fence, Some(task));
+    let owner = FencedTask::new(store.clone(), id.clone(), fence, Some(task));
     let ended = match opened {
         Ok(opening) => owner.complete(opening).await,
         Err(cause) => owner.fail(Failure::retry(cause)).await,

@@ -12,10 +12,10 @@ use crate::protocol::task::lifecycle::{HAND_BACK, StopReason, Verdict};
 use crate::protocol::task::report::{self, Answer, Report};
 use crate::protocol::task::state::{HeldPermit, StateRecord};
 use crate::run::tend;
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::{Seen, Written, nonce};
 
-impl Owner {
+impl FencedTask {
     /// Extends the attempt's lease, and that of any permit which it runs under.
     ///
     /// Fails as [`ErrorKind::Stale`] once the attempt is over, and the error's

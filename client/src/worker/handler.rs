@@ -22,7 +22,7 @@ use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::last_rejection;
 use crate::run::Hop;
 use crate::schedule::Tick;
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::Store;
 use crate::telemetry::TraceContext;
 use crate::trust::Input;
@@ -49,7 +49,7 @@ pub(crate) struct Inner {
     pub reported: Notify,
     progress: Mutex<Progress>,
     store: Arc<Store>,
-    owner: OnceLock<Owner>,
+    owner: OnceLock<FencedTask>,
 }
 
 #[derive(Clone)]
@@ -219,10 +219,11 @@ impl Attempt {
         self.0.trace.as_ref()
     }
 
-    pub(crate) fn owner(&self) -> &Owner {
+    pub(crate) fn owner(&self) -> &FencedTask {
         let Inner { store, task, fence, owner, .. } = &*self.0;
         owner.get_or_init(|| {
-            let owner = Owner::new(store.clone(), task.id().clone(), *fence, Some(task.clone()));
+            let owner =
+                FencedTask::new(store.clone(), task.id().clone(), *fence, Some(task.clone()));
             _ = owner.0.parking.set(Arc::downgrade(&self.0));
             owner
         })

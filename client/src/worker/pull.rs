@@ -24,7 +24,7 @@ use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::last_rejection;
 use crate::run::Hop;
 use crate::schedule::Tick;
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::{Lookout, Opened, Pulled, Queue};
 use crate::telemetry::TraceContext;
 use crate::trust::{Input, Signer};
@@ -74,7 +74,7 @@ pub struct Claim {
 
 /// An attempt that its caller has not seen yet. If this is dropped, the task is handed back.
 struct Unseen {
-    owner: Option<Owner>,
+    owner: Option<FencedTask>,
     number: u32,
     trace: Option<TraceContext>,
     rejection: Option<String>,
@@ -268,7 +268,7 @@ async fn search(shared: &Arc<Shared>, queues: Vec<Opened>, end: Instant) -> Resu
     };
     permits.detach();
     let (rejection, trace) = (last_rejection(&task, &state), attempt::within(&task, &state));
-    let owner = Owner::new(shared.store.clone(), task.id().clone(), state.fence, Some(task));
+    let owner = FencedTask::new(shared.store.clone(), task.id().clone(), state.fence, Some(task));
     Ok(Some(Unseen {
         owner: Some(owner),
         number: state.attempts,

@@ -15,7 +15,7 @@ use crate::protocol::id::TaskId;
 use crate::protocol::limits::CONCURRENCY_MAX;
 use crate::protocol::task::beside::stale;
 use crate::protocol::task::lifecycle::{self, HAND_BACK, StopReason};
-use crate::step::Owner;
+use crate::step::owner::FencedTask;
 use crate::store::Seen;
 
 /// A running worker. It rides out broker outages by itself.
@@ -68,7 +68,7 @@ impl Worker {
         let task = Arc::unwrap_or_clone(task);
         let permits = match Permits::adopt(store, &task, &lease.permits).await {
             Err(cause) if cause.kind() == ErrorKind::Stale => {
-                let owner = Owner::new(store.clone(), id.clone(), fence, Some(task));
+                let owner = FencedTask::new(store.clone(), id.clone(), fence, Some(task));
                 owner.fail(Failure(HAND_BACK)).await?;
                 return Err(cause.stopped_by(StopReason::LeaseLost));
             }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use data_encoding::BASE64;
 use fencepost_client::Payload;
-use fencepost_client::lease::Fenced;
+use fencepost_client::lease::FencedLease;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -67,7 +67,7 @@ struct Writer {
 }
 
 impl Writer {
-    async fn open(&self, global: &Global) -> Result<Fenced> {
+    async fn open(&self, global: &Global) -> Result<FencedLease> {
         Ok(global.connection.connect().await?.lease(&self.name).under(self.fence))
     }
 

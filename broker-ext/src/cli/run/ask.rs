@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fencepost_client::run::{Answer, Answerer, Ask};
-use fencepost_client::step::Owner;
-use fencepost_client::{Payload, TaskId};
+use fencepost_client::{FencedTask, Payload, TaskId};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -60,7 +59,7 @@ struct Reply<'a> {
     by: Option<&'a str>,
 }
 
-pub async fn question(args: &Question, me: &Owner, global: &Global) -> Result<()> {
+pub async fn question(args: &Question, me: &FencedTask, global: &Global) -> Result<()> {
     let options = args.option.iter().map(|option| value::word_or_json(option));
     let options = options.collect::<Result<Vec<_>>>()?;
     let mut ask = Ask::question(&args.common.prompt).options(options.clone());
@@ -78,7 +77,7 @@ pub async fn question(args: &Question, me: &Owner, global: &Global) -> Result<()
     }
 }
 
-pub async fn approval(args: &Approval, me: &Owner, global: &Global) -> Result<()> {
+pub async fn approval(args: &Approval, me: &FencedTask, global: &Global) -> Result<()> {
     let ask = Ask::approval(&args.common.prompt, value::read(&args.action, false).await?);
     let answer = wait(&args.common, ask, me, global).await?;
     match (answer.value.decode()?, answer.by) {
@@ -88,7 +87,12 @@ pub async fn approval(args: &Approval, me: &Owner, global: &Global) -> Result<()
     }
 }
 
-async fn wait(args: &Common, ask: Ask, me: &Owner, global: &Global) -> Result<Answer<Payload>> {
+async fn wait(
+    args: &Common,
+    ask: Ask,
+    me: &FencedTask,
+    global: &Global,
+) -> Result<Answer<Payload>> {
     let ask = ask.with(args.deadline, Ask::deadline);
     let pending = parking(me, || me.ask(&args.name, ask.clone())).await?;
     let answered: Answer<Payload> = parking(me, || pending.answer()).await?;

@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use fencepost_client::run::{Child, ChildEnd, Children, Joined, Need, Question};
-use fencepost_client::step::Owner;
-use fencepost_client::{Client, Payload};
+use fencepost_client::{Client, FencedTask, Payload};
 use serde::Serialize;
 use serde_json::json;
 
@@ -50,7 +49,7 @@ enum Reply {
     Question(Box<Question>),
 }
 
-pub async fn spawn(args: &Spawn, client: &Client, me: &Owner, global: &Global) -> Result<()> {
+pub async fn spawn(args: &Spawn, client: &Client, me: &FencedTask, global: &Global) -> Result<()> {
     args.brief.check(&args.payloads.payload)?;
     let brief = args.brief.read(&args.voting, Some(client)).await?;
     let payloads =
@@ -84,7 +83,7 @@ async fn read(
     Ok(payloads)
 }
 
-pub async fn join(args: &Join, me: &Owner, global: &Global) -> Result<()> {
+pub async fn join(args: &Join, me: &FencedTask, global: &Global) -> Result<()> {
     let checker = args.checker.prepare(global)?;
     let joined = parking(me, async || {
         let children = me.children(&args.name).await?;
@@ -113,7 +112,7 @@ pub async fn join(args: &Join, me: &Owner, global: &Global) -> Result<()> {
 }
 
 /// Every child's result, once each has passed the check.
-async fn merge(name: &str, me: &Owner, checker: &checker::Checker) -> Result<Vec<ChildEnd>> {
+async fn merge(name: &str, me: &FencedTask, checker: &checker::Checker) -> Result<Vec<ChildEnd>> {
     let children = parking(me, || me.children(name)).await?;
     loop {
         let ends = parking(me, || children.standing()).await?;
@@ -123,7 +122,7 @@ async fn merge(name: &str, me: &Owner, checker: &checker::Checker) -> Result<Vec
     }
 }
 
-pub async fn reject(child: &str, reason: &str, me: &Owner, global: &Global) -> Result<()> {
+pub async fn reject(child: &str, reason: &str, me: &FencedTask, global: &Global) -> Result<()> {
     let children = parking(me, || me.reject_child(child.trim(), reason)).await?;
     if global.json { print_ids(&children) } else { output::print(children.name()) }
 }

@@ -2,8 +2,7 @@
 
 use anyhow::{Result, bail};
 use fencepost_client::run::{Children, OnExpiry};
-use fencepost_client::step::Owner;
-use fencepost_client::{Client, Error, Key, State, Submit, Submitted, Task, TaskId};
+use fencepost_client::{Client, Error, FencedTask, Key, State, Submit, Submitted, Task, TaskId};
 use futures::{Stream, StreamExt};
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +24,7 @@ pub struct Target<'a> {
     pub brief: Brief,
     checker: Option<Checker>,
     args: &'a Args,
-    parent: Option<Owner>,
+    parent: Option<FencedTask>,
 }
 
 /// A task that has been submitted.
@@ -147,7 +146,7 @@ impl<'a> Target<'a> {
             .when(Some(self.checker.is_some()), Submit::to_be_checked)
     }
 
-    async fn spawn(&self, parent: &Owner, task: &Checked) -> Result<Placed, Error> {
+    async fn spawn(&self, parent: &FencedTask, task: &Checked) -> Result<Placed, Error> {
         let Args { payloads, options, .. } = self.args;
         let id_by = |key: Key| self.brief.id(&payloads.subject, &task.payload, &key);
         let plain = id_by(payloads.key())?;

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use fencepost_client::run::{Child, Trouble};
-use fencepost_client::step::Owner;
-use fencepost_client::{ErrorKind, Failure, State, TaskHandle};
+use fencepost_client::{ErrorKind, Failure, FencedTask, State, TaskHandle};
 
 use super::team::{hold, stands};
 use crate::support::{HOUR, Site, ms, refused};
 
 /// A held task that has begun the steps `book` and `pay`.
-async fn trip(site: &Site, lease: Duration, deadline: Duration) -> (TaskHandle, Owner) {
+async fn trip(site: &Site, lease: Duration, deadline: Duration) -> (TaskHandle, FencedTask) {
     let task = site.client.submit("trip", 0).deadline(deadline).await.unwrap();
     let claim = site.client.worker("trip").lease(lease).claim(HOUR).await.unwrap().unwrap();
     let owner = task.under(claim.fence);

@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use fencepost_client::run::{Question, Run, Trouble};
-use fencepost_client::step::Owner;
-use fencepost_client::{Attempt, Client, Failure, IntoPayload, State, Task, TaskHandle, Worker};
+use fencepost_client::{
+    Attempt, Client, Failure, FencedTask, IntoPayload, State, Task, TaskHandle, Worker,
+};
 use fencepost_testkit::{DEADLINE, eventually};
 use futures::TryStreamExt;
 use serde_json::Value;
@@ -52,7 +53,7 @@ pub async fn serve<F: Future<Output = Ending> + Send + 'static>(
 }
 
 /// Claims the subject's next task, for the test to act on by its fence.
-pub async fn hold(client: &Client, subject: &str) -> (TaskHandle, Owner) {
+pub async fn hold(client: &Client, subject: &str) -> (TaskHandle, FencedTask) {
     let claim = client.worker(subject).lease(HOUR).claim(DEADLINE).await.unwrap().expect("a task");
     let task = client.task(&claim.id).unwrap();
     let owner = task.under(claim.fence);
@@ -60,7 +61,7 @@ pub async fn hold(client: &Client, subject: &str) -> (TaskHandle, Owner) {
 }
 
 /// Parks the task on the wait that a call by fence was refused with.
-pub async fn park<T: std::fmt::Debug>(owner: &Owner, call: fencepost_client::Result<T>) {
+pub async fn park<T: std::fmt::Debug>(owner: &FencedTask, call: fencepost_client::Result<T>) {
     let wait = call.unwrap_err().wait().expect("a wait").clone();
     owner.fail(Failure::park(wait)).await.unwrap();
 }

@@ -1,9 +1,10 @@
 //! A run's log, traces, and retractions.
 
 use fencepost_client::run::{Ask, Child, Joined, Need};
-use fencepost_client::step::Owner;
 use fencepost_client::trust::{How, Input, Reliance, Review, RunLog, Vote, verify_export};
-use fencepost_client::{Attempt, Client, ErrorKind, Failure, Key, State, TaskHandle, TaskId};
+use fencepost_client::{
+    Attempt, Client, ErrorKind, Failure, FencedTask, Key, State, TaskHandle, TaskId,
+};
 use fencepost_testkit::{DEADLINE, eventually};
 use futures::future::join_all;
 use rmpv::Value as Packed;
@@ -26,12 +27,12 @@ async fn done(client: &Client, subject: &str) -> TaskHandle {
     answer(client, subject, 41).await
 }
 
-async fn start(client: &Client, subject: &str) -> (TaskHandle, Owner) {
+async fn start(client: &Client, subject: &str) -> (TaskHandle, FencedTask) {
     client.submit(subject, ()).await.unwrap();
     hold(client, subject).await
 }
 
-async fn spawn(owner: &Owner, name: &str, child: Child) -> TaskId {
+async fn spawn(owner: &FencedTask, name: &str, child: Child) -> TaskId {
     owner.spawn(name, [child]).await.unwrap().ids().remove(0)
 }
 

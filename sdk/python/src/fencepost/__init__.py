@@ -37,7 +37,7 @@ from ._errors import (
     WrongVersion,
 )
 from ._event import EventHandle
-from ._lease import HeldLease, Lease, LeaseOwner, Permit, Semaphore
+from ._lease import FencedLease, HeldLease, Lease, Permit, Semaphore
 from ._models import (
     Arrival,
     BarrierStatus,
@@ -62,7 +62,7 @@ from ._models import (
     Tick,
 )
 from ._modes import Async, Sync
-from ._owner import Claim, Reporter
+from ._owner import Claim, FencedTask
 from ._run.child import Child
 from ._run.children import Children, Need
 from ._run.models import Answer, ChildEnd, Convoy, HandoffStatus, Hop, Node, Question, Run, Spending
@@ -138,6 +138,8 @@ __all__ = [
     "Evidence",
     "Explanation",
     "FailedAttempt",
+    "FencedLease",
+    "FencedTask",
     "FencepostError",
     "File",
     "Fired",
@@ -155,7 +157,6 @@ __all__ = [
     "Input",
     "InvalidInput",
     "Lease",
-    "LeaseOwner",
     "LeaseStatus",
     "LiveWorker",
     "LogEntry",
@@ -187,7 +188,6 @@ __all__ = [
     "Receipt",
     "Rejected",
     "Reliance",
-    "Reporter",
     "Resumed",
     "Retracted",
     "Retraction",

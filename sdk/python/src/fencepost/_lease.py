@@ -77,7 +77,7 @@ class HeldLease(Permit[M], _Values[M]):
     """A lease that this process holds, renewed until it is released or lost."""
 
 
-class LeaseOwner(_Values[M]):
+class FencedLease(_Values[M]):
     """A lease under a holder's fence. Nothing renews it for you."""
 
     def __init__(self, of: "Lease[M]", fence: int) -> None:
@@ -207,9 +207,9 @@ class Lease(_Holdable[M, HeldLease[M]]):
         changes = follow(self._transport, Request("GET", f"{self._path}/events"), "holder")
         return self._items(changes, lambda change: _holding(change["holder"]))
 
-    def under(self, fence: int) -> LeaseOwner[M]:
+    def under(self, fence: int) -> FencedLease[M]:
         """Acts for the holder that has this fence, from any process."""
-        return LeaseOwner(self, fence)
+        return FencedLease(self, fence)
 
 
 def _holding(reply: Any) -> Holding | None:

@@ -126,7 +126,7 @@ class Claimed(Owner[M]):
         return max(self.deadline.timestamp() - time(), self._transport.retry_for)
 
 
-class Reporter(Owner[M]):
+class FencedTask(Owner[M]):
     """An attempt that is renewed and ended by hand. Each call is `Stale` once it has moved on."""
 
     @operation
@@ -160,7 +160,7 @@ class Reporter(Owner[M]):
         return str((await self._send(self._handoff(to, reason, checkpoint)))["id"])
 
 
-class Claim(Claimed[M], Reporter[M]):
+class Claim(Claimed[M], FencedTask[M]):
     """A task taken with no worker. It lasts only while you call `heartbeat`."""
 
     def __init__(self, transport: Transport, mode: type[M], claim: Mapping[str, Any]) -> None:

@@ -26,7 +26,7 @@ from ._http.transport import Request, Transport
 from ._http.waits import poll, timed_out, until
 from ._models import FINAL, StepStatus, Task, parse
 from ._modes import M, operation, streaming
-from ._owner import Reporter
+from ._owner import FencedTask
 from ._run.models import HandoffStatus, Run
 from ._status import Explanation
 from ._trust.inputs import NewInput, result_as_input
@@ -209,9 +209,9 @@ class TaskHandle(Checkpoints[M]):
         request = Request("POST", f"{self._path}/retract", body, work_time=_WALK_TIME)
         return parse(Retraction, await self._send(request))
 
-    def under(self, fence: int) -> Reporter[M]:
+    def under(self, fence: int) -> FencedTask[M]:
         """Acts for the attempt that has this fence, from any process."""
-        return Reporter(self._transport, self._mode, self.id, fence)
+        return FencedTask(self._transport, self._mode, self.id, fence)
 
     async def _ended(self, end: float, timeout: Duration | None) -> Any:
         return await self._poll(Request("GET", self._path), is_final, end, timeout)

@@ -12,7 +12,7 @@ mod questions;
 mod shapes;
 mod tree;
 
-use fencepost_client::step::Owner;
+use fencepost_client::FencedTask;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -42,6 +42,6 @@ struct Named {
     name: String,
 }
 
-async fn owner(app: &App, caller: &Caller, id: &str, fence: u64) -> Result<Owner> {
+async fn owner(app: &App, caller: &Caller, id: &str, fence: u64) -> Result<FencedTask> {
     Ok(caller.task(app, Verb::Work, id).await?.under(fence))
 }
