@@ -170,7 +170,7 @@ async fn an_explanation_names_the_obstacle_even_far_down_a_run() {
     let claim = claiming.claim(DEADLINE).await.unwrap().unwrap();
     let told = explains(id, "\"ada\"").await;
     assert_eq!(
-        (told.owner.as_deref(), told.fence, told.attempts),
+        (told.holder.as_deref(), told.fence, told.attempts),
         (Some("ada"), Some(claim.fence), 1)
     );
     explains(id, "ran out").await;

@@ -58,7 +58,7 @@ export interface Explanation {
   attempts: number;
   maxAttempts: number;
   /** The worker that holds it. */
-  owner?: string;
+  holder?: string;
   fence?: number;
   now: string;
   next: string;

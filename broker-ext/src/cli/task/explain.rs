@@ -21,7 +21,7 @@ pub async fn run(task: &TaskHandle, global: &Global) -> Result<ExitCode> {
 fn text(it: &Explanation) -> String {
     let mut facts =
         vec![it.state.to_string(), format!("{} of {} attempts used", it.attempts, it.max_attempts)];
-    facts.extend(it.owner.as_ref().map(|owner| format!("owner {}", value::one_line(owner))));
+    facts.extend(it.holder.as_ref().map(|holder| format!("holder {}", value::one_line(holder))));
     facts.extend(it.fence.map(|fence| format!("fence {fence}")));
     let mut text = format!("{}\n  {}", it.id, facts.join(", "));
     for sentence in [&it.now, &it.next].into_iter().chain(&it.advice) {

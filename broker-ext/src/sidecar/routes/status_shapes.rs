@@ -69,7 +69,7 @@ pub struct Explanation {
     attempts: u32,
     max_attempts: u32,
     /// The worker that holds it.
-    owner: Option<String>,
+    holder: Option<String>,
     fence: Option<u64>,
     now: String,
     next: String,

@@ -29,7 +29,7 @@ pub struct Explanation {
     pub max_attempts: u32,
     /// The worker that holds it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub owner: Option<String>,
+    pub holder: Option<String>,
     /// The fence of its latest attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fence: Option<u64>,
@@ -81,7 +81,7 @@ pub fn explain(task: &StoredTask, state: &StateRecord, scene: &Scene<'_>) -> Exp
         state: state.state,
         attempts: state.attempts,
         max_attempts: task.submission.policy.attempts,
-        owner: state.lease.as_ref().map(|lease| lease.holder.clone()),
+        holder: state.lease.as_ref().map(|lease| lease.holder.clone()),
         fence: (state.fence > 0).then_some(state.fence),
         now,
         next,

@@ -66,7 +66,7 @@ class Explanation:
     state: State
     attempts: int
     max_attempts: int
-    owner: str | None
+    holder: str | None
     fence: int | None
     now: str
     next: str
