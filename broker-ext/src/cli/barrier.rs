@@ -60,7 +60,7 @@ pub struct Terms {
     parties: Option<u32>,
     /// Or once each party named by this flag has; may be repeated
     #[arg(long, value_name = "PARTY", conflicts_with = "parties")]
-    expect: Vec<String>,
+    party_name: Vec<String>,
     /// It expires this long after it is opened
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     deadline: Option<Duration>,
@@ -70,7 +70,7 @@ impl Terms {
     fn apply(self, barrier: Barrier) -> Barrier {
         barrier
             .with(self.parties, Barrier::parties)
-            .with(Some(self.expect).filter(|names| !names.is_empty()), Barrier::party_names)
+            .with(Some(self.party_name).filter(|names| !names.is_empty()), Barrier::party_names)
             .with(self.deadline, Barrier::deadline)
     }
 }

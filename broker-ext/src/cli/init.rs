@@ -161,7 +161,7 @@ async fn explain_the_change(client: &Client, administrator: PublicKey) -> Result
     }
     output::note(
         "warning: unsigned tasks that are already there will be set aside, and unsigned results \
-         no longer count; `fencepost aside` lists them as readers meet them",
+         no longer count; `fencepost set-aside` lists them as readers meet them",
     );
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! The command line: one module per command, over the client's public API.
 
 mod agent;
-mod aside;
 mod backup;
 mod barrier;
 mod brief;
@@ -34,11 +33,12 @@ mod permissions;
 mod policy;
 mod probe;
 mod queue;
-mod rate;
+mod rate_limit;
 mod record;
 mod run;
 mod schedule;
 mod semaphore;
+mod set_aside;
 mod shared_call;
 mod shared_log;
 mod sidecar;
@@ -117,7 +117,7 @@ enum Command {
     Backup(backup::BackupArgs),
     /// Check a backup, and make a namespace from it
     Restore(backup::RestoreArgs),
-    /// Make, list, rotate or revoke the identities that agents sign with
+    /// Make, list, rotate, retire or revoke the identities that agents sign with
     #[command(subcommand)]
     Agent(agent::Command),
     /// Say who may submit to or serve a subject, and what its payloads and results must pass
@@ -126,7 +126,7 @@ enum Command {
     /// Print the NATS permissions that a role needs, with no broker
     Permissions(permissions::Args),
     /// List the unsigned, forged and unauthorised records that were not acted on
-    Aside,
+    SetAside,
     /// List who said what in a run; export that as a signed file, or verify one
     Log(record::LogArgs),
     /// Show where a task's result came from, and everything that relied on it
@@ -145,7 +145,7 @@ enum Command {
     Submit(Box<submit::Args>),
     /// Run a command for each task on a subject
     Work(work::Work),
-    /// Show, explain, await, list, follow, cancel or retry tasks; decide on their results, or show their votes
+    /// Show, explain, await, list, watch, cancel or retry tasks; decide on results, or show votes
     #[command(subcommand)]
     Task(task::Command),
     /// Stop every worker from starting a subject's tasks; their deadlines go on
@@ -174,7 +174,7 @@ enum Command {
     Semaphore(semaphore::Command),
     /// Take turns under a fleet-wide rate limit
     #[command(subcommand)]
-    Rate(rate::Command),
+    RateLimit(rate_limit::Command),
     /// Run a command once for all who ask, and replay its output for a time
     SharedCall(shared_call::Args),
     /// Append to, read or follow a shared log
@@ -250,7 +250,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Agent(command) => agent::run(command, &global).await,
             Command::Policy(command) => policy::run(command, &global).await,
             Command::Permissions(args) => permissions::run(args, &global),
-            Command::Aside => aside::run(&global).await,
+            Command::SetAside => set_aside::run(&global).await,
             Command::Log(args) => record::log(args, &global).await,
             Command::Trace(target) => record::trace(target, &global).await,
             Command::Retract(args) => record::retract(args, &global).await,
@@ -270,7 +270,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Keeper => keeper::run(&global).await,
             Command::Lease(command) => lease::run(command, &global).await,
             Command::Semaphore(command) => semaphore::run(command, &global).await,
-            Command::Rate(command) => rate::run(command, &global).await,
+            Command::RateLimit(command) => rate_limit::run(command, &global).await,
             Command::SharedCall(args) => shared_call::run(args, &global).await,
             Command::SharedLog(command) => shared_log::run(command, &global).await,
             Command::Barrier(command) => barrier::run(command, &global).await,

@@ -40,9 +40,9 @@ pub enum Command {
         from: u64,
         /// Print the log as it stood at this version [default: the latest]
         #[arg(long, value_name = "VERSION")]
-        as_of: Option<u64>,
+        to: Option<u64>,
         /// Print this entry alone
-        #[arg(long, value_name = "VERSION", conflicts_with_all = ["from", "as_of"])]
+        #[arg(long, value_name = "VERSION", conflicts_with_all = ["from", "to"])]
         at: Option<u64>,
     },
     /// Print the latest version; 0 if the log is empty
@@ -59,7 +59,7 @@ pub enum Command {
         from: u64,
         /// Stop after this version [default: at Ctrl-C]
         #[arg(long, value_name = "VERSION")]
-        until: Option<u64>,
+        to: Option<u64>,
     },
 }
 
@@ -80,17 +80,17 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
             }
             print_version(appended?, global.json)
         }
-        Command::Read { name, from, as_of, at } => {
+        Command::Read { name, from, to, at } => {
             let log = open(name).await?;
-            let last = match at.or(as_of) {
+            let last = match at.or(to) {
                 Some(version) => version,
                 None => log.head().await?,
             };
             print_all(log.entries(at.unwrap_or(from)..=last), global.json).await
         }
         Command::Head { name } => print_version(open(name).await?.head().await?, global.json),
-        Command::Follow { name, from, until } => {
-            let count = until.map_or(u64::MAX, |last| last.saturating_add(1).saturating_sub(from));
+        Command::Follow { name, from, to } => {
+            let count = to.map_or(u64::MAX, |last| last.saturating_add(1).saturating_sub(from));
             let entries = open(name).await?.follow(from);
             let printing = print_all(entries.take(count.try_into()?), global.json);
             Signals::stop()?.interrupt(printing).await.unwrap_or(Ok(ExitCode::SUCCESS))

@@ -22,7 +22,8 @@ async fn two_parties_meet_and_a_lone_one_is_told_who_is_missing() {
     assert_has(&barrier("show b").await.ok().stdout, &["2 of 2", "ann", "bob"]);
     barrier("open b --parties 3").await.refused(1, &["any 2 parties, not any 3"]);
 
-    let lone = barrier("arrive c ann --expect ann --expect bob --deadline 200ms --wait --json");
+    let lone =
+        barrier("arrive c ann --party-name ann --party-name bob --deadline 200ms --wait --json");
     assert_eq!(lone.await.exits(1, &["expired", "missing: bob"]).json()["missing"], json!(["bob"]));
     barrier("arrive c bob").await.refused(1, &["ended as expired"]);
 }

@@ -1,4 +1,4 @@
-//! `semaphore`, `rate` and `shared-call`, and the limits on `submit` and `work`.
+//! `semaphore`, `rate-limit` and `shared-call`, and the limits on `submit` and `work`.
 
 use std::fs;
 
@@ -39,13 +39,13 @@ async fn a_semaphore_admits_its_permits_and_gets_them_back() {
 #[tokio::test]
 async fn a_rate_limit_refuses_or_waits() {
     let site = Site::new().await;
-    site.run(&words("rate take slow --rate 1/h")).await.ok();
-    site.run(&words("rate take slow --rate 1/h --wait 1s")).await.refused(1, &["used up"]);
-    let take = words("rate take fast --rate 2/1s --wait 1m --json");
+    site.run(&words("rate-limit acquire slow --rate 1/h")).await.ok();
+    site.run(&words("rate-limit acquire slow --rate 1/h --wait 1s")).await.refused(1, &["used up"]);
+    let take = words("rate-limit acquire fast --rate 2/1s --wait 1m --json");
     for taken in join_all([(); 3].map(|()| site.run(&take))).await {
         assert_eq!(taken.ok().json()["taken"], true);
     }
-    site.run(&words("rate take x --rate 10")).await.refused(2, &["10/1s"]);
+    site.run(&words("rate-limit acquire x --rate 10")).await.refused(2, &["10/1s"]);
 }
 
 #[tokio::test]
@@ -80,7 +80,7 @@ async fn a_worker_keeps_to_its_semaphore_and_uses_its_rate_limit() {
     assert_each_succeeds_at_its_first_attempt(&site, &[]).await;
     worker.process.terminate().await;
 
-    let _worker = site.worker(&words("--rate api=1/h"), "true").await;
+    let _worker = site.worker(&words("--rate-limit api=1/h"), "true").await;
     assert_eq!(site.finish(&["4"]).await["state"], "succeeded");
-    assert_has(&site.run(&words("rate take api --rate 1/h")).await.stderr, &["used up"]);
+    assert_has(&site.run(&words("rate-limit acquire api --rate 1/h")).await.stderr, &["used up"]);
 }

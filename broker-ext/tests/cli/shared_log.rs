@@ -9,7 +9,7 @@ async fn append_read_and_follow() {
     let site = Site::new().await;
     let log = async |args: &[&str]| site.run(&[&["shared-log"], args].concat()).await;
     let mut follower =
-        Running::start(site.command(&["shared-log", "follow", "a/b", "--json", "--until", "3"]));
+        Running::start(site.command(&["shared-log", "follow", "a/b", "--json", "--to", "3"]));
     assert_eq!(log(&["read", "a/b"]).await.ok().stdout, "");
     assert_eq!(log(&["append", "a/b", "-1", "--author", "x\n\u{1b}"]).await.ok().stdout, "1\n");
     let second = log(&["append", "a/b", r#"{"n": 2}"#, "--if-version", "1", "--json"]).await;
@@ -26,7 +26,7 @@ async fn append_read_and_follow() {
     let followed = follower.process.remaining_lines().await;
     assert_eq!(followed.iter().map(|line| parse(line)).collect::<Vec<_>>(), entries);
     follower.exits(0).await;
-    assert_eq!(log(&["read", "a/b", "--as-of", "2", "--json"]).await.json_lines(), entries[..2]);
+    assert_eq!(log(&["read", "a/b", "--to", "2", "--json"]).await.json_lines(), entries[..2]);
     assert_has(&log(&["read", "a/b", "--at", "1"]).await.ok().stdout, &[r"x\n\u001b  -1"]);
     log(&["read", "a/b", "--at", "4"]).await.refused(1, &["no version 4: it is at 3"]);
 

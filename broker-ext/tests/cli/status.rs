@@ -1,4 +1,4 @@
-//! `status`, `task explain` and `task follow`.
+//! `status`, `task explain` and `task changes`.
 
 use crate::support::{Running, Site, assert_has};
 
@@ -9,7 +9,7 @@ async fn an_operator_sees_what_is_stuck_and_watches_it_clear() {
         &site.run(&["status", "--check"]).await.ok().stdout,
         &["has no tasks and no workers"],
     );
-    let mut changes = Running::start(site.command(&["task", "follow", "--subject", "job"]));
+    let mut changes = Running::start(site.command(&["task", "changes", "--subject", "job"]));
     let mut statuses = Running::start(site.command(&["status", "--follow", "--json"]));
     changes.says("ready").await;
 

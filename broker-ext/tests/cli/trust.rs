@@ -59,7 +59,7 @@ async fn an_agent_and_its_key_file_come_and_go_together() {
     anonymous(&site, "agent new other --out no/other.key").await.refused(1, &["cannot write"]);
     anonymous(&site, "agent new admin --out spare.key").await.refused(1, &["admin exists"]);
     anonymous(&site, "agent rotate nobody --out spare.key").await.refused(1, &["no agent"]);
-    let slip = site.run(&["agent", "add", "other", seed.trim()]).await.refused(1, &["a seed"]);
+    let slip = site.run(&["agent", "register", "other", seed.trim()]).await.refused(1, &["a seed"]);
     assert!(!slip.stderr.contains(seed.trim()));
 
     let said = ["agent admin", &format!("ADMINISTRATOR={key}"), "vouched", "writer", "set aside"];
@@ -73,13 +73,14 @@ async fn an_agent_and_its_key_file_come_and_go_together() {
     assert!(!site.path("spare.key").exists() && site.read("admin.key") == seed);
     anonymous(&site, "keeper").await.refused(1, &["requires signatures", "--identity"]);
     assert_eq!(by(&site, "writer", "task list", &[]).await.ok().stdout, "");
-    assert_has(&anonymous(&site, "aside").await.ok().stdout, &[&stray, "unsigned"]);
+    assert_has(&anonymous(&site, "set-aside").await.ok().stdout, &[&stray, "unsigned"]);
 
     by(&site, "admin", "agent rotate admin --out next.key", &[])
         .await
         .exits(0, &["only the new key"]);
     let utf16 = format!("\u{feff}{}\r\n\r\n", site.read("next.key").trim());
     site.write("next.key", utf16.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    by(&site, "next", "agent retire writer", &[]).await.exits(0, &["its results stand"]);
     by(&site, "next", "agent revoke writer --administrator", &[key])
         .await
         .exits(0, &["queued tasks"]);

@@ -93,7 +93,7 @@ def test_the_shared_log_and_barriers(client, name):
     with pytest.raises(WrongVersion) as refusal:
         log.append("c", if_version=0)
     assert refusal.value.current == 2
-    assert [(entry.author, entry.value) for entry in log.entries(last=1)] == [("me", "a")]
+    assert [(entry.author, entry.value) for entry in log.entries(to=1)] == [("me", "a")]
     assert next(log.follow(2)).value == b"b"
 
     barrier = client.barrier(name, party_names=["a", "b"], deadline="1h")

@@ -26,7 +26,7 @@ pub enum Command {
         out: PathBuf,
     },
     /// Register an agent by its public key, so that its secret stays where it is
-    Add {
+    Register {
         #[command(flatten)]
         who: Who,
         /// 56 characters that begin with U
@@ -45,6 +45,11 @@ pub enum Command {
         #[arg(long, value_name = "DURATION", value_parser = duration::parse, default_value = "1h")]
         overlap: Duration,
     },
+    /// Stop an agent from signing, and keep what it has signed; a thief can still backdate
+    Retire {
+        /// The agent's name
+        name: String,
+    },
     /// Void an agent's keys, and all that they have signed
     Revoke {
         /// The agent's name
@@ -52,9 +57,6 @@ pub enum Command {
         /// Only this one of its public keys
         #[arg(long)]
         key: Option<String>,
-        /// Keep what it has signed so far; this does not stop a thief, who can backdate
-        #[arg(long, conflicts_with = "key")]
-        keep_earlier: bool,
     },
 }
 
@@ -78,7 +80,7 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
             let file = out.display();
             (agent.await?, Some(format!("Its secret is in {file}; give that as --identity.")))
         }
-        Command::Add { who: Who { name, family }, key } => {
+        Command::Register { who: Who { name, family }, key } => {
             (client.agent(name).register(key.trim().parse()?, family.as_deref()).await?, None)
         }
         Command::Rotate { name, out, overlap } => {
@@ -93,15 +95,15 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
             );
             (agent, Some(remark))
         }
-        Command::Revoke { name, key, keep_earlier } => {
+        Command::Retire { name } => {
+            (client.agent(name).retire().await?, Some(with_caveat(client, RETIRED)))
+        }
+        Command::Revoke { name, key } => {
             let agent = match key {
                 Some(key) => client.agent(name).revoke_key(key.trim().parse()?).await?,
-                None if keep_earlier => client.agent(name).retire().await?,
                 None => client.agent(name).revoke().await?,
             };
-            let remark = if keep_earlier { RETIRED } else { REVOKED };
-            let caveat = if client.trust().signatures_required { "" } else { NOT_REQUIRED };
-            (agent, Some(format!("{remark}{caveat}")))
+            (agent, Some(with_caveat(client, REVOKED)))
         }
     };
     print(&[agent], global)?;
@@ -114,9 +116,14 @@ const REVOKED: &str = "Nothing that a revoked key has signed counts. The queued 
     submitted are set aside, and can be submitted again. A task whose result it gave fails when it \
     is next read, until `fencepost task retry`.";
 const RETIRED: &str = "It can sign nothing new. Its queued tasks still run, and its results stand. \
-    If its key was stolen, revoke it without --keep-earlier.";
+    If its key was stolen, use `fencepost agent revoke`.";
 const NOT_REQUIRED: &str = "\nwarning: this namespace does not require signatures, so the agent can \
     go on unsigned; see `fencepost init --require-signatures`";
+
+fn with_caveat(client: &Client, remark: &str) -> String {
+    let caveat = if client.trust().signatures_required { "" } else { NOT_REQUIRED };
+    format!("{remark}{caveat}")
+}
 
 async fn list(client: &Client, global: &Global) -> Result<ExitCode> {
     match client.agents().await? {

@@ -1,10 +1,10 @@
 //! `fencepost task`
 
 mod bulk;
+mod changes;
 mod decide;
 mod explain;
 mod filter;
-mod follow;
 mod list;
 mod view;
 mod votes;
@@ -29,7 +29,7 @@ pub enum Command {
     /// Say what a task waits for, what happens next, and what to do
     Explain(Target),
     /// Print each task's changes of state as they happen
-    Follow(follow::Args),
+    Changes(changes::Args),
     /// Wait for a task to end, and print it; exit 1 unless it succeeded
     Wait {
         #[command(flatten)]
@@ -82,7 +82,7 @@ pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
     let task = match command {
         Command::Show(target) => target.open(global).await?.status().await?,
         Command::Explain(target) => return explain::run(&target.open(global).await?, global).await,
-        Command::Follow(args) => return follow::run(args, global).await,
+        Command::Changes(args) => return changes::run(args, global).await,
         Command::Cancel(args) => return bulk::run(bulk::Change::Cancel, args, global).await,
         Command::Retry(args) => return bulk::run(bulk::Change::Retry, args, global).await,
         Command::List(args) => return list::run(args, global).await,

@@ -155,7 +155,7 @@ fn signatures(client: &Client, is_pinned: bool) -> Vec<Finding> {
         (Some(key), None) => findings.push(SIGNATURES.found(
             Level::Problem,
             format!("this client's key {key} is not registered, or no longer counts"),
-            "Have the administrator register it with `fencepost agent add NAME KEY`",
+            "Have the administrator register it with `fencepost agent register NAME KEY`",
         )),
     }
     findings

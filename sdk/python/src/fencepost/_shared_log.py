@@ -34,13 +34,13 @@ class SharedLog(Handle[M]):
         return int((await self._send(Request("GET", self._path)))["version"])
 
     @streaming
-    def entries(self, first: int = 1, last: int | None = None) -> AsyncGenerator[LogEntry, None]:
-        """The entries from `first` to `last` or the head, both included."""
-        request = Request("GET", f"{self._path}/entries", query=[("from", first), ("to", last)])
+    def entries(self, from_: int = 1, to: int | None = None) -> AsyncGenerator[LogEntry, None]:
+        """The entries from `from_` to `to` or the head, both included."""
+        request = Request("GET", f"{self._path}/entries", query=[("from", from_), ("to", to)])
         return self._items(listing(self._transport, request), partial(parse, LogEntry))
 
     @streaming
-    def follow(self, first: int = 1) -> AsyncGenerator[LogEntry, None]:
-        """Every entry from `first` on, once and in order, as it comes."""
-        request = Request("GET", f"{self._path}/events", query=[("from", first)])
+    def follow(self, from_: int = 1) -> AsyncGenerator[LogEntry, None]:
+        """Every entry from `from_` on, once and in order, as it comes."""
+        request = Request("GET", f"{self._path}/events", query=[("from", from_)])
         return self._items(follow(self._transport, request, "entry"), partial(parse, LogEntry))

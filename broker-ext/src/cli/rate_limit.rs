@@ -1,4 +1,4 @@
-//! `fencepost rate`
+//! `fencepost rate-limit`
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use super::{Global, duration, output};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Take one turn; exit 1 if there is none in time
-    Take {
+    Acquire {
         /// The rate limit's name: any text
         name: String,
         /// How many turns in how long, such as 10/1s or 500/h
@@ -35,7 +35,7 @@ pub struct Rate {
 }
 
 pub async fn run(command: Command, global: &Global) -> Result<ExitCode> {
-    let Command::Take { name, rate, burst, wait } = command;
+    let Command::Acquire { name, rate, burst, wait } = command;
     let limit = global.connection.connect().await?.rate_limit(&name, rate.count, rate.per);
     limit.with(burst, RateLimit::burst).acquire(wait.unwrap_or_default()).await?;
     if global.json {

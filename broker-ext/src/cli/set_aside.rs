@@ -1,4 +1,4 @@
-//! `fencepost aside`
+//! `fencepost set-aside`
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! `fencepost task follow`
+//! `fencepost task changes`
 
 use std::process::ExitCode;
 
