@@ -53,12 +53,12 @@ def test_an_unsafe_step_in_doubt_stops_the_task_until_it_is_settled(
     assert step.value() == "message 81"
 
 
-def test_an_unsafe_steps_error_is_doubt_unless_it_did_nothing(agent, sidecar, subject):
+def test_an_unsafe_steps_error_is_doubt_unless_it_was_not_done(agent, sidecar, subject):
     id = sidecar.submit(subject)
     attempt = agent.serve(subject).block()
     step = attempt.start("step", name="email", unsafe_to_repeat=True)
     effect = step.block()
-    effect.do("did_nothing")
+    effect.do("not_done")
     effect.raises("connection refused")
     assert step.error("Error").message == "connection refused"
 

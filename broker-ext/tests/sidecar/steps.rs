@@ -88,7 +88,7 @@ async fn an_unsafe_step_in_doubt_stops_its_task_until_it_is_settled() {
     let settle = async |body| sidecar.post(&format!("{steps}/mail/settle"), body).await;
     let begin = json!({"unsafe_to_repeat": true});
     job.step(&sidecar, "mail/begin", begin.clone()).await.ok();
-    job.step(&sidecar, "mail/fail", json!({"error": "refused", "did_nothing": true})).await.ok();
+    job.step(&sidecar, "mail/fail", json!({"error": "refused", "not_done": true})).await.ok();
     for settlement in [json!({"not_done_run": 2}), json!({"result_base64": "AP8="})] {
         assert_eq!(job.step(&sidecar, "mail/begin", begin.clone()).await.ok()["recorded"], false);
         settle(json!({"result": 1})).await.refused(409, "held", &[]);

@@ -19,7 +19,7 @@ tokio::task_local! {
 #[derive(Clone, Debug)]
 pub struct Effect {
     key: String,
-    did_nothing: Arc<AtomicBool>,
+    not_done: Arc<AtomicBool>,
 }
 
 impl Effect {
@@ -31,8 +31,8 @@ impl Effect {
 
     /// Vouches that the error about to be returned left the outside world unchanged, as a refused
     /// connection does and a timeout does not. A step that is unsafe to repeat may then run again.
-    pub fn did_nothing(&self) {
-        self.did_nothing.store(true, Ordering::Relaxed);
+    pub fn not_done(&self) {
+        self.not_done.store(true, Ordering::Relaxed);
     }
 }
 
@@ -41,7 +41,7 @@ impl Step {
     /// concurrent calls, one runs the effect and the others wait for it.
     ///
     /// An error is not replayed: the next call runs the effect again. In a step that is unsafe to
-    /// repeat, an error leaves the outcome unknown, unless [`Effect::did_nothing`] was called.
+    /// repeat, an error leaves the outcome unknown, unless [`Effect::not_done`] was called.
     ///
     /// # Cancel safety
     ///
@@ -79,7 +79,7 @@ impl Step {
         let result = match begun.recorded {
             Some(result) => result,
             None => {
-                let given = Effect { key: begun.idempotency_key, did_nothing: Arc::default() };
+                let given = Effect { key: begun.idempotency_key, not_done: Arc::default() };
                 let ended = IN_EFFECT.scope((), effect(given.clone())).await;
                 let ended = ended.and_then(|value| Ok(value.into_payload()?));
                 self.record(ended, &given).await?
@@ -95,16 +95,16 @@ impl Step {
         ended: Result<Payload, Failure>,
         effect: &Effect,
     ) -> Result<Payload, Failure> {
-        let (failure, did_nothing) = match ended {
+        let (failure, not_done) = match ended {
             Ok(result) => match self.owner.patiently(|| self.complete(result.clone())).await {
                 Err(cause) if cause.kind() == ErrorKind::TooLarge => {
                     (Failure::bad_content("step result", &cause), false)
                 }
                 recorded => return Ok(recorded?),
             },
-            Err(failure) => (failure, effect.did_nothing.load(Ordering::Relaxed)),
+            Err(failure) => (failure, effect.not_done.load(Ordering::Relaxed)),
         };
-        if did_nothing {
+        if not_done {
             self.owner.patiently(|| self.not_done(failure.reason())).await?;
         } else {
             self.owner.patiently(|| self.fail(failure.reason())).await?;

@@ -162,7 +162,7 @@ async fn an_unknown_outcome_stops_a_handler_that_swallows_it_until_it_is_settled
     let (_worker, calls) = serve(&site, |attempt, calls| async move {
         let pay = attempt.step("pay").unsafe_to_repeat().run(async |effect| {
             if calls.note(&effect) == 1 {
-                effect.did_nothing();
+                effect.not_done();
             }
             Err(Failure::retry("timed out"))
         });

@@ -211,7 +211,7 @@ const blockOps = {
   progress: ({ value }, _, attempt) => attempt.progress(value),
   step: ({ name, ...options }, call, attempt) =>
     attempt.step(name, (effect) => block(call, { key: effect.idempotencyKey }, effect), options),
-  did_nothing: (_args, _call, effect) => effect.didNothing(),
+  not_done: (_args, _call, effect) => effect.notDone(),
   async checkpoint(_args, _call, attempt) {
     const saved = await attempt.checkpoint();
     return saved && { phase: saved.phase, pages: saved.outputs.pages.value };

@@ -250,8 +250,8 @@ class Driver(Runs, Trust):
 
         return given.step(name, self.as_users(effect), undo=undo and child_of(undo), **options)
 
-    def did_nothing(self, given):
-        given.did_nothing()
+    def not_done(self, given):
+        given.not_done()
 
     async def checkpoint(self, given):
         saved = await done(given.checkpoint())

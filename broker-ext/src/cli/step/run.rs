@@ -96,7 +96,7 @@ pub async fn run(args: Args, global: &Global) -> Result<()> {
 }
 
 async fn record(args: &Args, step: &Step, ran: Result<Output>) -> Result<Payload> {
-    let (why, did_nothing) = match ran {
+    let (why, not_done) = match ran {
         Ok(Output { ending: Ending::Exited(status), stdout, .. }) if status.success() => {
             let result = match String::from_utf8(stdout) {
                 Ok(text) => text.into_payload()?,
@@ -121,7 +121,7 @@ async fn record(args: &Args, step: &Step, ran: Result<Output>) -> Result<Payload
         Ok(Output { ending: Ending::Stopped, .. }) => ("it was stopped".to_owned(), false),
         Err(cause) => (cause.to_string(), is_shortage(&cause)),
     };
-    if did_nothing {
+    if not_done {
         patiently(|| step.not_done(&why)).await?;
     } else {
         patiently(|| step.fail(&why)).await?;

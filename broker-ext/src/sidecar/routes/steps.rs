@@ -173,7 +173,7 @@ struct StepFailure {
     call: CallId,
     error: String,
     /// Vouches that the effect left the outside world unchanged.
-    did_nothing: Option<bool>,
+    not_done: Option<bool>,
 }
 
 /// Record that a step's effect failed.
@@ -192,7 +192,7 @@ async fn fail_step(
     Body(body): Body<StepFailure>,
 ) -> Result<Json<Empty>> {
     let step = path.step(&app, &caller, body.fence, body.call).await?;
-    match body.did_nothing {
+    match body.not_done {
         Some(true) => Box::pin(step.not_done(body.error)).await?,
         _ => Box::pin(step.fail(body.error)).await?,
     }

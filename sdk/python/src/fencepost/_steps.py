@@ -29,11 +29,11 @@ class Effect:
     def __init__(self, idempotency_key: str) -> None:
         self.idempotency_key = idempotency_key
         """For the outside service. It is the same in every attempt of this step of this task."""
-        self._did_nothing = False
+        self._not_done = False
 
-    def did_nothing(self) -> None:
+    def not_done(self) -> None:
         """Vouches that the error about to be raised left the outside world unchanged."""
-        self._did_nothing = True
+        self._not_done = True
 
 
 class Steps:
@@ -105,7 +105,7 @@ class _Call:
         try:
             value = await self._apply(function, effect)
         except Exception as error:
-            self._owe_failure(describe(error), did_nothing=effect._did_nothing)
+            self._owe_failure(describe(error), not_done=effect._not_done)
             await self._pay()
             raise
         try:
@@ -127,8 +127,8 @@ class _Call:
         body = members(body, fence=self._fence, call=self._id)
         return Request("POST", f"{self._path}/{verb}", body, retry_for=self._patience)
 
-    def _owe_failure(self, reason: str, *, did_nothing: bool = False) -> None:
-        self._owed = self._request("fail", members(error=reason, did_nothing=did_nothing))
+    def _owe_failure(self, reason: str, *, not_done: bool = False) -> None:
+        self._owed = self._request("fail", members(error=reason, not_done=not_done))
 
     async def _pay(self) -> Any:
         reply = self._owed and await self._handle._send(self._owed)

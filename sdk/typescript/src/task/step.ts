@@ -25,7 +25,7 @@ export interface Effect {
   /** For the outside service: the same in every attempt, and different for every other step. */
   readonly idempotencyKey: string;
   /** Vouches that the error about to be thrown changed nothing, so the step may run again. */
-  didNothing(): void;
+  notDone(): void;
 }
 
 interface Begun<T> {
@@ -52,15 +52,15 @@ export async function runStep<T>(
   const begun = await awaitTurn({ wait }, (waiting) => post<Begun<T>>("begin", options, waiting));
   if (begun.recorded) return begun.result;
 
-  let [didNothing, result]: [boolean, T?] = [false];
+  let [notDone, result]: [boolean, T?] = [false];
   const vouch = (): void => {
-    didNothing = true;
+    notDone = true;
   };
   try {
-    const given = { idempotencyKey: begun.idempotencyKey, didNothing: vouch };
+    const given = { idempotencyKey: begun.idempotencyKey, notDone: vouch };
     result = await Parking.whole("a step's effect", () => effect(given));
   } catch (error) {
-    await post("fail", { error: describe(error), didNothing });
+    await post("fail", { error: describe(error), notDone });
     throw error;
   }
   try {
