@@ -40,9 +40,9 @@ async fn entries_are_appended_on_condition_and_read_by_version() {
 async fn an_append_with_a_call_is_stored_once_however_it_is_repeated() {
     let (site, first) = start().await;
     let second = Sidecar::start(&site, &[]).await;
-    let conditional = json!({"value": 0, "call": "c", "if_version": 0});
+    let conditional = json!({"value": 0, "call_id": "c", "if_version": 0});
     assert_eq!(append(&first, conditional.clone()).await, 1);
-    let body = |n: usize| json!({"value": n, "call": format!("call {n}")});
+    let body = |n: usize| json!({"value": n, "call_id": format!("call {n}")});
     let racing = (1..=20).map(|n| join_all([&first, &second].map(|http| append(http, body(n)))));
     for (n, versions) in (1..).zip(join_all(racing).await) {
         let later = append(&second, body(n)).await;
@@ -50,8 +50,8 @@ async fn an_append_with_a_call_is_stored_once_however_it_is_repeated() {
         assert_eq!(values(&first, &format!("?from={later}&to={later}")).await, [n]);
     }
     assert_eq!(append(&second, conditional).await, 1);
-    let reused = first.post(ENTRIES, json!({"value": "other", "call": "call 1"})).await;
-    assert_eq!(reused.refused(422, "conflict", &["another value"])["field"], "call");
+    let reused = first.post(ENTRIES, json!({"value": "other", "call_id": "call 1"})).await;
+    assert_eq!(reused.refused(422, "conflict", &["another value"])["field"], "call_id");
     assert_eq!(values(&first, "").await.len(), 21);
 }
 

@@ -31,7 +31,7 @@ async fn any_name_comes_back_as_it_was_sent() {
             ask(r#"PUT barriers/~ {"parties": 1, "deadline": "1h"}"#).await.ok()["name"],
             name
         );
-        ask(r#"POST shared-logs/~/entries {"value": 1, "call": "c"}"#).await.is(201);
+        ask(r#"POST shared-logs/~/entries {"value": 1, "call_id": "c"}"#).await.is(201);
         assert_eq!(client.shared_log(name).head().await, Ok(1));
         ask(r#"POST rate-limits/~/acquire {"count": 1, "per": "1h"}"#).await.ok();
         let call = format!("/v1/shared-calls/{coded}/hold");
@@ -51,9 +51,9 @@ async fn a_refusal_names_its_field() {
     let (id, long) = (sidecar.submit(json!({"payload": 1})).await, "x".repeat(513));
     let event = ask(&sidecar, r#"POST events {"topic": "a", "payload": 1}"#).await.is(201);
     for (field, request) in [
-        ("name", r#"POST tasks/ID/steps/LONG/begin {"fence": 1, "call": "c"}"#),
-        ("call", r#"POST tasks/ID/steps/s/begin {"fence": 1, "call": ""}"#),
-        ("result", r#"POST tasks/ID/steps/s/complete {"fence": 1, "call": "c"}"#),
+        ("name", r#"POST tasks/ID/steps/LONG/begin {"fence": 1, "call_id": "c"}"#),
+        ("call_id", r#"POST tasks/ID/steps/s/begin {"fence": 1, "call_id": ""}"#),
+        ("result", r#"POST tasks/ID/steps/s/complete {"fence": 1, "call_id": "c"}"#),
         ("result", r#"POST tasks/ID/steps/s/settle {"result": 1, "not_done_run": 1}"#),
         ("name", "POST leases/LONG/acquire"),
         ("name", "GET leases/LONG/events"),
@@ -100,7 +100,7 @@ async fn guarded(site: &Site, verbs: &[&str]) -> Sidecar {
 
 #[tokio::test]
 async fn each_route_needs_its_verb() {
-    const STEP: &str = r#"{"fence": 1, "call": "c""#;
+    const STEP: &str = r#"{"fence": 1, "call_id": "c""#;
     let (site, verbs) = (Site::new().await, ["read", "work", "publish", "lease", "log", "manage"]);
     let sidecar = guarded(&site, &verbs).await;
     let table = r#"

@@ -46,7 +46,7 @@ impl Job {
     pub async fn step(&self, http: &Http, path: &str, mut body: Value) -> Reply {
         let fields = body.as_object_mut().unwrap();
         fields.entry("fence").or_insert(self.fence.clone());
-        fields.entry("call").or_insert(json!("a"));
+        fields.entry("call_id").or_insert(json!("a"));
         http.post(&format!("/v1/tasks/{}/steps/{path}", self.id), body).await
     }
 }
@@ -62,7 +62,7 @@ async fn a_step_begins_through_one_sidecar_ends_through_another_and_is_replayed(
     let second = Sidecar::start(&site, &[]).await;
     let input = json!({"b": 2, "a": 1});
     assert_eq!(job.step(&second, "pay/begin", json!({"input": input})).await.ok(), begun);
-    let rival = job.step(&second, "pay/begin", json!({"input": input, "call": "b"})).await;
+    let rival = job.step(&second, "pay/begin", json!({"input": input, "call_id": "b"})).await;
     rival.refused(409, "held", &["another call"]);
     for result in [Value::Null, json!("a second try")] {
         let ended = job.step(&second, "pay/complete", json!({"result": result})).await;
@@ -73,7 +73,8 @@ async fn a_step_begins_through_one_sidecar_ends_through_another_and_is_replayed(
     let old = job.fence.clone();
     job.restart(&second).await;
     job.step(&second, "new/begin", json!({"fence": old})).await.refused(409, "stale", &[]);
-    let replayed = job.step(&second, "pay/begin", json!({"input": input, "call": "c"})).await.ok();
+    let replayed =
+        job.step(&second, "pay/begin", json!({"input": input, "call_id": "c"})).await.ok();
     let key = &begun["idempotency_key"];
     assert_eq!(replayed, json!({"idempotency_key": key, "recorded": true, "result": null}));
     job.step(&second, "pay/begin", json!({"input": 3})).await.refused(422, "conflict", &["input"]);

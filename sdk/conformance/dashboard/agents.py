@@ -17,8 +17,8 @@ class Attempt:
         self.post("park", wait=self.http.request("POST", path, body).body["wait"])
 
     def step(self, name: str, result: Any) -> None:
-        self.post(f"steps/{name}/begin", call="only")
-        self.post(f"steps/{name}/complete", call="only", result=result)
+        self.post(f"steps/{name}/begin", call_id="only")
+        self.post(f"steps/{name}/complete", call_id="only", result=result)
 
     def ask(self, prompt: str, **terms: Any) -> str:
         """Waits for the answer, and returns the question's id."""

@@ -61,7 +61,7 @@ def tasks(name, method, last, path):
     id, fence = claimed(name)
     if make := RUN_CALLS.get(path.split("/")[4] if last != "{id}" else None):
         return {"id": id}, fence | make(name, last, f"/v1/tasks/{id}", fence)
-    task, call = f"/v1/tasks/{id}", fence | {"call": "c"}
+    task, call = f"/v1/tasks/{id}", fence | {"call_id": "c"}
     if "/steps" in path and last != "begin":
         sidecar.post(f"{task}/steps/{name}/begin", **call, unsafe_to_repeat=last != "fail")
         fence = call

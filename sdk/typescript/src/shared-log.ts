@@ -36,7 +36,7 @@ export class SharedLog<T = unknown> {
 
   /** Adds one entry, however often the request is repeated, and gives its version. */
   async append(value: T, { signal, ...options }: AppendOptions = {}): Promise<number> {
-    const text = body({ ...this.#options, ...options, value, call: randomUUID() });
+    const text = body({ ...this.#options, ...options, value, callId: randomUUID() });
     const request = { method: "POST", path: `${this.#path}/entries`, body: text, signal } as const;
     return (await this.#transport.call<Versioned>(request)).version;
   }

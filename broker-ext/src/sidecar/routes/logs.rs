@@ -66,7 +66,7 @@ struct NewEntry {
     /// Appends only if the log is at this version. Zero is the empty log.
     if_version: Option<u64>,
     /// Makes the request safe to repeat.
-    call: Option<CallId>,
+    call_id: Option<CallId>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -93,7 +93,7 @@ async fn append_entry(
 ) -> Result<(StatusCode, Json<Appended>)> {
     let log = log(&app, &caller, Verb::Log, &name)?.with(entry.author, SharedLog::author);
     let value = entry.value.required(entry.value_base64, "value")?;
-    let appended = match (entry.call, entry.if_version) {
+    let appended = match (entry.call_id, entry.if_version) {
         (Some(call), version) => Box::pin(log.append_once(call.0, version, value)).await,
         (None, Some(version)) => Box::pin(log.append_if(version, value)).await,
         (None, None) => Ok(Box::pin(log.append(value)).await?),

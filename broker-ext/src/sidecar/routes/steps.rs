@@ -62,7 +62,7 @@ async fn list_steps(
 #[serde(deny_unknown_fields)]
 struct StepIntent {
     fence: u64,
-    call: CallId,
+    call_id: CallId,
     /// What the effect depends on; `null` by default.
     #[serde(default)]
     input: Raw,
@@ -117,7 +117,7 @@ async fn begin_step(
     Path(path): Path<StepPath>,
     Body(body): Body<StepIntent>,
 ) -> Result<Json<StepBegun>> {
-    let step = (path.step(&app, &caller, body.fence, body.call).await?)
+    let step = (path.step(&app, &caller, body.fence, body.call_id).await?)
         .with(body.input.optional(body.input_base64, "input")?, Step::input)
         .when(body.unsafe_to_repeat, Step::unsafe_to_repeat)
         .wait(body.wait.unwrap_or_default().0);
@@ -140,7 +140,7 @@ async fn begin_step(
 #[serde(deny_unknown_fields)]
 struct StepCompletion {
     fence: u64,
-    call: CallId,
+    call_id: CallId,
     #[serde(default)]
     result: Raw,
     result_base64: Option<String>,
@@ -161,7 +161,7 @@ async fn complete_step(
     Path(path): Path<StepPath>,
     Body(body): Body<StepCompletion>,
 ) -> Result<Json<StepResult>> {
-    let step = path.step(&app, &caller, body.fence, body.call).await?;
+    let step = path.step(&app, &caller, body.fence, body.call_id).await?;
     let result = body.result.required(body.result_base64, "result")?;
     Ok(Json(StepResult::of(Some(&Box::pin(step.complete(result)).await?))))
 }
@@ -170,7 +170,7 @@ async fn complete_step(
 #[serde(deny_unknown_fields)]
 struct StepFailure {
     fence: u64,
-    call: CallId,
+    call_id: CallId,
     error: String,
     /// Vouches that the effect left the outside world unchanged.
     not_done: Option<bool>,
@@ -191,7 +191,7 @@ async fn fail_step(
     Path(path): Path<StepPath>,
     Body(body): Body<StepFailure>,
 ) -> Result<Json<Empty>> {
-    let step = path.step(&app, &caller, body.fence, body.call).await?;
+    let step = path.step(&app, &caller, body.fence, body.call_id).await?;
     match body.not_done {
         Some(true) => Box::pin(step.not_done(body.error)).await?,
         _ => Box::pin(step.fail(body.error)).await?,

@@ -35,7 +35,7 @@ async fn delegating_needs_what_submitting_or_reading_would() {
         [
             ("children/a", json!({"children": [child("team.a"), child(subject)]})),
             ("children/b", json!({"children": [shared]})),
-            ("steps/s/begin", json!({"call": "c", "undo": child(subject)})),
+            ("steps/s/begin", json!({"call_id": "c", "undo": child(subject)})),
             ("handoff", json!({"to": child(subject), "reason": "yours"})),
         ]
     };

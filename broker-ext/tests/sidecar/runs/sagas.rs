@@ -10,7 +10,7 @@ use crate::workers::Agent;
 
 impl Held<'_> {
     pub(super) async fn begin_a_saga(&self) {
-        self.say("steps/book/begin", json!({"call": "c", "undo": child("undo")})).await.ok();
+        self.say("steps/book/begin", json!({"call_id": "c", "undo": child("undo")})).await.ok();
     }
 
     pub(super) async fn cancel(&self) {

@@ -57,6 +57,6 @@ impl Draft {
             "this call has appended another value, as version {}; give each append a call of its own",
             head.version
         );
-        Err(Error::new(ErrorKind::Conflict, message).about("call"))
+        Err(Error::new(ErrorKind::Conflict, message).about("call_id"))
     }
 }

@@ -25,7 +25,7 @@ class SharedLog(Handle[M]):
         """Adds an entry, and returns its version. With `if_version`, may raise `WrongVersion`."""
         entry = members(content("value", value), author=self._author, if_version=if_version)
         # By this the sidecar knows a repeat from a second entry.
-        body = members(entry, call=secrets.token_hex(16))
+        body = members(entry, call_id=secrets.token_hex(16))
         return int((await self._send(Request("POST", f"{self._path}/entries", body)))["version"])
 
     @operation

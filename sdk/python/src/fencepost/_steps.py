@@ -124,7 +124,7 @@ class _Call:
             raise in_effect("wait") from unwinding
 
     def _request(self, verb: str, body: str) -> Request:
-        body = members(body, fence=self._fence, call=self._id)
+        body = members(body, fence=self._fence, call_id=self._id)
         return Request("POST", f"{self._path}/{verb}", body, retry_for=self._patience)
 
     def _owe_failure(self, reason: str, *, not_done: bool = False) -> None:

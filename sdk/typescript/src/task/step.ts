@@ -43,9 +43,9 @@ export async function runStep<T>(
   effect: (effect: Effect) => T | PromiseLike<T>,
   { wait = "1m", undo, ...rest }: StepOptions,
 ): Promise<T> {
-  const [step, call] = [`${route.path}/steps/${segment("a step's name", name)}`, randomUUID()];
+  const [step, callId] = [`${route.path}/steps/${segment("a step's name", name)}`, randomUUID()];
   const post = <A>(verb: string, fields: object, waiting?: Partial<Request>): Promise<A> => {
-    const [path, text] = [`${step}/${verb}`, body({ ...fields, fence, call })];
+    const [path, text] = [`${step}/${verb}`, body({ ...fields, fence, callId })];
     return transport.call({ ...waiting, ...route, method: "POST", path, body: text });
   };
   const options = { ...rest, undo: undo && spellChild("undo", undo) };
