@@ -55,7 +55,7 @@ impl Client {
             settings: Settings {
                 name: format!("worker-{}-{:.6}", std::process::id(), nonce().to_string()),
                 concurrency: 1,
-                paused: false,
+                idle: false,
                 lease: LEASE_DEFAULT,
                 progress_timeout: None,
                 drain_timeout: Duration::from_secs(30),
@@ -70,7 +70,7 @@ impl Client {
 struct Settings {
     name: String,
     concurrency: usize,
-    paused: bool,
+    idle: bool,
     lease: Duration,
     progress_timeout: Option<Duration>,
     drain_timeout: Duration,
@@ -101,8 +101,8 @@ impl WorkerBuilder {
     }
 
     /// Takes no task until [`Worker::set_concurrency`] is called.
-    pub fn paused(mut self) -> Self {
-        self.settings.paused = true;
+    pub fn idle(mut self) -> Self {
+        self.settings.idle = true;
         self
     }
 
@@ -176,8 +176,8 @@ impl WorkerBuilder {
 
     async fn start_untyped(self, handler: Arc<Handler>) -> Result<Worker> {
         let (shared, queues, relay) = self.open(Use::Serve).await?;
-        let Settings { concurrency, paused, .. } = shared.settings;
-        let (control, slots) = intake::slots(if paused { 0 } else { concurrency });
+        let Settings { concurrency, idle, .. } = shared.settings;
+        let (control, slots) = intake::slots(if idle { 0 } else { concurrency });
         let serving = intake::serve(shared.clone(), handler.clone(), queues, slots);
         let worker = Worker::new(&shared, &handler, control);
         let report_done = worker.done.clone().drop_guard();

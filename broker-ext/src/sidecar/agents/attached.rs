@@ -94,7 +94,7 @@ pub async fn attach(
     });
     let handler = agent.clone();
     // The sidecar's own drain timeout bounds the wait.
-    let builder = builder.concurrency(concurrency).paused().drain_timeout(Duration::MAX);
+    let builder = builder.concurrency(concurrency).idle().drain_timeout(Duration::MAX);
     let worker = builder.start(move |payload, attempt| handler.clone().run(payload, attempt));
     _ = agent.worker.set(worker.await?);
 
