@@ -29,7 +29,7 @@ async fn main() -> Result<()> {
         println!("{}: {} succeeded, {} failed", subject.subject, subject.succeeded, subject.failed);
     }
 
-    let mut failed = client.list().subject("price.parse").state(State::Failed).stream();
+    let mut failed = client.tasks().subject("price.parse").state(State::Failed).stream();
     while let Some(task) = failed.try_next().await? {
         for attempt in &task.history {
             println!("{} attempt {}: {}", task.id, attempt.attempt, attempt.reason);

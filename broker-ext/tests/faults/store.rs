@@ -34,7 +34,7 @@ impl From<Task> for Stored {
 
 /// Lists every task, and gives those that have not ended some time to. The checkers find any left.
 pub async fn read_tasks(client: &Client) -> Store {
-    let (mut store, mut listing) = (Store::new(), client.list().stream());
+    let (mut store, mut listing) = (Store::new(), client.tasks().stream());
     while let Some(task) = timeout(PATIENCE, listing.next()).await.expect("the listing goes on") {
         let task = task.expect("each task can be read");
         store.insert(task.id.to_string(), task.into());

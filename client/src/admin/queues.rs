@@ -136,7 +136,7 @@ impl Client {
             let events = bucket.scan::<String>(EVENT_PREFIX, &topics);
             activity.undelivered += events.try_fold(0, async |count, _| Ok(count + 1)).await?;
         }
-        let mut tasks = self.list().subject(group.subject()).seen();
+        let mut tasks = self.tasks().subject(group.subject()).seen();
         while let Some(seen) = tasks.try_next().await? {
             activity.unfinished += u64::from(!seen.current.record.state.is_final());
         }

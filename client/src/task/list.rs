@@ -18,7 +18,7 @@ const READS_IN_FLIGHT: usize = 64;
 
 impl Client {
     /// Lists the retained tasks. Those in the state `failed` are the dead-letter queue.
-    pub fn list(&self) -> List {
+    pub fn tasks(&self) -> List {
         List {
             client: self.clone(),
             subject: ">".to_owned(),

@@ -30,7 +30,7 @@ impl Client {
     /// Lists a group's tasks, one for each event. Those in the state `failed` are its dead letters.
     pub async fn group_tasks(&self, name: &str) -> Result<List> {
         let (_, group) = self.store.read_group(name).await?;
-        Ok(self.list().subject(group.ok_or_else(|| self.no_group(name))?.subject()))
+        Ok(self.tasks().subject(group.ok_or_else(|| self.no_group(name))?.subject()))
     }
 
     /// Removes a group. Its subscribers finish what they are running and stop, and nobody waits for

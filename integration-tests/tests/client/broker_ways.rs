@@ -21,7 +21,7 @@ async fn a_small_max_request_batch_stops_no_worker_listing_or_backup() {
         let task = site.client.submit("job", n).await.unwrap();
         assert_eq!(ended(&task).await.state, State::Succeeded);
     }
-    let listed: Vec<_> = site.connect().await.list().stream().try_collect().await.unwrap();
+    let listed: Vec<_> = site.connect().await.tasks().stream().try_collect().await.unwrap();
     assert_eq!(listed.len(), 20);
     let folder = tempfile::tempdir().unwrap();
     let (client, file) = (site.connect().await, folder.path().join("backup"));
@@ -35,7 +35,7 @@ async fn tasks_are_listed_when_the_account_allows_no_more_consumers() {
     let site = Site::on(Cluster::single_with(limited).await, NamespaceOptions::new()).await;
     let _worker = echo(&site.client, "job").await;
     ended(&site.client.submit("job", 1).await.unwrap()).await;
-    let listed: Vec<_> = site.client.list().stream().try_collect().await.unwrap();
+    let listed: Vec<_> = site.client.tasks().stream().try_collect().await.unwrap();
     assert_eq!(listed.len(), 1);
 }
 
@@ -66,7 +66,7 @@ async fn the_refusal_of_a_repeat_does_not_say_that_the_write_was_not_stored() {
     client.submit("warm", ()).await.unwrap();
     link.drop_replies();
     let submitting = tokio::spawn(async move { client.submit("job", 1).await });
-    let jobs = || site.client.list().subject("job").stream().count();
+    let jobs = || site.client.tasks().subject("job").stream().count();
     eventually("the write to land", || async { jobs().await == 1 }).await;
 
     // Like a limit of the account, a seal is checked before the write's own condition.
@@ -121,6 +121,6 @@ async fn on_a_cluster_a_failed_task_undoes_its_steps_and_cancels_its_children() 
     let _worker = worker.await.unwrap();
     site.client.submit("job", ()).await.unwrap();
     undone.reach(2).await;
-    let cancelled = || site.client.list().subject("idle").state(State::Cancelled).stream().count();
+    let cancelled = || site.client.tasks().subject("idle").state(State::Cancelled).stream().count();
     eventually("the child to be cancelled", || async { cancelled().await == 1 }).await;
 }

@@ -25,7 +25,7 @@ async fn works(builder: ClientBuilder) {
     let (_worker, _) = echo(&client, "job").await;
     let sent = Payload::from_bytes(vec![7; 300_000]);
     assert!(ended(&client.submit("job", sent.clone()).await.unwrap()).await.result == Some(sent));
-    assert_eq!(client.list().stream().count().await, 1);
+    assert_eq!(client.tasks().stream().count().await, 1);
 }
 
 fn file(folder: &TempDir, name: &str, text: impl AsRef<[u8]>) -> PathBuf {
@@ -203,7 +203,7 @@ async fn a_jetstream_domain_is_reached_through_a_leaf_node() {
     .await;
 
     works(through_leaf("hub")).await;
-    assert_eq!(at(&hub).connect().await.unwrap().list().stream().count().await, 1);
+    assert_eq!(at(&hub).connect().await.unwrap().tasks().stream().count().await, 1);
     refused(through_leaf("edge").connect().await, ErrorKind::NamespaceMissing, "fencepost init");
     refused(through_leaf("hbu").connect().await, ErrorKind::JetStreamDisabled, "domain \"hbu\"");
 }

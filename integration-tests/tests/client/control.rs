@@ -85,7 +85,7 @@ async fn where_signatures_are_required_only_a_signed_record_pauses() {
     assert_eq!(planner.pause("job", None).await.unwrap().by.as_deref(), Some("planner"));
     let task = planner.submit("job", 1).await.unwrap();
     assert_eq!(writer.worker("*").claim(ms(100)).await.unwrap(), None);
-    let bulk = unsigned.list().cancel().unwrap().stream().try_collect::<Vec<_>>().await;
+    let bulk = unsigned.tasks().cancel().unwrap().stream().try_collect::<Vec<_>>().await;
     refused(bulk, ErrorKind::Forbidden, "no identity");
 
     // The same record without its seal.
@@ -112,15 +112,15 @@ async fn a_bulk_change_takes_each_match_once() {
     submit(client, "job", 100).await;
     submit(client, "idle", 5).await;
     let failed = async || {
-        let failed = client.list().state(State::Failed).stream();
+        let failed = client.tasks().state(State::Failed).stream();
         Some(failed.try_collect::<Vec<_>>().await.unwrap()).filter(|all| all.len() == 100)
     };
     eventually("the tasks to fail", failed).await;
 
-    let quota = || client.list().error("quota").newer_than(HOUR).retry().unwrap();
+    let quota = || client.tasks().error("quota").newer_than(HOUR).retry().unwrap();
     let planned = run(quota().dry_run()).await;
     assert!(planned.len() == 90 && planned.iter().all(|task| !task.done));
-    assert_eq!(run(client.list().older_than(HOUR).retry().unwrap()).await, []);
+    assert_eq!(run(client.tasks().older_than(HOUR).retry().unwrap()).await, []);
     // They fail again while the walk goes on.
     let retried = run(quota()).await;
     assert!(retried.len() == 90 && retried.iter().all(|task| task.done));
@@ -128,8 +128,8 @@ async fn a_bulk_change_takes_each_match_once() {
         assert_eq!(task.generation, 1 + u32::from(task.error.unwrap().contains("quota")));
     }
 
-    assert_eq!(run(client.list().cancel().unwrap()).await.len(), 5);
-    let idle = || client.list().subject("idle");
+    assert_eq!(run(client.tasks().cancel().unwrap()).await.len(), 5);
+    let idle = || client.tasks().subject("idle");
     assert_eq!(run(idle().retry().unwrap()).await, []);
     assert_eq!(run(idle().state(State::Cancelled).retry().unwrap()).await.len(), 5);
     refused(idle().state(State::Failed).cancel(), ErrorKind::InvalidInput, "cannot be cancelled");

@@ -135,6 +135,6 @@ async fn d9_a_submitter_killed_at_any_moment_leaves_one_runnable_task() {
     let (_worker, starts) = echo(&site.client, "job").await;
     site.drained().await;
     let tasks: Vec<_> =
-        site.client.list().state(State::Succeeded).stream().try_collect().await.unwrap();
+        site.client.tasks().state(State::Succeeded).stream().try_collect().await.unwrap();
     assert_eq!((tasks.len(), starts.count()), (TASKS as usize, TASKS as usize));
 }

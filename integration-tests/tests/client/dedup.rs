@@ -101,7 +101,7 @@ async fn bulk_replies_come_in_order_and_one_refusal_stops_nothing() {
             _ => assert_eq!(reply.unwrap().is_duplicate(), n % 2 == 1),
         }
     }
-    assert_eq!(site.client.list().stream().count().await, 500);
+    assert_eq!(site.client.tasks().stream().count().await, 500);
 }
 
 #[tokio::test]

@@ -51,7 +51,7 @@ async fn d5_thousands_of_parked_tasks_do_not_hold_up_a_new_one() {
 
     assert_eq!(result::<u32>(&ended(&site.client.submit("job", 2000).await.unwrap()).await), 2000);
     let queued: Vec<_> =
-        site.client.list().state(State::Queued).stream().try_collect().await.unwrap();
+        site.client.tasks().state(State::Queued).stream().try_collect().await.unwrap();
     assert!(queued.len() > 1900 && queued.iter().all(|task| task.attempts == 1));
 }
 
@@ -97,7 +97,7 @@ async fn a_failed_task_keeps_its_payload_and_every_reason_until_a_retry_runs_it(
     worker.shutdown().await;
 
     let dead: Vec<_> =
-        site.client.list().state(State::Failed).stream().try_collect().await.unwrap();
+        site.client.tasks().state(State::Failed).stream().try_collect().await.unwrap();
     let reasons: Vec<_> =
         dead[0].history.iter().map(|failed| (failed.cause, failed.reason.as_str())).collect();
     let expected = [

@@ -93,7 +93,7 @@ async fn a_submission_whose_ack_is_lost_is_still_reported_as_new() {
         link.drop_replies();
         let submitting = tokio::spawn(client.submit("job", 1).into_future());
         eventually("the task to be stored", || async {
-            site.client.list().stream().count().await == 1
+            site.client.tasks().stream().count().await == 1
         })
         .await;
         link.cut();
@@ -154,7 +154,7 @@ async fn a_call_fails_by_its_timeout_while_the_broker_is_away() {
     link.heal();
     eventually("the broker to answer again", || async { client.submit("job", 1).await.is_ok() })
         .await;
-    assert_eq!(site.client.list().stream().count().await, 1);
+    assert_eq!(site.client.tasks().stream().count().await, 1);
 }
 
 async fn d7(mut site: Site) {

@@ -15,7 +15,7 @@ async fn all(list: List) -> Vec<Task> {
 #[tokio::test]
 async fn filters_pick_each_state_and_subject() {
     let site = Site::on(Cluster::single().await, NamespaceOptions::new().partitions(3)).await;
-    assert!(all(site.client.list()).await.is_empty());
+    assert!(all(site.client.tasks()).await.is_empty());
     let worker =
         site.client.worker("a.*").concurrency(4).start(async |state: String, _| {
             match state.as_str() {
@@ -36,20 +36,20 @@ async fn filters_pick_each_state_and_subject() {
     reaches(&submit("a.y", State::Running).await.unwrap(), State::Running).await;
 
     for state in ["expired", "queued", "running", "succeeded", "failed", "cancelled"] {
-        let tasks = all(site.client.list().state(state.parse().unwrap())).await;
+        let tasks = all(site.client.tasks().state(state.parse().unwrap())).await;
         let payloads: Vec<String> =
             tasks.iter().map(|task| task.payload.as_ref().unwrap().decode().unwrap()).collect();
         assert_eq!(payloads, [state]);
     }
     for (subject, count) in [(">", 6), ("a.x", 2), ("a.>", 3), ("*", 3), ("a", 0)] {
-        let tasks = all(site.client.list().subject(subject).without_content()).await;
+        let tasks = all(site.client.tasks().subject(subject).without_content()).await;
         assert!(
             tasks.len() == count && tasks.iter().all(|task| task.payload.is_none()),
             "{subject}"
         );
     }
     refused(
-        site.client.list().subject("a b").stream().try_next().await,
+        site.client.tasks().subject("a b").stream().try_next().await,
         ErrorKind::InvalidInput,
         "invalid subject",
     );
@@ -62,7 +62,7 @@ async fn a_long_listing_is_whole_and_in_order_across_a_broker_restart() {
     let ids: Vec<_> =
         site.client.submit_all(tasks).map_ok(|task| task.id().clone()).try_collect().await.unwrap();
 
-    let mut listing = site.client.list().stream().map_ok(|task| task.id);
+    let mut listing = site.client.tasks().stream().map_ok(|task| task.id);
     let mut listed: Vec<_> = listing.by_ref().take(700).try_collect().await.unwrap();
     site.cluster.restart(0).await;
     site.client.submit("job", "too late").await.unwrap();
@@ -81,7 +81,7 @@ async fn a_listing_on_three_nodes_has_every_accepted_task() {
     for n in 0..20 {
         accepted.insert(site.client.submit("job", n).await.unwrap().id().clone());
         assert_eq!(
-            all(site.client.list()).await.into_iter().map(|task| task.id).collect::<HashSet<_>>(),
+            all(site.client.tasks()).await.into_iter().map(|task| task.id).collect::<HashSet<_>>(),
             accepted
         );
     }

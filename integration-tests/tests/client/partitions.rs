@@ -37,7 +37,7 @@ async fn doctor(site: &Site) -> Level {
 }
 
 async fn all(client: &Client, subject: &str) -> Vec<Task> {
-    client.list().subject(subject).stream().try_collect().await.unwrap()
+    client.tasks().subject(subject).stream().try_collect().await.unwrap()
 }
 
 #[tokio::test]

@@ -241,7 +241,7 @@ async fn what_a_task_makes_inherits_its_priority_which_is_no_part_of_its_id() {
     let task = site.client.submit("parent", 0).priority(Low).await.unwrap();
     assert!(site.client.submit("parent", 0).priority(High).await.unwrap().is_duplicate());
     assert_eq!(json!(reaches(&task, State::Succeeded).await)["priority"], "low");
-    let children = site.client.list().subject("child").stream();
+    let children = site.client.tasks().subject("child").stream();
     let mut levels: Vec<_> = children.map_ok(|child| child.priority).try_collect().await.unwrap();
     levels.sort();
     assert_eq!(levels, [Low, Normal]);

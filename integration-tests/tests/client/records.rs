@@ -31,7 +31,7 @@ async fn foreign_records_are_skipped_once_and_block_no_id() {
     refused(status(&keys[1]).await, ErrorKind::Corrupt, &keys[1]);
     refused(status(&keys[3]).await, ErrorKind::Corrupt, "another task");
     refused(status(&keys[4]).await, ErrorKind::NotFound, "not found");
-    let listed: Vec<_> = site.client.list().stream().map(|task| task.is_ok()).collect().await;
+    let listed: Vec<_> = site.client.tasks().stream().map(|task| task.is_ok()).collect().await;
     assert_eq!(listed, [true, false, false, false]);
 
     for n in 1..5 {
@@ -116,5 +116,5 @@ async fn a_record_whose_headers_break_the_connection_is_skipped() {
         (result(&ended(&before).await), result(&ended(&after).await), starts.count()),
         (1, 2, 2)
     );
-    assert_eq!(site.client.list().stream().map(Result::unwrap).count().await, 2);
+    assert_eq!(site.client.tasks().stream().map(Result::unwrap).count().await, 2);
 }

@@ -125,7 +125,7 @@ async fn each_does_its_job_and_no_other(
     assert!(seen.status().await.unwrap().result == Some(large()));
     let listed = async |client: &Client| {
         let tasks: Vec<_> =
-            client.list().state(State::Succeeded).stream().try_collect().await.unwrap();
+            client.tasks().state(State::Succeeded).stream().try_collect().await.unwrap();
         tasks.into_iter().map(|task| task.id.to_string()).collect::<std::collections::BTreeSet<_>>()
     };
     assert_eq!(listed(&observer).await.len(), 4);
@@ -156,7 +156,7 @@ async fn each_does_its_job_and_no_other(
     checking.shutdown().await;
     let second = planner.submit("report.weekly", 2).await.unwrap();
     eventually("the children", || async {
-        observer.list().subject("check.facts").stream().count().await == 7
+        observer.tasks().subject("check.facts").stream().count().await == 7
     })
     .await;
     reaches(&second, State::Waiting).await;
@@ -174,7 +174,7 @@ async fn each_does_its_job_and_no_other(
         assert!(status.workers.iter().any(|worker| worker.subject.starts_with("_group.digest")));
     }
     eventually("the keeper to cancel the children", || async {
-        observer.list().subject("check.facts").state(State::Queued).stream().count().await == 0
+        observer.tasks().subject("check.facts").state(State::Queued).stream().count().await == 0
     })
     .await;
     let beat = |client: &Client| {
@@ -295,7 +295,7 @@ async fn checks_votes_budgets_sagas_and_limits_need_no_more() {
     }
     submit("report.undone").await.unwrap();
     eventually("two checks, a child and the compensation", || async {
-        operator.list().subject("check.facts").state(State::Succeeded).stream().count().await == 4
+        operator.tasks().subject("check.facts").state(State::Succeeded).stream().count().await == 4
     })
     .await;
     let stray = ended(&submit("report.stray").attempts(1).await.unwrap()).await;

@@ -59,7 +59,7 @@ async fn accepted_work_finishes_when_full(site: Site, remedy: &str) {
 
     // Working off the backlog makes room, so that begins only once the run is past these.
     go.send_replace(true);
-    let shared = || async { client.list().subject("quick.shared").stream().count().await == 1 };
+    let shared = || async { client.tasks().subject("quick.shared").stream().count().await == 1 };
     eventually("the question and the shared child", shared).await;
     let quick = client.worker("quick.*").concurrency(32).start(async |_: Payload, _| Ok(1));
     let _quick = quick.await.unwrap();

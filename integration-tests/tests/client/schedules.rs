@@ -31,7 +31,7 @@ async fn put(site: &Site, name: &str, record: &Value) {
 
 /// The ticks of the tasks on a subject, in order.
 async fn ticks(client: &Client, subject: &str) -> Vec<SystemTime> {
-    let tasks: Vec<Task> = client.list().subject(subject).stream().try_collect().await.unwrap();
+    let tasks: Vec<Task> = client.tasks().subject(subject).stream().try_collect().await.unwrap();
     let mut ticks: Vec<_> = tasks.into_iter().map(|task| task.tick.unwrap().at).collect();
     ticks.sort();
     ticks

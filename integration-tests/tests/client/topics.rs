@@ -59,8 +59,8 @@ async fn each_group_handles_each_event_once_and_plain_workers_see_none() {
     let own = client.submit("order.paid", 0).wait().await.unwrap();
     site.drained().await;
     assert_eq!((first.count() + second.count(), paid.count(), plain.count()), (20, 10, 1));
-    assert_eq!(all(client.list()).await, std::slice::from_ref(&own));
-    assert_eq!(all(client.list().state(State::Succeeded)).await, [own]);
+    assert_eq!(all(client.tasks()).await, std::slice::from_ref(&own));
+    assert_eq!(all(client.tasks().state(State::Succeeded)).await, [own]);
     assert_eq!(all(client.group_tasks("paid").await.unwrap()).await.len(), 10);
 
     let subject = attempt.id().subject();

@@ -45,7 +45,7 @@ pub async fn work(part: &Part, cue: &CancellationToken) -> Result<()> {
 }
 
 pub async fn is_idle(client: &Client, subject: &str) -> Result<bool> {
-    let tasks: Vec<_> = client.list().subject(subject).stream().try_collect().await?;
+    let tasks: Vec<_> = client.tasks().subject(subject).stream().try_collect().await?;
     // A listing can miss a task that is being woken.
     Ok(!tasks.is_empty() && tasks.iter().all(|task| task.state.is_final()))
 }
@@ -58,7 +58,7 @@ pub async fn questions(client: &Client, subject: &str) -> Result<usize> {
 
 /// Each stored result, after the id of its task.
 pub async fn results(client: &Client, subject: &str) -> Result<Vec<(String, String)>> {
-    let tasks: Vec<_> = client.list().subject(subject).stream().try_collect().await?;
+    let tasks: Vec<_> = client.tasks().subject(subject).stream().try_collect().await?;
     let done = tasks.into_iter().filter_map(|task| Some((task.id, task.result?)));
     done.map(|(id, result)| Ok((id.to_string(), result.decode()?))).collect()
 }

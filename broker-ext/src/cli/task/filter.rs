@@ -30,7 +30,7 @@ impl Filter {
     pub const FLAGS: [&str; 5] = ["state", "subject", "older_than", "newer_than", "error"];
 
     pub fn list(self, client: &Client) -> List {
-        (client.list())
+        (client.tasks())
             .with(self.state, List::state)
             .with(self.subject, List::subject)
             .with(self.older_than, List::older_than)

@@ -45,7 +45,7 @@ impl Tool for ListTasks {
         let state = self.state.as_deref().map(str::parse::<State>).transpose();
         let state = state.map_err(|cause| Problem::from(cause).about("state"))?;
         let (limit, skip) = (arguments::limit(self.limit)?, self.skip.unwrap_or(0));
-        let list = session.client().await?.list().without_content();
+        let list = session.client().await?.tasks().without_content();
         let list = list.with(self.subject, List::subject).with(state, List::state);
         // Only tasks count towards `skip`, so that no error is passed over.
         let (mut found, mut passed) = (list.stream(), 0);

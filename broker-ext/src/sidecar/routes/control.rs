@@ -113,7 +113,7 @@ impl Selection {
         caller.may_on(Verb::Manage, &self.subject)?;
         // It tells which tasks there are, and what their errors hold.
         caller.may_on(Verb::Read, &self.subject)?;
-        let list = (app.client()?.list().subject(self.subject))
+        let list = (app.client()?.tasks().subject(self.subject))
             .with(self.state, List::state)
             .with(self.older_than, |list, age| list.older_than(age.0))
             .with(self.newer_than, |list, age| list.newer_than(age.0))

@@ -154,7 +154,7 @@ async fn list_tasks(
     Query(filter): Query<Filter>,
 ) -> Result<Response> {
     caller.may_on(Verb::Read, filter.subject.as_deref().unwrap_or(">"))?;
-    let list = (app.client()?.list().with(filter.subject, List::subject))
+    let list = (app.client()?.tasks().with(filter.subject, List::subject))
         .with(filter.older_than, |list, age| list.older_than(age.0))
         .with(filter.newer_than, |list, age| list.newer_than(age.0))
         .with(filter.error, List::error);

@@ -49,7 +49,7 @@ async fn subscribe(client: &Client) -> (Worker, Starts) {
 }
 
 async fn all(client: &Client, subject: &str) -> Vec<Task> {
-    client.list().subject(subject).stream().try_collect().await.unwrap()
+    client.tasks().subject(subject).stream().try_collect().await.unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

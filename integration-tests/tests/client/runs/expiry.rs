@@ -46,7 +46,7 @@ async fn a_keeper_alone_carries_out_each_action() {
     assert_eq!(owner.children("late").await.unwrap().all::<u8>().await.unwrap(), [0; 0]);
 
     stored(&site, &repeating, State::Failed).await;
-    let child = site.client.list().subject("again.child").stream().try_next().await.unwrap();
+    let child = site.client.tasks().subject("again.child").stream().try_next().await.unwrap();
     assert_eq!(child.map(|child| (child.state, child.generation)), Some((State::Expired, 3)));
 
     site.asked("has reached its deadline").await;

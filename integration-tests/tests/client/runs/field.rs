@@ -124,7 +124,7 @@ async fn d5_a_new_task_starts_while_2000_wait_for_a_time_or_a_person() {
     site.client.submit_all(stream::iter(tasks)).try_for_each(async |_| Ok(())).await.unwrap();
     eventually_within(DEADLINE * 5, "all to start", || async { notes.count("sleep") == 1800 })
         .await;
-    let waiting = || site.client.list().state(State::Waiting).without_content().stream().count();
+    let waiting = || site.client.tasks().state(State::Waiting).without_content().stream().count();
     eventually("all to wait", || async { waiting().await == 2000 }).await;
 
     worker.set_concurrency(1);

@@ -61,7 +61,7 @@ async fn no_forged_task_reaches_a_handler_or_blocks_the_honest_one() {
         [id("job", "control")]
     );
     assert_eq!(starts.all()[0].sender().unwrap().to_string(), "planner");
-    assert_eq!(planner.list().stream().try_collect::<Vec<_>>().await.unwrap().len(), 1);
+    assert_eq!(planner.tasks().stream().try_collect::<Vec<_>>().await.unwrap().len(), 1);
 
     for ((name, value, why), revision) in forgeries.iter().zip(revisions) {
         assert_eq!(team.set_aside(revision, why).await.copy, value[..]);
