@@ -21,9 +21,9 @@ export interface Dev {
   /** The sidecar's URL, as `FENCEPOST_URL` takes it. */
   readonly url: string;
   /** The broker's URL, as `NATS_URL` takes it. */
-  readonly brokerUrl: string;
+  readonly natsUrl: string;
   readonly client: Client;
-  /** Ends it, and deletes its data. Close your workers first. */
+  /** Ends it, and deletes its data. Shut your workers down first. */
   stop(): Promise<void>;
 }
 
@@ -61,10 +61,10 @@ export async function startDev(options: DevOptions = {}): Promise<Dev> {
   try {
     const line = await within(timeoutMs, firstLine(child));
     if (line === LATE) throw new Error(`it was not ready after ${timeoutMs} ms`);
-    const { url: brokerUrl, sidecar: url } = JSON.parse(line) as { url: string; sidecar?: string };
+    const { url: natsUrl, sidecar: url } = JSON.parse(line) as { url: string; sidecar?: string };
     if (!url) throw new Error("it has no sidecar, so it is too old");
     for (const handle of [child, child.stdout, child.stderr]) handle.unref();
-    return { url, brokerUrl, client: new Client({ url, token: "", ca: "" }), stop };
+    return { url, natsUrl, client: new Client({ url, token: "", ca: "" }), stop };
   } catch (cause) {
     await stop();
     const missing = (cause as { code?: string }).code === "ENOENT";

@@ -20,18 +20,18 @@ test("each is empty, and stop ends it", async () => {
   await one.client.submit("mine", 1);
   assert.deepEqual(await collect(two.client.tasks()), []);
   await Promise.all([one.stop(), two.stop(), two.stop()]);
-  await Promise.all([one.url, one.brokerUrl].map(closed));
+  await Promise.all([one.url, one.natsUrl].map(closed));
 });
 
 test("one that is never stopped ends with its process, and ignores real settings", async () => {
   const script = `
     const dev = await (await import("fencepost/testing")).startDev();
-    console.log(dev.url, dev.brokerUrl, (await dev.client.namespace()).name);`;
+    console.log(dev.url, dev.natsUrl, (await dev.client.namespace()).name);`;
   const env = { ...process.env, TMPDIR: scratch(), FENCEPOST_NAMESPACE: "production" };
   const { stdout } = await run(process.execPath, ["--input-type=module", "-e", script], { env });
-  const [url, brokerUrl, namespace] = stdout.trim().split(" ");
+  const [url, natsUrl, namespace] = stdout.trim().split(" ");
   assert.equal(namespace, "default");
-  await Promise.all([url, brokerUrl].map(closed));
+  await Promise.all([url, natsUrl].map(closed));
   assert.deepEqual(readdirSync(env.TMPDIR), []);
 });
 

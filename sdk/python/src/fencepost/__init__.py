@@ -5,6 +5,7 @@ from ._client import AsyncClient, Client
 from ._control import BulkReport, Handled, Pause, Resumed
 from ._duration import Duration
 from ._errors import (
+    BrokerRefused,
     BudgetSpent,
     ChildFailed,
     Conflict,
@@ -116,6 +117,7 @@ __all__ = [
     "Ballot",
     "Barrier",
     "BarrierStatus",
+    "BrokerRefused",
     "BudgetSpent",
     "BulkReport",
     "Caught",

@@ -184,6 +184,12 @@ class Unsupported(FencepostError):
     code = "unsupported"
 
 
+class BrokerRefused(FencepostError):
+    """The broker refused a request of the sidecar's."""
+
+    code = "broker_refused"
+
+
 class TaskFailed(FencepostError):
     """The task ended as `failed`."""
 

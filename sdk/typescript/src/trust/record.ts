@@ -75,6 +75,8 @@ export interface RetractionNotice {
   task: string;
   agent?: string;
   topic: string;
+  /** Why it could not be published, if it is `untold`. */
+  error?: string;
 }
 
 export interface Retraction {

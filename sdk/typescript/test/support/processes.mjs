@@ -28,7 +28,7 @@ export function scratch() {
 
 /** Another sidecar on the broker of `dev`, killed after the test. */
 export async function startSidecar(t, dev, ...flags) {
-  const args = ["sidecar", "--server", dev.brokerUrl, "--json", ...flags];
+  const args = ["sidecar", "--server", dev.natsUrl, "--json", ...flags];
   const child = spawn(BINARY, args, { stdio: ["ignore", "pipe", "ignore"] });
   t.after(() => child.kill("SIGKILL"));
   for await (const line of createInterface(child.stdout)) return { child, ...JSON.parse(line) };
