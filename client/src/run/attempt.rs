@@ -89,7 +89,7 @@ impl Attempt {
         reason: &str,
         checkpoint: Option<&Checkpoint>,
     ) -> Result<T, Failure> {
-        Err(self.owner().handoff(to, reason, checkpoint).await?)
+        Err(self.owner().prepare_handoff(to, reason, checkpoint).await?)
     }
 
     /// Has a child's task done again by a new child, whose [`hop`](Self::hop) says why. Rejecting

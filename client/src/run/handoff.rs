@@ -82,16 +82,16 @@ pub struct HandoffStatus {
 impl FencedTask {
     /// Prepares a handoff. It takes effect when the returned failure ends the attempt, through
     /// [`fail`](Self::fail). See [`Attempt::hand_off`](crate::Attempt::hand_off).
-    pub async fn handoff(
+    pub async fn prepare_handoff(
         &self,
         to: Child,
         reason: &str,
         checkpoint: Option<&Checkpoint>,
     ) -> Result<Failure> {
-        self.parking(|| self.prepare_handoff(&to, reason, checkpoint)).await
+        self.parking(|| self.draft_handoff(&to, reason, checkpoint)).await
     }
 
-    async fn prepare_handoff(
+    async fn draft_handoff(
         &self,
         to: &Child,
         reason: &str,

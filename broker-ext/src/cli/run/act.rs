@@ -128,7 +128,8 @@ pub async fn run(command: Command, global: &Global) -> Result<()> {
             let brief = brief.read(&Default::default(), Some(&client)).await?;
             let payload = step::read_json("payload", &payload, &client).await?;
             let to = brief.child(Child::new(subject, payload)).with(deadline, Child::deadline);
-            end_attempt(me, parking(me, || me.handoff(to.clone(), &reason, None)).await?).await
+            end_attempt(me, parking(me, || me.prepare_handoff(to.clone(), &reason, None)).await?)
+                .await
         }
     }
 }

@@ -50,10 +50,10 @@ async fn an_old_fence_can_neither_delegate_nor_spend() {
     let (before, child) = (revision(&site).await, || Child::new("child", 0));
     refused(old.spawn("late", [child()]).await, Stale, "fence");
     refused(old.ask("late", Ask::question("Which?")).await, Stale, "fence");
-    refused(old.handoff(child(), "tired", None).await, Stale, "fence");
+    refused(old.prepare_handoff(child(), "tired", None).await, Stale, "fence");
     refused(old.charge("late", "tokens", 1).await, Stale, "fence");
     refused(old.advance(1).await, Stale, "fence");
     refused(new.charge("call", "US dollars", 1).await, InvalidInput, "invalid unit");
-    refused(new.handoff(child(), " ", None).await, InvalidInput, "give a reason");
+    refused(new.prepare_handoff(child(), " ", None).await, InvalidInput, "give a reason");
     assert_eq!(revision(&site).await, before);
 }

@@ -14,7 +14,8 @@ async fn both_sides_read_that_a_handoff_was_offered_claimed_finished_and_fetched
     let (giver, owner) = hold(&site.client, "writer").await;
     let draft = Checkpoint::new("drafted").output("words", 900).unwrap();
     for _ in 0..2 {
-        let handoff = owner.handoff(Child::new("editor", "essay"), "to shorten", Some(&draft));
+        let handoff =
+            owner.prepare_handoff(Child::new("editor", "essay"), "to shorten", Some(&draft));
         owner.fail(handoff.await.unwrap()).await.unwrap();
     }
     let taker = site.client.task(giver.status().await.unwrap().handed_to.unwrap()).unwrap();

@@ -178,7 +178,7 @@ async fn a_retraction_flags_all_that_relied_on_it_and_nothing_else() {
     let before = spawn(&owner, "before", Child::new("before", ())).await;
     let (giver, giving) = hold(client, "wrong").await;
     giving
-        .fail(giving.handoff(Child::new("origin", ()), "yours", None).await.unwrap())
+        .fail(giving.prepare_handoff(Child::new("origin", ()), "yours", None).await.unwrap())
         .await
         .unwrap();
     let origin = answer(client, "origin", 41).await;
@@ -298,7 +298,10 @@ async fn what_comes_to_rely_on_a_result_during_or_after_its_retraction_is_flagge
     assert!(flags(client, late.id()).await.is_empty());
     let (_, owner) = hold(client, "late").await;
     let child = spawn(&owner, "child", Child::new("child", ())).await;
-    owner.fail(owner.handoff(Child::new("heir", ()), "yours", None).await.unwrap()).await.unwrap();
+    owner
+        .fail(owner.prepare_handoff(Child::new("heir", ()), "yours", None).await.unwrap())
+        .await
+        .unwrap();
     let heir = answer(client, "heir", 1).await;
     ended(&late).await;
     let next = client.submit("next", ()).input(late.as_input("one").await.unwrap()).await.unwrap();

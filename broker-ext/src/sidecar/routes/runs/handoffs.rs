@@ -59,7 +59,7 @@ async fn hand_off_task(
     let to = body.to.admit(&mut Briefer::new(app.client()?, &caller), "to").await?;
     let checkpoint = body.checkpoint.as_deref().map(checkpoints::parse).transpose()?;
     let owner = task.under(body.fence);
-    let ending = Box::pin(owner.handoff(to, &body.reason, checkpoint.as_ref())).await?;
+    let ending = Box::pin(owner.prepare_handoff(to, &body.reason, checkpoint.as_ref())).await?;
     agents::report(&app, &task, body.fence, Err(ending)).await?;
     // Reading the chain also makes the successor, so the id in the reply can be used at once.
     let made = Box::pin(task.handoffs()).await?.into_iter().find(|made| made.from == *task.id());
