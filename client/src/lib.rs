@@ -33,6 +33,7 @@ pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzzing;
 pub mod guard;
+mod json;
 pub mod lease;
 pub mod limit;
 mod machine;

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::rfc3339;
 use crate::protocol::admin::pause::Pauses;
 use crate::protocol::subject::{self, Pattern};
-use crate::task::status::rfc3339;
 
 /// A subject or pattern whose tasks no worker starts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

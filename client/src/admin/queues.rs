@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result, quote};
+use crate::json::rfc3339;
 use crate::protocol::admin::unused::Activity;
 use crate::protocol::layout::{EVENT_PREFIX, queue_name};
 use crate::protocol::subject::{Pattern, is_groups};
 use crate::protocol::topic::group::GroupRecord;
-use crate::task::status::rfc3339;
 
 /// How much a queue or a group is used, over all partitions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

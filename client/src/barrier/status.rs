@@ -5,9 +5,9 @@ use std::time::SystemTime;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::error::Result;
+use crate::json::{Rfc3339, content};
 use crate::protocol::barrier::{Arrived, BarrierRecord, BarrierState};
 use crate::protocol::payload::Payload;
-use crate::task::status::{Rfc3339, content};
 
 /// A barrier at one moment. Times are the broker's, and RFC 3339 in JSON.
 #[derive(Clone, Debug, PartialEq, Eq)]

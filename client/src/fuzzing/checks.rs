@@ -5,10 +5,10 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use serde::Serialize;
 
+use crate::json::Rfc3339;
 use crate::protocol::codec::{self, Record};
 use crate::protocol::payload::{Body, Payload};
 use crate::protocol::time::Time;
-use crate::task::status::Rfc3339;
 
 /// Decodes a record, and checks that it survives being written again.
 pub fn read<T: Record>(bytes: &[u8]) -> Option<T> {

@@ -5,10 +5,10 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use crate::error::{Error, ErrorKind, Result, quote};
+use crate::json::rfc3339;
 use crate::protocol::lease::{Grant, LeaseRecord};
 use crate::protocol::time::Time;
 use crate::store::Cell;
-use crate::task::status::rfc3339;
 
 /// A lease or a semaphore at one moment. Times are the broker's, and RFC 3339 in JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -27,6 +27,7 @@ use crate::protocol::trust::check;
 use crate::protocol::trust::rights::NOW;
 use crate::protocol::trust::testimony::Testimony;
 
+use crate::json::{Rfc3339, optional};
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::lifecycle::{self, Verdict};
 use crate::protocol::task::policy::Wishes;
@@ -34,7 +35,6 @@ use crate::protocol::task::record::{StoredTask, Submission};
 use crate::protocol::task::state::{State, StateRecord};
 use crate::step::owner::FencedTask;
 use crate::store::{Seen, Store};
-use crate::task::status::{Rfc3339, optional};
 use crate::{Failure, TaskHandle};
 
 /// How a task came to be passed on.

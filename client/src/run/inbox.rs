@@ -14,6 +14,7 @@ use super::{escalate, questions};
 use crate::TaskHandle;
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result, quote};
+use crate::json::{Rfc3339, content, optional};
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::task_prefix;
 use crate::protocol::limits::{HOLDER_BYTES_MAX, QUESTION_BYTES_MAX};
@@ -25,7 +26,6 @@ use crate::protocol::task::lifecycle;
 use crate::protocol::task::state::State;
 use crate::protocol::trust::rights::NOW;
 use crate::store::{Seen, Store, Walk};
-use crate::task::status::{Rfc3339, content, optional};
 use crate::trust::Signer;
 
 /// A question, an approval or an escalation at one moment. Serialized with `serde_json`, it is what

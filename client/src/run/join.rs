@@ -10,6 +10,7 @@ use super::inbox::Question;
 use super::waiting::READS_IN_FLIGHT;
 use super::{cancel, handoff, questions, tally};
 use crate::error::{Error, ErrorKind, Result, quote};
+use crate::json::{content, optional};
 use crate::protocol::id::TaskId;
 use crate::protocol::limits::JOIN_BYTES_MAX;
 use crate::protocol::payload::{FromPayload, Payload};
@@ -22,7 +23,6 @@ use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::State;
 use crate::step::owner::FencedTask;
 use crate::store::{Haste, Seen, Store};
-use crate::task::status::{content, optional};
 
 /// How far one client's reading of the brokers' clock may be behind another's.
 const CLOCK_LAG_MAX: Duration = Duration::from_secs(1);

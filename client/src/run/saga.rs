@@ -12,6 +12,7 @@ use super::handoff;
 use super::kin::Draft;
 use super::tend::{By, FAILURE_PAUSE, Next, tend};
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::content;
 use crate::protocol::id::TaskId;
 use crate::protocol::limits::SMALL_CONTENT_BYTES_MAX;
 use crate::protocol::payload::{Body, IntoPayload, Payload};
@@ -23,7 +24,6 @@ use crate::protocol::task::record::StoredTask;
 use crate::protocol::telemetry::attempt;
 use crate::protocol::trust::rights::NOW;
 use crate::store::{Seen, Store, Walk};
-use crate::task::status::content;
 
 /// Bounds on the pause between looks at a successor that is being undone.
 const SUCCESSOR_PAUSE: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(60));

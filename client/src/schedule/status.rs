@@ -6,12 +6,12 @@ use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
 use super::{Missed, Schedule};
+use crate::json::{Rfc3339, content, optional, rfc3339};
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::Payload;
 use crate::protocol::schedule::record::Stored;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::time::spell;
-use crate::task::status::{Rfc3339, content, optional, rfc3339};
 use crate::trust::Signer;
 
 /// The tick of a schedule that a task was submitted for.

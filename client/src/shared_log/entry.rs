@@ -6,10 +6,10 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::SharedLog;
 use crate::error::{Error, Result, quote};
+use crate::json::{Rfc3339, content};
 use crate::protocol::codec::Entry;
 use crate::protocol::payload::Payload;
 use crate::protocol::shared_log::LogRecord;
-use crate::task::status::{Rfc3339, content};
 
 /// One entry of a shared log.
 ///

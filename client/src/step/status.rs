@@ -8,11 +8,11 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::TaskHandle;
 use crate::error::{Error, Result};
+use crate::json::{Rfc3339, content, optional};
 use crate::protocol::payload::Payload;
 use crate::protocol::step::{Stage, idempotency_key};
 use crate::protocol::task::lifecycle;
 use crate::store::{Seen, Store, Walk};
-use crate::task::status::{Rfc3339, content, optional};
 
 /// Where a step stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]

@@ -2,17 +2,16 @@
 
 use std::time::SystemTime;
 
-use serde::ser::{Error as _, Serialize, SerializeMap, Serializer};
-use serde_json::value::RawValue;
+use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::{Rfc3339, content, optional, rfc3339};
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::{FromPayload, Payload};
 use crate::protocol::task::history::{Cause, Failed};
 use crate::protocol::task::priority::Priority;
 use crate::protocol::task::state::State;
 use crate::protocol::telemetry::attempt;
-pub(crate) use crate::protocol::time::rfc3339;
 use crate::protocol::topic::event::Origin;
 use crate::protocol::trust::check::Check;
 use crate::schedule::Tick;
@@ -250,35 +249,6 @@ async fn stored_result<R: FromPayload>(store: &Store, seen: &Seen) -> Result<R> 
         _ => (ErrorKind::TaskFailed, "failed"),
     };
     Err(Error::new(kind, format!("task {id} {ending}: {}", error.unwrap_or_default())))
-}
-
-#[derive(serde::Serialize)]
-pub(crate) struct Rfc3339(#[serde(serialize_with = "rfc3339")] pub SystemTime);
-
-pub(crate) fn optional<M: SerializeMap>(
-    map: &mut M,
-    name: &str,
-    value: Option<impl Serialize>,
-) -> Result<(), M::Error> {
-    value.map_or(Ok(()), |value| map.serialize_entry(name, &value))
-}
-
-pub(crate) fn content<M: SerializeMap>(
-    map: &mut M,
-    name: &str,
-    payload: Option<&Payload>,
-) -> Result<(), M::Error> {
-    let Some(payload) = payload else { return Ok(()) };
-    match payload.as_json() {
-        Some(text) => {
-            let raw: &RawValue = serde_json::from_str(text).map_err(M::Error::custom)?;
-            map.serialize_entry(name, raw)
-        }
-        None => {
-            let text = data_encoding::BASE64.encode(payload.as_bytes());
-            map.serialize_entry(&format!("{name}_base64"), &text)
-        }
-    }
 }
 
 impl Serialize for Task {

@@ -6,11 +6,11 @@ use serde::{Serialize, Serializer};
 
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result, quote};
+use crate::json::rfc3339;
 use crate::protocol::task::policy::Wishes;
 use crate::protocol::time::{Millis, spell};
 use crate::protocol::topic::group::{GroupRecord, Request};
 use crate::task::list::List;
-use crate::task::status::rfc3339;
 use crate::worker::WorkerBuilder;
 
 impl Client {

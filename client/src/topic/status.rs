@@ -7,12 +7,12 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use crate::error::{ErrorKind, Result};
+use crate::json::rfc3339;
 use crate::protocol::id::TaskId;
 use crate::protocol::task::state::State;
 use crate::protocol::topic::event::{EventId, StoredEvent};
 use crate::protocol::topic::group::GroupRecord;
 use crate::store::{Seen, Store};
-use crate::task::status::rfc3339;
 use crate::trust::Signer;
 
 const READS_IN_FLIGHT: usize = 32;

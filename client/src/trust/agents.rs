@@ -7,11 +7,11 @@ use serde::{Serialize, Serializer};
 use super::Identity;
 use crate::client::Client;
 use crate::error::Result;
+use crate::json::{Rfc3339, rfc3339};
 use crate::protocol::time::Time;
 use crate::protocol::trust::charter::{Charter, HANDOVER, KeyRecord};
 use crate::protocol::trust::key::PublicKey;
 use crate::protocol::trust::rule::Moment;
-use crate::task::status::{Rfc3339, rfc3339};
 
 /// Whom a namespace trusts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

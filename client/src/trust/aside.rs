@@ -9,9 +9,9 @@ use serde::Serialize;
 
 use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::json::rfc3339;
 use crate::protocol::codec;
 use crate::protocol::trust::note::{ASIDE_PREFIX, AsideRecord};
-use crate::task::status::rfc3339;
 
 /// A record that was not acted on. The note is unsigned, and is kept for the retention.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -4,6 +4,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::Signer;
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::{content, optional};
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::{Body, FromPayload, IntoPayload, Payload};
 use crate::protocol::run::link::Role;
@@ -13,7 +14,7 @@ use crate::protocol::trust::brief::{Brief, InputRecord, Source, tool_place};
 use crate::protocol::trust::said;
 use crate::protocol::trust::testimony::Testimony;
 use crate::store::Store;
-use crate::task::status::{content, optional, result_of};
+use crate::task::status::result_of;
 use crate::{Attempt, TaskHandle};
 
 /// Data from a peer or a tool. Give it to another task, and it keeps its sender and its source.

@@ -6,12 +6,12 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::client::Client;
 use crate::error::{Error, ErrorKind, Result, quote};
+use crate::json::{content, optional};
 use crate::protocol::payload::{IntoPayload, Payload};
 use crate::protocol::run::QUESTION_SUBJECT;
 use crate::protocol::subject::{Pattern, check_subject, check_unreserved};
 use crate::protocol::trust::rule::Rule;
 use crate::store::Store;
-use crate::task::status::{content, optional};
 
 /// What holds for the subjects and topics that match a pattern. For each setting, the most specific
 /// pattern that has it decides; where none does, there is no restriction.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::content;
 use crate::protocol::codec;
 use crate::protocol::payload::{Body, FromPayload, Payload};
 use crate::protocol::run::after;
@@ -25,7 +26,6 @@ use crate::protocol::trust::testimony::{Acceptance, Testimony, acceptance_place}
 use crate::protocol::trust::untrusted;
 use crate::run::tend::{By, FAILURE_PAUSE, Next, tend};
 use crate::store::{Seen, Store};
-use crate::task::status::content;
 use crate::task::watch::Watch;
 use crate::{Submit, Task, TaskHandle};
 

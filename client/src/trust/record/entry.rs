@@ -8,6 +8,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::error::Result;
+use crate::json::{content, rfc3339};
 use crate::protocol::codec;
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::{Body, IntoPayload, Payload};
@@ -19,7 +20,6 @@ use crate::protocol::trust::judge::Judge;
 use crate::protocol::trust::key::PublicKey;
 use crate::protocol::trust::seal::Proof;
 use crate::protocol::trust::statement::{EntryKind, Said, Statement, abridged, measure};
-use crate::task::status::{content, rfc3339};
 
 /// One thing that was said in a run.
 #[derive(Clone, Debug, PartialEq, Serialize)]

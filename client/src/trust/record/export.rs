@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::entry::RunLogEntry;
 use super::log::RunLog;
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::rfc3339;
 use crate::protocol::codec;
 use crate::protocol::id::TaskId;
 use crate::protocol::time::Time;
@@ -20,7 +21,6 @@ use crate::protocol::trust::key::PublicKey;
 use crate::protocol::trust::seal::Proof;
 use crate::protocol::trust::statement::{Said, Statement};
 use crate::protocol::trust::{forbidden, untrusted};
-use crate::task::status::rfc3339;
 use crate::trust::Signer;
 
 const FORMAT: &str = "fencepost.log";

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::downstream::{self, ALWAYS, Since};
 use super::{READS_IN_FLIGHT, retract};
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::rfc3339;
 use crate::protocol::id::TaskId;
 use crate::protocol::run::link::Kin;
 use crate::protocol::task::record::StoredTask;
@@ -17,7 +18,6 @@ use crate::protocol::time::Time;
 use crate::protocol::trust::brief::Brief;
 use crate::protocol::trust::flag::FlagRecord;
 use crate::store::{Seen, Store};
-use crate::task::status::rfc3339;
 use crate::trust::Signer;
 
 /// Says that a result was retracted: the task's own, or one that it relied on.

@@ -10,11 +10,11 @@ use super::READS_IN_FLIGHT;
 use super::downstream::{self, Reached};
 use super::flags::Flag;
 use crate::error::{Error, ErrorKind, Result};
+use crate::json::rfc3339;
 use crate::protocol::id::TaskId;
 use crate::protocol::trust::flag::{self, FlagRecord, retraction_place};
 use crate::protocol::trust::said;
 use crate::store::Store;
-use crate::task::status::rfc3339;
 use crate::{Client, TaskHandle};
 
 /// What a retraction has done, now or when it was first made.
