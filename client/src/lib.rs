@@ -69,6 +69,7 @@ pub use self::task::list::List;
 pub use self::task::status::{FailedAttempt, Task};
 pub use self::task::submit::{Submit, Submitted};
 pub use self::worker::WorkerBuilder;
-pub use self::worker::handler::{Attempt, Failure};
+pub use self::worker::failure::Failure;
+pub use self::worker::handler::Attempt;
 pub use self::worker::pull::Claim;
 pub use self::worker::running::Worker;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::Step;
 use crate::error::{ErrorKind, Result};
 use crate::protocol::payload::{FromPayload, IntoPayload, Payload};
-use crate::worker::handler::Failure;
+use crate::worker::failure::Failure;
 
 const PULSE: std::time::Duration = std::time::Duration::from_millis(500);
 

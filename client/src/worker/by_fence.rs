@@ -2,8 +2,9 @@
 
 use futures::future::{join_all, try_join_all};
 
+use super::failure::Failure;
 use super::gate;
-use super::handler::{Failure, progress_body};
+use super::handler::progress_body;
 use crate::error::{ErrorKind, Result};
 use crate::machine;
 use crate::protocol::payload::IntoPayload;

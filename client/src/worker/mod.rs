@@ -3,6 +3,7 @@
 mod by_fence;
 mod claim;
 mod credit;
+pub(crate) mod failure;
 mod gate;
 pub(crate) mod handler;
 mod holder;
@@ -22,8 +23,9 @@ use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::failure::Failure;
 use self::gate::Limits;
-use self::handler::{Attempt, Failure};
+use self::handler::Attempt;
 use self::relay::Relay;
 use self::running::Worker;
 use crate::background::Background;

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::claim::{self, Held};
-use super::handler::Failure;
+use super::failure::Failure;
 use super::intake::MEND_PAUSE;
 use super::lines::{Lines, send_back};
 use super::{Shared, Use, WorkerBuilder};

@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::claim::Held;
+use super::failure::Failure;
 use super::gate::Permits;
-use super::handler::Failure;
 use super::intake::Control;
 use super::{Handler, Shared, supervise};
 use crate::error::{Error, ErrorKind, Result};

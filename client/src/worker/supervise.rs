@@ -10,8 +10,9 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::claim::Held;
+use super::failure::Failure;
 use super::gate::Permits;
-use super::handler::{Attempt, Failure};
+use super::handler::Attempt;
 use super::holder::{Holder, OUTAGE_PAUSE};
 use super::{Handler, Shared};
 use crate::error::{ErrorKind, Result};
