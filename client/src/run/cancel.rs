@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::handoff;
+use super::successor::successor;
 use super::tend::{By, tend};
 use crate::error::Result;
 use crate::protocol::payload::{Body, Payload};
@@ -42,7 +42,7 @@ pub(super) async fn children(store: &Arc<Store>, seen: &Seen) -> Result<()> {
             Box::pin(end(store, open, Cause::Cancelled, &reason)).await?;
         }
     }
-    match handoff::successor(store, seen).await? {
+    match successor(store, seen).await? {
         Some(successor) => end(store, successor, Cause::Cancelled, &reason).await,
         None => Ok(()),
     }

@@ -8,7 +8,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::inbox::Question;
 use super::waiting::READS_IN_FLIGHT;
-use super::{cancel, handoff, questions, tally};
+use super::{cancel, questions, successor, tally};
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::json::{content, optional};
 use crate::protocol::id::TaskId;
@@ -231,7 +231,7 @@ impl Children {
         if !lag.is_zero() {
             tokio::time::sleep(lag.min(CLOCK_LAG_MAX)).await;
         }
-        handoff::note_fetched(store, &seen).await;
+        successor::note_fetched(store, &seen).await;
         let (result, error) = seen
             .current
             .record

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::child::Child;
-use super::handoff;
 use super::kin::Draft;
+use super::successor::successor;
 use super::tend::{By, FAILURE_PAUSE, Next, tend};
 use crate::error::{Error, ErrorKind, Result};
 use crate::json::content;
@@ -113,8 +113,7 @@ pub(super) async fn undo(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
         return Ok(Next::Until(lease_end));
     }
     // Its successor acted later, so that one's steps are undone first.
-    let successor =
-        handoff::successor(store, seen).await?.map(|successor| successor.current.record);
+    let successor = successor(store, seen).await?.map(|successor| successor.current.record);
     if successor.is_some_and(|state| !state.state.is_final() || state.stage().is_some()) {
         let pause = (store.now().since(state.at) / 4).clamp(SUCCESSOR_PAUSE.0, SUCCESSOR_PAUSE.1);
         return Ok(Next::Until(store.now() + pause));

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{again, cancel, escalate, handoff, questions, saga, shared, tally, waiting};
+use super::{again, cancel, escalate, questions, saga, shared, successor, tally, waiting};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::run::after::{self, Stage};
 use crate::protocol::run::link::{Kin, Role};
@@ -105,7 +105,7 @@ async fn step(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Next> {
                 Box::pin(poll::follow(store, seen)).await?
             }
             _ if ties.proposed.is_some() => Box::pin(review::follow(store, seen, by)).await?,
-            _ if ties.handoff.is_some() => Box::pin(handoff::follow(store, seen, by)).await?,
+            _ if ties.handoff.is_some() => Box::pin(successor::follow(store, seen, by)).await?,
             _ => Box::pin(waiting::check(store, seen, by)).await?,
         },
         _ if by != By::Other => return Ok(Next::Until(lifecycle::wake_at(task, state))),

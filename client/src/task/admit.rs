@@ -23,7 +23,7 @@ use crate::protocol::task::state::Current;
 use crate::protocol::trust::brief::sources;
 use crate::protocol::trust::check::Check;
 use crate::protocol::trust::said;
-use crate::run::handoff;
+use crate::run::successor;
 use crate::run::tend::{By, tend};
 use crate::store::{Notices, Seen, Store, nonce};
 use crate::telemetry::TraceContext;
@@ -113,7 +113,7 @@ impl Checked {
         };
         if let Ok(ended) = timeout(limit, self.follow(&mut seen, notices, is_over)).await {
             ended?;
-            handoff::note_fetched(self.store(), &seen).await;
+            successor::note_fetched(self.store(), &seen).await;
         }
         Ok(Submitted::new(self.client, seen, duplicate))
     }
@@ -121,7 +121,7 @@ impl Checked {
     pub async fn run(&self) -> Result<Seen> {
         let (mut seen, _, notices) = self.admit(true).await?;
         self.follow(&mut seen, notices, Watch::has_ended).await?;
-        handoff::note_fetched(self.store(), &seen).await;
+        successor::note_fetched(self.store(), &seen).await;
         if seen.current.record.has_no_quorum() {
             _ = tend(self.store(), seen.clone(), By::Other).await;
         }

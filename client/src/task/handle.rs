@@ -18,7 +18,7 @@ use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::State;
 use crate::protocol::time::spell;
 use crate::run::tend::{By, tend};
-use crate::run::{again, handoff};
+use crate::run::{again, successor};
 use crate::store::{Seen, Written, nonce};
 
 const FIRST_READ: Duration = Duration::from_secs(1);
@@ -177,7 +177,7 @@ impl TaskHandle {
 
     async fn fetched(&self, ended: Seen) -> Seen {
         let (store, state) = (&self.client.store, &ended.current.record);
-        handoff::note_fetched(store, &ended).await;
+        successor::note_fetched(store, &ended).await;
         // A waiter may be the only one to see an expiry, and so to act on it.
         if (state.state == State::Expired || state.has_no_quorum()) && state.needs_tending() {
             _ = tend(store, ended.clone(), By::Other).await;
