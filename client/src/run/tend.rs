@@ -17,7 +17,7 @@ use crate::protocol::task::lifecycle;
 use crate::protocol::task::state::{State, StateRecord};
 use crate::protocol::time::Time;
 use crate::store::{Seen, Slip, Store, Written, nonce};
-use crate::trust::{poll, review};
+use crate::trust::{poll, verifier};
 
 /// How long a delivery is put off after a failure.
 pub(crate) const FAILURE_PAUSE: Duration = Duration::from_secs(2);
@@ -104,7 +104,7 @@ async fn step(store: &Arc<Store>, seen: &Seen, by: By) -> Result<Next> {
             _ if task.submission.policy.vote.is_some() => {
                 Box::pin(poll::follow(store, seen)).await?
             }
-            _ if ties.proposed.is_some() => Box::pin(review::follow(store, seen, by)).await?,
+            _ if ties.proposed.is_some() => Box::pin(verifier::follow(store, seen, by)).await?,
             _ if ties.handoff.is_some() => Box::pin(successor::follow(store, seen, by)).await?,
             _ => Box::pin(waiting::check(store, seen, by)).await?,
         },

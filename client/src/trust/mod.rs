@@ -22,8 +22,9 @@ mod options;
 mod policy;
 pub(crate) mod poll;
 mod record;
-pub(crate) mod review;
+mod review;
 mod signer;
+pub(crate) mod verifier;
 mod votes;
 pub(crate) mod warrant;
 
