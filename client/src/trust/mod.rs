@@ -42,5 +42,5 @@ pub use self::review::Proposal;
 pub use self::signer::Signer;
 pub use self::votes::{Answers, Ballot, Caught, Evidence, VoteOutcome, Votes};
 pub use crate::protocol::trust::check::Review;
+pub use crate::protocol::trust::count::Fault;
 pub use crate::protocol::trust::key::PublicKey;
-pub use crate::protocol::trust::vote::Fault;

@@ -10,9 +10,10 @@ use crate::protocol::codec::corrupt;
 use crate::protocol::payload::Payload;
 use crate::protocol::run::link::{Kin, Link, Role};
 use crate::protocol::task::record::StoredTask;
+use crate::protocol::trust::count::{self, Cast, Move};
 use crate::protocol::trust::forbidden;
 use crate::protocol::trust::lock::Locked;
-use crate::protocol::trust::vote::{self, Cast, Move, Signed, VOTERS_MAX, VoteTerms};
+use crate::protocol::trust::vote::{self, Signed, VOTERS_MAX, VoteTerms};
 use crate::run::tend::Next;
 use crate::step::owner::FencedTask;
 use crate::store::{Seen, Store};
@@ -64,7 +65,7 @@ pub(super) async fn casts(
 pub(crate) async fn follow(store: &Arc<Store>, seen: &Seen) -> Result<Next> {
     let casts = casts(store, seen, true).await?;
     Ok(
-        match vote::decide(
+        match count::decide(
             &store.charter(),
             &seen.task,
             terms(&seen.task)?,

@@ -10,8 +10,9 @@ use crate::error::Result;
 use crate::protocol::id::TaskId;
 use crate::protocol::payload::Payload;
 use crate::protocol::task::state::State;
+use crate::protocol::trust::count::{self, Fault};
 use crate::protocol::trust::key::PublicKey;
-use crate::protocol::trust::vote::{self, Fault, Signed};
+use crate::protocol::trust::vote::{self, Signed};
 
 /// A vote at one moment, counted afresh from its voters' signatures.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -152,7 +153,7 @@ impl TaskHandle {
         let (task, state, terms) = (&seen.task, &seen.current.record, poll::terms(&seen.task)?);
         let (casts, charter) = (poll::casts(store, &seen, false).await?, store.charter());
         let poll = state.ties().poll.clone().unwrap_or_default();
-        let count = vote::count(&charter, task, terms, &poll, &casts);
+        let count = count::count(&charter, task, terms, &poll, &casts);
         let agent = |index: u32| Some(casts.get(index as usize)?.commit.as_ref()?.agent.clone());
         let ballot = |index: u32| Ballot {
             task: vote::ballot(&task.kin(), &terms.subject, vote::number(task, index)).id,

@@ -14,7 +14,7 @@ use crate::protocol::trust::check::{self, Check};
 use crate::protocol::trust::rights::NOW;
 use crate::protocol::trust::seats::{Seats, seats_key};
 use crate::protocol::trust::vote::Signed;
-use crate::protocol::trust::{said, vote};
+use crate::protocol::trust::{count, said, vote};
 use crate::run::saga;
 use crate::run::tend::{By, tend};
 use crate::store::{Cell, Haste, Seen, Store};
@@ -258,7 +258,7 @@ async fn reveal(
     }
     // Whoever closed the poll may want to see the others' answers early.
     let casts = poll::casts(store, vote, false).await?;
-    let is_time = vote::may_close(
+    let is_time = count::may_close(
         &store.charter(),
         &vote.task,
         poll::terms(&vote.task)?,

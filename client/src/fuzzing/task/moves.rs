@@ -17,8 +17,8 @@ use crate::protocol::task::state::{Current, State, StateRecord};
 use crate::protocol::task::{beside, priority};
 use crate::protocol::telemetry::attempt;
 use crate::protocol::time::Time;
+use crate::protocol::trust::count::{self, Cast, Move};
 use crate::protocol::trust::testimony::Acceptance;
-use crate::protocol::trust::vote::{self, Cast, Move};
 use crate::protocol::trust::{check, judge};
 
 pub fn make(task: &StoredTask, current: &Current, now: Time) {
@@ -101,7 +101,7 @@ pub fn by_others(task: &StoredTask, current: &Current, now: Time) -> Vec<StateRe
         if let Some(terms) = &task.submission.policy.vote {
             let casts = [Cast::default(), Cast { has_ended: true, ..Cast::default() }];
             let charter = fixtures::lenient().charter;
-            if let Move::Write(next) = vote::decide(charter, task, terms, state, &casts, now) {
+            if let Move::Write(next) = count::decide(charter, task, terms, state, &casts, now) {
                 writes.push(*next);
             }
         }

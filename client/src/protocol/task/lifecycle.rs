@@ -17,8 +17,8 @@ use crate::protocol::run::question::Answerer;
 use crate::protocol::run::ties::{HandedOff, Until, Wait};
 use crate::protocol::time::{Time, spell};
 use crate::protocol::trust::check::Proposed;
+use crate::protocol::trust::count;
 use crate::protocol::trust::testimony::Testimony;
-use crate::protocol::trust::vote;
 #[cfg(test)]
 use crate::sim::{Protection, lacks};
 
@@ -199,7 +199,7 @@ pub fn overdue(task: &StoredTask, current: &Current, now: Time) -> Option<StateR
     }
     let span = spell(task.record.deadline.since(task.record.queued_at));
     if task.submission.policy.vote.is_some() {
-        return Some(vote::no_quorum(task, state, &format!("the deadline of {span} passed"), now));
+        return Some(count::no_quorum(task, state, &format!("the deadline of {span} passed"), now));
     }
     let mut next = state.clone();
     let mut reason = format!("the deadline of {span} passed");

@@ -4,6 +4,7 @@ pub(crate) mod brief;
 pub(crate) mod chain;
 pub(crate) mod charter;
 pub(crate) mod check;
+pub(crate) mod count;
 pub(crate) mod flag;
 pub(crate) mod judge;
 pub(crate) mod key;

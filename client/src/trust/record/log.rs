@@ -17,13 +17,13 @@ use crate::protocol::task::history::Failed;
 use crate::protocol::task::state::Outcome;
 use crate::protocol::time::Time;
 use crate::protocol::trust::charter::Charter;
+use crate::protocol::trust::count::Fault;
 use crate::protocol::trust::flag::FlagRecord;
 use crate::protocol::trust::judge::Judge;
 use crate::protocol::trust::note::RejectedRecord;
 use crate::protocol::trust::seal::Proof;
 use crate::protocol::trust::statement::{EntryKind, Said, Statement, abridged};
 use crate::protocol::trust::testimony::{Acceptance, Testimony};
-use crate::protocol::trust::vote::Fault;
 use crate::store::{Seen, Store};
 use crate::{Client, TaskHandle};
 

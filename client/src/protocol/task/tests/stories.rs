@@ -4,7 +4,7 @@ use crate::protocol::limits::{NAME_BYTES_MAX, WORKER_SEMAPHORES_MAX};
 use crate::protocol::payload::Payload;
 use crate::protocol::run::question::Answerer;
 use crate::protocol::task::state::HeldPermit;
-use crate::protocol::trust::vote;
+use crate::protocol::trust::count;
 use crate::{Cause, ErrorKind, State};
 
 fn failure() -> Verdict {
@@ -112,7 +112,7 @@ fn an_answer_or_a_failed_vote_over_a_running_attempt_leaves_a_readable_state() {
     let (task, running) = (&world.task, world.current().record);
     for ended in [
         lifecycle::answer(task, &running, body(1), Answerer::Default, None, world.now),
-        vote::no_quorum(task, &running, "too late", world.now),
+        count::no_quorum(task, &running, "too late", world.now),
     ] {
         world.put(&ended);
         let read = world.current();
