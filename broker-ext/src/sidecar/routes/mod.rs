@@ -11,6 +11,7 @@ mod health;
 mod hold;
 mod leases;
 mod logs;
+mod options;
 mod rates;
 mod records;
 mod reports;

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::options::task_options;
 use super::{Routes, shapes};
 use crate::optional::With;
 use crate::sidecar::access::{Caller, Verb};
@@ -132,14 +133,7 @@ async fn set_schedule(
     caller.may_on(Verb::Submit, &body.subject)?;
     let concurrency = wire::concurrency(body.concurrency_key, body.concurrency_limit)?;
     let payload = body.payload.required(body.payload_base64, "payload")?;
-    let task = (app.client()?.submit(body.subject, payload))
-        .with(body.deadline, |task, span| task.deadline(span.0))
-        .with(body.priority, Submit::priority)
-        .with(body.attempts, Submit::attempts)
-        .with(body.attempt_timeout, |task, span| task.attempt_timeout(span.0))
-        .with(body.backoff, |task, (first, longest)| task.backoff(first.0, longest.0))
-        .with(concurrency, |task, (key, limit)| task.concurrency_key(key, limit))
-        .when(body.escalate, Submit::escalate)
+    let task = task_options!(app.client()?.submit(body.subject, payload), body, concurrency)
         .with(body.budget, wire::budget)
         .when(body.escalate_when_spent, Submit::escalate_when_spent)
         .with(body.flat_after, |task, span| task.flat_after(span.0));

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::options::task_options;
 use super::{Routes, shapes, trust};
 use crate::optional::With;
 use crate::sidecar::App;
@@ -193,17 +194,10 @@ async fn prepare(
     let payload = body.payload.required(body.payload_base64, "payload")?;
     let trace = trace_context::read(&headers, body.traceparent, body.tracestate)?;
     let client = app.client()?;
-    let submit = (client.submit(body.subject, payload))
+    let submit = task_options!(client.submit(body.subject, payload), body, concurrency)
         .keyed_by(wire::key(&headers, body.key, body.key_fields, body.scope)?)
-        .with(body.deadline, |task, span| task.deadline(span.0))
         .with(body.delay, |task, span| task.delay(span.0))
         .with(trace, Submit::trace_context)
-        .with(body.priority, Submit::priority)
-        .with(body.attempts, Submit::attempts)
-        .with(body.attempt_timeout, |task, span| task.attempt_timeout(span.0))
-        .with(body.backoff, |task, (first, longest)| task.backoff(first.0, longest.0))
-        .with(concurrency, |task, (key, limit)| task.concurrency_key(key, limit))
-        .when(body.escalate, Submit::escalate)
         .with(body.budget, wire::budget)
         .when(body.escalate_when_spent, Submit::escalate_when_spent)
         .with(body.flat_after, |task, span| task.flat_after(span.0))

@@ -10,6 +10,7 @@ use crate::optional::With;
 use crate::sidecar::access::Verb;
 use crate::sidecar::brief::{Brief, Briefer, GivenInput, Voting};
 use crate::sidecar::problem::{Problem, Result};
+use crate::sidecar::routes::options::task_options;
 use crate::sidecar::routes::shapes;
 use crate::sidecar::wire::{self, Raw, Span};
 
@@ -124,14 +125,7 @@ impl Delegation {
             }
         };
         let concurrency = wire::concurrency(self.concurrency_key, self.concurrency_limit)?;
-        Ok((child.on_expiry(on_expiry))
-            .with(self.deadline.map(|span| span.0), Child::deadline)
-            .with(self.delay.map(|span| span.0), Child::delay)
-            .with(self.priority, Child::priority)
-            .with(self.attempts, Child::attempts)
-            .with(self.attempt_timeout.map(|span| span.0), Child::attempt_timeout)
-            .with(self.backoff, |child, (first, longest)| child.backoff(first.0, longest.0))
-            .with(concurrency, |child, (key, limit)| child.concurrency_key(key, limit))
-            .when(self.escalate, Child::escalate))
+        Ok(task_options!(child.on_expiry(on_expiry), self, concurrency)
+            .with(self.delay.map(|span| span.0), Child::delay))
     }
 }
