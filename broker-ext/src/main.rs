@@ -8,6 +8,7 @@ mod optional;
 mod otlp;
 mod sidecar;
 mod suggest;
+mod tls;
 
 fn main() -> std::process::ExitCode {
     cli::main()

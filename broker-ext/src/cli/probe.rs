@@ -22,6 +22,7 @@ use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Global, duration, output};
+use crate::tls::provider;
 
 const BODY_BYTES_MAX: usize = 16 * 1024;
 
@@ -102,9 +103,7 @@ fn connector(args: &Args) -> Result<TlsConnector> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(issuers);
     ensure!(!roots.is_empty(), "there is no issuer to trust; give --ca a PEM certificate");
-    #[allow(deprecated, reason = "ring is the workspace's only TLS provider")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ClientConfig::builder_with_provider(provider)
+    let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();

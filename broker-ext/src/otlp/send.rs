@@ -16,7 +16,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use super::encode;
 use super::queue::Queue;
 use super::settings::Settings;
-use crate::sidecar::tls::provider;
+use crate::tls::provider;
 
 /// The pauses between the tries of one batch.
 const PAUSES: [Duration; 3] =

@@ -26,7 +26,7 @@ mod source;
 mod stall;
 mod streams;
 mod task_metrics;
-pub mod tls;
+mod tls;
 mod tokens;
 mod trace_context;
 pub mod wire;

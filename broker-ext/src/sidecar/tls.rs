@@ -6,15 +6,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use fencepost::input::read_text_file;
 use rustls::ServerConfig;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
-#[allow(deprecated, reason = "ring is the workspace's only TLS provider")]
-pub fn provider() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
-}
+use crate::tls::provider;
 
 pub fn acceptor(cert_file: &Path, key_file: &Path) -> Result<TlsAcceptor> {
     let (cert, key) = (read_text_file("certificate", cert_file)?, read_text_file("key", key_file)?);

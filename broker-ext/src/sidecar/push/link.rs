@@ -25,7 +25,7 @@ use tower::ServiceExt;
 
 use super::address::Address;
 use super::listening::Listening;
-use crate::sidecar::tls::provider;
+use crate::tls::provider;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Keeps firewalls from forgetting a connection while the agent thinks.
