@@ -1,7 +1,6 @@
 //! The `fencepost` binary.
 
 mod cli;
-mod dashboard;
 mod duration;
 mod mcp;
 mod optional;

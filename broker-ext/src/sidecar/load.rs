@@ -76,7 +76,7 @@ impl Lane {
     /// `route` is the route's pattern, so no name in the path can pass for one of these words.
     pub fn of(method: &Method, route: &str) -> Self {
         if matches!(route, "/healthz" | "/readyz" | "/metrics" | "/openapi.json")
-            || crate::dashboard::is_file(route)
+            || super::dashboard::is_file(route)
         {
             return Self::Open;
         }

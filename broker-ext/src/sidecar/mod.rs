@@ -10,6 +10,7 @@ mod body;
 pub mod brief;
 mod broker;
 mod connection;
+mod dashboard;
 pub mod extract;
 mod gate;
 mod listen;
@@ -33,6 +34,5 @@ pub mod wire;
 
 pub use self::app::App;
 pub use self::listen::Address;
-pub use self::routes::{readable_explanation, readable_run};
 pub use self::server::Sidecar;
 pub use self::settings::{Flags, Serves, Settings};

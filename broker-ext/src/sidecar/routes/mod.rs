@@ -40,8 +40,7 @@ use utoipa_axum::router::OpenApiRouter;
 pub use self::runs::readable_run;
 pub use self::status::readable_explanation;
 use super::problem::{Code, Problem};
-use super::{App, Serves, openapi};
-use crate::dashboard;
+use super::{App, Serves, dashboard, openapi};
 
 type Routes = OpenApiRouter<App>;
 

@@ -13,7 +13,7 @@ use crate::sidecar::App;
 use crate::sidecar::access::Caller;
 use crate::sidecar::extract::Path;
 use crate::sidecar::problem::Result;
-use crate::sidecar::readable_run;
+use crate::sidecar::routes::readable_run;
 
 /// The last one's ancestors may come on top.
 const NODES_SHOWN: usize = 300;

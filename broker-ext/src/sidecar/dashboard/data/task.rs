@@ -13,10 +13,11 @@ use serde_json::{Value, json};
 use super::excerpt::{Excerpt, LONG_BYTES, Question, SHORT_BYTES, clip};
 use super::listings::QUESTION_SUBJECT;
 use super::sharing::First;
+use crate::sidecar::App;
 use crate::sidecar::access::{Caller, Verb};
 use crate::sidecar::extract::Path;
 use crate::sidecar::problem::{Code, Problem, Result};
-use crate::sidecar::{App, readable_explanation};
+use crate::sidecar::routes::readable_explanation;
 
 const STEPS_MAX: usize = 200;
 const QUESTIONS_MAX: usize = 50;
