@@ -19,6 +19,9 @@
 //!
 //! Handlers run **at least once**. An outside effect happens exactly once only if the outside
 //! resource checks a key or a token: use [`Attempt::id`] and [`Attempt::fence`].
+//!
+//! Items that are hidden from these pages serve the `fencepost` binary, and any release may change
+//! them.
 
 pub mod admin;
 mod background;

@@ -27,5 +27,8 @@ pub use crate::protocol::admin::explain::Explanation;
 pub use crate::protocol::admin::health::{Finding, Level};
 pub use crate::protocol::admin::permissions::{Allowed, Needs, Permissions, Role};
 pub use crate::protocol::admin::roster::LiveWorker;
+#[doc(hidden)]
 pub use crate::protocol::admin::search::{Listed, Page, Search};
-pub use crate::protocol::admin::status::{Sample, SubjectStatus, Totals};
+pub use crate::protocol::admin::status::SubjectStatus;
+#[doc(hidden)]
+pub use crate::protocol::admin::status::{Sample, Totals};

@@ -34,6 +34,7 @@ impl Pause {
     }
 
     /// Whether it holds any subject that this pattern matches.
+    #[doc(hidden)]
     pub fn touches(&self, pattern: &str) -> bool {
         subject::overlap(&self.subject, pattern)
     }

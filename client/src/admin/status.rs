@@ -60,6 +60,7 @@ impl Status {
     }
 
     /// Leaves out the subjects, and the workers' patterns, that `keep` does not pick.
+    #[doc(hidden)]
     pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.subjects.retain(|it| keep(&it.subject));
         self.workers.retain(|it| keep(&it.subject));

@@ -77,6 +77,7 @@ impl Children {
 
     /// How many of them this call made. The others were there: an earlier call made them, or they
     /// are shared tasks that someone had submitted.
+    #[doc(hidden)]
     pub fn created(&self) -> u32 {
         self.created
     }

@@ -73,6 +73,7 @@ impl Schedule {
     /// Refuses as `Forbidden` to replace, pause, resume or remove a schedule whose subject `allows`
     /// turns down. The check and the change are one step. For an unreadable record it is given `>`.
     #[must_use]
+    #[doc(hidden)]
     pub fn only_on(self, allows: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         Self { allows: Arc::new(allows), ..self }
     }

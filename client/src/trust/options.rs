@@ -58,6 +58,7 @@ impl Vote {
 
 impl TaskId {
     /// Like [`derive`](Self::derive), for a submission with instructions, inputs or a vote.
+    #[doc(hidden)]
     pub fn derive_with(
         subject: &str,
         payload: &Payload,

@@ -70,6 +70,7 @@ impl Submit {
 
     /// Prepares it for [`TaskHandle::result_checked`]: its [caller checks](Self::caller_checks),
     /// unless a verifier or a vote decides what counts.
+    #[doc(hidden)]
     pub fn to_be_checked(self) -> Self {
         let ruled = self.client.store.ruled(self.subject(), self.wishes.without_brief());
         if ruled.check.is_some() || ruled.vote.is_some() { self } else { self.caller_checks() }

@@ -169,6 +169,7 @@ impl Attempt {
     ///
     /// It also says no if the broker stayed out of reach until the task's deadline, though the
     /// write may then have landed. The task's status tells.
+    #[doc(hidden)]
     pub async fn counted(&self) -> bool {
         *self.0.counted.wait().await
     }

@@ -103,6 +103,7 @@ impl WorkerBuilder {
     }
 
     /// Takes no task until [`Worker::set_concurrency`] is called.
+    #[doc(hidden)]
     pub fn idle(mut self) -> Self {
         self.settings.idle = true;
         self

@@ -77,16 +77,19 @@ impl Monitor {
     ///
     /// For the time before the monitor began it has only each task's last records to go by, so it
     /// shows a task as queued until its last change.
+    #[doc(hidden)]
     pub async fn history(&self, keep: impl Fn(&str) -> bool) -> Result<Vec<Sample>> {
         self.books.read(|all| status::history(all, keep, self.books.store.now())).await
     }
 
     /// Finds tasks, on the subjects that `keep` picks.
+    #[doc(hidden)]
     pub async fn search(&self, search: &Search, keep: impl Fn(&str) -> bool) -> Result<Page> {
         self.books.read(|all| search::find(all, search, keep)).await?
     }
 
     /// What has happened on each subject since this monitor began.
+    #[doc(hidden)]
     pub async fn totals(&self) -> Result<Vec<Totals>> {
         self.books.read(status::totals).await
     }

@@ -38,6 +38,7 @@ pub struct LiveWorker {
 
 impl LiveWorker {
     /// Whether it takes the tasks on this subject.
+    #[doc(hidden)]
     pub fn serves(&self, subject: &str) -> bool {
         let reserved = |text| (subject::is_groups(text), subject::is_internal(text));
         reserved(subject) == reserved(&self.subject) && subject::matches(&self.subject, subject)
