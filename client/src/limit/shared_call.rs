@@ -55,6 +55,7 @@ pub struct Shared<T> {
 /// What [`SharedCall::begin`] found.
 #[derive(Debug)]
 #[must_use = "dropping the permit lets another make the call"]
+#[non_exhaustive]
 pub enum Turn {
     /// Someone else's call gave this answer.
     Hit(Payload),

@@ -17,7 +17,7 @@ use super::values::FencedValue;
 use crate::optional::With;
 use crate::sidecar::access::{Caller, Verb};
 use crate::sidecar::extract::{Body, Path};
-use crate::sidecar::problem::Result;
+use crate::sidecar::problem::{Code, Problem, Result};
 use crate::sidecar::wire::{Empty, Raw, Span, Wait};
 use crate::sidecar::{App, streams};
 
@@ -73,6 +73,7 @@ async fn hold_shared_call(
             let answer = streams::event("answer", &Answer { value, value_base64 });
             streams::events(&app, stream::iter([answer]))
         }
+        _ => return Err(Problem::new(Code::Unsupported, "this sidecar cannot show this turn")),
     })
 }
 
