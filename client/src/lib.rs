@@ -56,6 +56,8 @@ pub mod trust;
 mod worker;
 
 pub use async_nats;
+pub use bytes;
+pub use futures;
 
 pub use self::client::{Client, ClientBuilder};
 pub use self::error::{Error, ErrorKind, Result};

@@ -18,6 +18,8 @@ mod problem;
 mod store;
 mod turns;
 
+pub use http;
+
 pub use self::headers::{FENCE_HEADER, RESOURCE_HEADER, headers};
 pub use self::layer::{Admitted, FenceLayer, FenceService};
 pub use self::store::{FenceStore, FolderFences, MemoryFences};
