@@ -76,6 +76,7 @@ pub struct ClientBuilder {
     namespace: Option<String>,
     domain: Option<String>,
     request_timeout: Option<Duration>,
+    group_commit: Option<bool>,
     identity: Option<Whose>,
     administrator: Option<String>,
     recorder: Option<Arc<dyn Recorder>>,
@@ -90,10 +91,11 @@ enum Whose {
 impl ClientBuilder {
     /// Takes the settings that the environment has: `NATS_URL`, `FENCEPOST_NAMESPACE`, `NATS_USER`
     /// with `NATS_PASSWORD`, `NATS_TOKEN`, `NATS_JS_DOMAIN`, `NATS_TLS_FIRST`, `NATS_INBOX_PREFIX`,
-    /// `FENCEPOST_ADMINISTRATOR`, and the files `FENCEPOST_IDENTITY`,
+    /// `FENCEPOST_ADMINISTRATOR`, `FENCEPOST_GROUP_COMMIT`, and the files `FENCEPOST_IDENTITY`,
     /// `NATS_NKEY`, `NATS_CREDS`, `NATS_CA` and `NATS_CERT` with `NATS_KEY`.
     pub fn env(mut self) -> Self {
         let text = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let flag = |name| text(name).map(|flag| flag != "0" && flag != "false");
         let path =
             |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let dial = self.dial;
@@ -111,9 +113,9 @@ impl ClientBuilder {
             tls_ca: path("NATS_CA").or(dial.tls_ca),
             tls_identity: identity.or(dial.tls_identity),
             inbox_prefix: text("NATS_INBOX_PREFIX").or(dial.inbox_prefix),
-            tls_first: text("NATS_TLS_FIRST")
-                .map_or(dial.tls_first, |flag| flag != "0" && flag != "false"),
+            tls_first: flag("NATS_TLS_FIRST").unwrap_or(dial.tls_first),
         };
+        self.group_commit = flag("FENCEPOST_GROUP_COMMIT").or(self.group_commit);
         self.namespace = text("FENCEPOST_NAMESPACE").or(self.namespace);
         self.domain = text("NATS_JS_DOMAIN").or(self.domain);
         self.identity = path("FENCEPOST_IDENTITY").map(Whose::InFile).or(self.identity);
@@ -246,6 +248,14 @@ impl ClientBuilder {
         self
     }
 
+    /// Whether writes that queue up for an unreplicated bucket are stored as atomic batches. That
+    /// is several times as fast where the broker syncs each write, and slower where it doesn't. By
+    /// default a busy client times a few writes to find out.
+    pub fn group_commit(mut self, on: bool) -> Self {
+        self.group_commit = Some(on);
+        self
+    }
+
     /// Makes a span of each submission, publication and attempt, and hands it to `recorder`. A
     /// program that uses `tracing-opentelemetry` needs the feature `opentelemetry` instead.
     pub fn recorder(mut self, recorder: Arc<dyn Recorder>) -> Self {
@@ -262,6 +272,12 @@ impl ClientBuilder {
     /// Safe to repeat.
     pub async fn init(self, options: NamespaceOptions) -> Result<Client> {
         self.open(Some(options)).await
+    }
+
+    /// A plain NATS connection with these settings.
+    #[doc(hidden)]
+    pub async fn connect_nats(self) -> Result<async_nats::Client> {
+        self.dial.connect(Arc::default()).await
     }
 
     async fn open(self, init: Option<NamespaceOptions>) -> Result<Client> {
@@ -284,6 +300,7 @@ impl ClientBuilder {
             pin: self.administrator.as_deref().map(str::parse).transpose()?,
             namespace: Namespace::parse(self.namespace.as_deref().unwrap_or("default"))?,
             request_timeout: self.request_timeout.unwrap_or(REQUEST_TIMEOUT_DEFAULT),
+            group_commit: self.group_commit,
             dial: self.dial,
             nats: self.nats,
             domain: self.domain,

@@ -28,7 +28,6 @@ mod background;
 pub mod barrier;
 pub mod checkpoint;
 mod client;
-mod contention;
 mod error;
 #[cfg(fuzzing)]
 #[doc(hidden)]

@@ -20,13 +20,13 @@ use std::time::Duration;
 
 pub use self::status::{Arrival, BarrierStatus};
 use crate::client::Client;
-use crate::contention::Contention;
 use crate::error::{Error, ErrorKind, Result, quote};
 pub use crate::protocol::barrier::BarrierState;
 use crate::protocol::barrier::terms::{Parties, Room, Terms};
 use crate::protocol::barrier::{BarrierRecord, Place, Step, Wish, decide};
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::payload::IntoPayload;
+use crate::store::Contention;
 use crate::store::{Swap, nonce};
 
 impl Client {

@@ -16,6 +16,8 @@ pub const CONFIG_KEY: &str = "config";
 /// Written to prove that another key is absent. Its value means nothing.
 pub const PROBE_KEY: &str = "probe";
 pub const OBJECT_PROBE_KEY: &str = "C.probe";
+/// Written, empty, to time the stream's writes.
+pub const TIMING_KEYS: [&str; 4] = ["probe.0", "probe.1", "probe.2", "probe.3"];
 pub const EVENT_PREFIX: &str = "event.";
 pub const GROUP_PREFIX: &str = "group.";
 /// On a state record and on a task record; see [`super::task::header`].

@@ -5,6 +5,7 @@
 
 pub(crate) mod admin;
 pub(crate) mod barrier;
+pub(crate) mod batching;
 #[cfg(test)]
 mod check;
 pub(crate) mod checkpoint;

@@ -8,7 +8,6 @@ use super::child::Child;
 use super::escalate::{self, Escalation};
 use super::spawn::Member;
 use super::{cancel, questions};
-use crate::contention::Contention;
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::codec::{self, Record};
 use crate::protocol::id::TaskId;
@@ -19,6 +18,7 @@ use crate::protocol::run::tally::Need;
 use crate::protocol::task::history::Cause;
 use crate::protocol::task::record::StoredTask;
 use crate::step::owner::FencedTask;
+use crate::store::Contention;
 use crate::store::{Seen, Store, Swap, nonce};
 
 impl FencedTask {

@@ -1,7 +1,6 @@
 //! Fires one schedule. Any number of processes may do so at once, and any may die at any step.
 
 use super::write;
-use crate::contention::Contention;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::id::TaskId;
 use crate::protocol::layout::task_key;
@@ -11,6 +10,7 @@ use crate::protocol::schedule::record::Stored;
 use crate::protocol::schedule::terms::Template;
 use crate::protocol::task::record::Admission;
 use crate::protocol::time::Time;
+use crate::store::Contention;
 use crate::store::{Store, Swap, nonce};
 
 /// Notes the ticks that are due, submits their tasks, and then moves the cursor.

@@ -25,7 +25,6 @@ pub(crate) use self::follow::keep;
 pub use self::set::Set;
 pub use self::status::{Fired, Misfire, ScheduleStatus, Tick};
 use crate::client::Client;
-use crate::contention::Contention;
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::name;
@@ -34,6 +33,7 @@ use crate::protocol::schedule::record::Stored;
 use crate::protocol::schedule::{SCHEDULE_PREFIX, schedule_key};
 use crate::protocol::trust::forbidden;
 use crate::protocol::trust::rights::NOW;
+use crate::store::Contention;
 use crate::store::{DELETE_MARKER, Store, Swap, nonce};
 
 const READ_AT_ONCE: usize = 32;

@@ -7,7 +7,6 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 
 use super::{Missed, Schedule, ScheduleStatus, fire, write};
-use crate::contention::Contention;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec;
 use crate::protocol::payload::Body;
@@ -16,6 +15,7 @@ use crate::protocol::schedule::record::Stored;
 use crate::protocol::schedule::schedule_key;
 use crate::protocol::schedule::terms::{Mandate, PAYLOAD_BYTES_MAX, Template, Terms};
 use crate::protocol::trust::said;
+use crate::store::Contention;
 use crate::store::Swap;
 use crate::task::submit::Submit;
 

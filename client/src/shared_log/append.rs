@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering;
 use tokio::time::timeout_at;
 
 use super::{Absence, SharedLog};
-use crate::contention::Contention;
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::codec;
 use crate::protocol::payload::IntoPayload;
 use crate::protocol::shared_log::{Draft, Head};
 use crate::protocol::task::record::Nonce;
+use crate::store::Contention;
 use crate::store::{Swap, nonce};
 
 /// Why [`SharedLog::append_if`] did not return a version. `?` turns it into an [`Error`].

@@ -1,13 +1,13 @@
 //! An append that any process can repeat.
 
 use super::{Absence, AppendError, SharedLog};
-use crate::contention::Contention;
 use crate::error::Result;
 use crate::protocol::codec;
 use crate::protocol::payload::IntoPayload;
 use crate::protocol::shared_log::call::CallRecord;
 use crate::protocol::shared_log::{Draft, Head};
 use crate::protocol::task::record::Nonce;
+use crate::store::Contention;
 use crate::store::{Cell, Swap};
 
 impl SharedLog {

@@ -46,7 +46,7 @@ fn unexpected(cause: &Error) {
 pub async fn run(plan: Plan, seat: usize) {
     let agent = &plan.agents[seat];
     let name = oracle::with(|oracle| format!("p{}", oracle.running));
-    let client = match patiently(|| Client::builder().connect()).await {
+    let client = match patiently(|| Client::builder().group_commit(seat % 2 == 1).connect()).await {
         Ok(client) => client,
         Err(cause) => return unexpected(&cause),
     };

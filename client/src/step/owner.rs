@@ -63,9 +63,14 @@ impl Attempt {
 }
 
 impl FencedTask {
-    pub(crate) fn new(store: Arc<Store>, id: TaskId, fence: u64, task: Option<StoredTask>) -> Self {
+    pub(crate) fn new(
+        store: Arc<Store>,
+        id: TaskId,
+        fence: u64,
+        task: Option<Arc<StoredTask>>,
+    ) -> Self {
         let (task, (writing, written, pulse, parking, calls)) =
-            (OnceCell::new_with(task.map(Arc::new)), Default::default());
+            (OnceCell::new_with(task), Default::default());
         Self(Arc::new(Inner { store, id, fence, task, writing, written, pulse, parking, calls }))
     }
 

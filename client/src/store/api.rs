@@ -10,13 +10,13 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::link::{Link, Request, Silence};
+use super::link::{Link, Reply, Request, Silence};
 use crate::error::{Error, ErrorKind, Result, quote};
 use crate::protocol::admin::health::Placement;
 use crate::protocol::limits::BROKER_MESSAGE_BYTES_MIN;
 use crate::protocol::time::Time;
 
-const SERVER_VERSION_MIN: (u32, u32) = (2, 12);
+const SERVER_VERSION_MIN: (u32, u32, u32) = (2, 12, 0);
 
 pub const TOO_MANY_CONSUMERS: u32 = 10026;
 pub const NO_MESSAGE: u32 = 10037;
@@ -90,6 +90,32 @@ pub struct Answer<T> {
     pub said: Result<T, Refusal>,
     /// Whether the broker was unreachable or leaderless for a while first.
     pub late: bool,
+}
+
+#[derive(Deserialize)]
+pub struct PubAck {
+    pub seq: u64,
+    /// The members of the batch that this write has committed, if any.
+    #[serde(default)]
+    pub count: u64,
+}
+
+#[derive(Deserialize)]
+pub struct Fetched {
+    pub message: Stored,
+}
+
+/// Its headers and its data are in Base64.
+#[derive(Deserialize)]
+pub struct Stored {
+    pub seq: u64,
+    pub subject: String,
+    #[serde(default)]
+    pub time: String,
+    #[serde(default)]
+    pub hdrs: String,
+    #[serde(default)]
+    pub data: String,
 }
 
 #[derive(Deserialize)]
@@ -207,24 +233,31 @@ impl Api {
         let mut late = false;
         let mut pause = Duration::from_millis(1);
         loop {
-            let reply = self.link.request(request, deadline).await;
-            let reply = reply.map_err(|silence| self.link.unanswered(&silence))?;
-            late |= reply.late;
-            // An acknowledged write is the common reply, and the only one that starts this way.
-            let acknowledged = reply.body.starts_with(br#"{"stream":"#);
-            let refusal = if acknowledged { None } else { parse::<Envelope>(&reply.body)?.error };
-            let said = match refusal {
-                None => Ok(parse(&reply.body)?),
-                Some(refusal) if refusal.is_passing() && Instant::now() < deadline => {
+            let answer = self.ask_once(request, deadline).await?;
+            late |= answer.late;
+            match answer.said {
+                Err(refusal) if refusal.is_passing() && Instant::now() < deadline => {
                     late |= refusal.err_code != WRITE_IN_FLIGHT;
-                    sleep(pause).await;
-                    pause = (pause * 2).min(Duration::from_millis(200));
-                    continue;
                 }
-                Some(refusal) => Err(refusal),
-            };
-            return Ok(Answer { said, late });
+                said => return Ok(Answer { said, late }),
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(200));
         }
+    }
+
+    /// Takes the first reply, whatever it says.
+    pub async fn ask_once<T: DeserializeOwned>(
+        &self,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Result<Answer<T>> {
+        let reply = self.link.request(request, deadline).await;
+        let Reply { body, late } = reply.map_err(|silence| self.link.unanswered(&silence))?;
+        // An acknowledged write is the common reply, and the only one that starts this way.
+        let acknowledged = body.starts_with(br#"{"stream":"#);
+        let refusal = if acknowledged { None } else { parse::<Envelope>(&body)?.error };
+        Ok(Answer { said: refusal.map_or_else(|| parse(&body).map(Ok), |no| Ok(Err(no)))?, late })
     }
 
     pub async fn call<T: DeserializeOwned>(
@@ -269,11 +302,12 @@ fn parse<T: DeserializeOwned>(reply: &[u8]) -> Result<T> {
     })
 }
 
-/// The major and the minor version.
-pub fn release(version: &str) -> (u32, u32) {
+/// The major, the minor and the patch version.
+pub fn release(version: &str) -> (u32, u32, u32) {
     let mut parts =
-        version.trim_start_matches('v').split('.').map(|part| part.parse().unwrap_or(0));
-    (parts.next().unwrap_or(0), parts.next().unwrap_or(0))
+        version.trim_start_matches('v').split(['.', '-']).map(|part| part.parse().unwrap_or(0));
+    let mut next = || parts.next().unwrap_or(0);
+    (next(), next(), next())
 }
 
 fn check_version(version: &str) -> Result<()> {

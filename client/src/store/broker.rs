@@ -95,7 +95,7 @@ impl Broker {
         (server.server_name, server.version)
     }
 
-    pub fn release(&self) -> (u32, u32) {
+    pub fn release(&self) -> (u32, u32, u32) {
         release(&self.server().1)
     }
 

@@ -1,19 +1,18 @@
 //! Reads and compare-and-swap writes on one bucket.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use async_nats::message::OutboundMessage;
 use async_nats::{HeaderMap, HeaderName, Subject};
 use bytes::Bytes;
 use data_encoding::BASE64;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::api::{Answer, Api, NO_MESSAGE, WRONG_REVISION};
+use super::api::{Answer, Api, Fetched, NO_MESSAGE, PubAck, WRONG_REVISION};
+use super::commits::{Commits, Turn};
 use super::link::{Request, Silence};
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::Entry;
@@ -30,7 +29,9 @@ pub const DELETE_MARKER: &str = "KV-Operation";
 const DISAGREEMENT_PAUSE: Duration = Duration::from_millis(25);
 
 pub struct Bucket {
+    pub(super) this: Weak<Self>,
     pub(super) api: Arc<Api>,
+    pub(super) commits: Arc<Commits>,
     pub(super) stream: String,
     /// What a key follows in the stream's subjects.
     pub(super) key_prefix: String,
@@ -60,26 +61,27 @@ pub enum Guarded {
     Refused,
 }
 
-#[derive(Deserialize)]
-struct PubAck {
-    seq: u64,
+/// A write that is conditional on one key's revision.
+#[derive(Clone)]
+pub(super) struct Write {
+    pub subject: Subject,
+    /// Where the key begins in the subject.
+    key_at: usize,
+    /// The key that the condition is on, unless that is the one written.
+    guard: Option<String>,
+    pub expected: u64,
+    header: Option<(&'static str, String)>,
+    pub value: Bytes,
 }
 
-#[derive(Deserialize)]
-struct Fetched {
-    message: Stored,
-}
+impl Write {
+    pub fn key(&self) -> &str {
+        &self.subject[self.key_at..]
+    }
 
-#[derive(Deserialize)]
-struct Stored {
-    seq: u64,
-    subject: String,
-    #[serde(default)]
-    time: String,
-    #[serde(default)]
-    hdrs: String,
-    #[serde(default)]
-    data: String,
+    pub fn guard(&self) -> &str {
+        self.guard.as_deref().unwrap_or(self.key())
+    }
 }
 
 impl Bucket {
@@ -87,7 +89,9 @@ impl Bucket {
         let (kind, name) = stream.split_once('_').unwrap_or_default();
         let holds_objects = kind == "OBJ";
         let key_prefix = format!("{}.{name}.", if holds_objects { "$O" } else { "$KV" });
-        Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            commits: Arc::default(),
             // `$KV.` subjects don't cross into another domain, except through its API prefix.
             write_prefix: match api.domain {
                 Some(_) if !holds_objects => api.subject(&key_prefix).to_string(),
@@ -219,11 +223,10 @@ impl Bucket {
     }
 
     /// Sends an empty record with this header, and does not ask whether it was stored.
-    pub(super) async fn mention(&self, key: &str, (name, value): (&'static str, String)) {
-        let (subject, mut headers) = ([&self.write_prefix, key].concat().into(), HeaderMap::new());
-        headers.insert(HeaderName::from_static(name), value);
-        let (reply, payload, headers) = (None, Bytes::new(), Some(headers));
-        self.api.link.tell_whole(OutboundMessage { subject, reply, payload, headers }).await;
+    pub(super) async fn mention(&self, key: &str, header: (&'static str, String)) {
+        let Write { subject, value, .. } = &self.prepare(key, 0, &Bytes::new());
+        let request = Request { subject, headers: &[header], body: value, bulky: false };
+        self.api.link.mention(&request, Instant::now() + Duration::from_secs(1)).await;
     }
 
     /// The key to write when only the acknowledgement matters.
@@ -244,38 +247,58 @@ impl Bucket {
         value: &Bytes,
         deadline: Instant,
     ) -> Result<Guarded> {
-        let headers = [
-            (EXPECTED_REVISION, revision.to_string()),
-            (EXPECTED_KEY, format!("{}{guard}", self.key_prefix)),
-        ];
-        #[cfg(test)]
-        if lacks(Protection::FencedWrite) {
-            return self.write(key, &[], value, deadline).await;
-        }
-        self.write(key, &headers, value, deadline).await
+        let write = Write { guard: Some(guard.to_owned()), ..self.prepare(key, revision, value) };
+        self.write(&write, deadline).await
     }
 
-    async fn write(
-        &self,
-        key: &str,
-        headers: &[(&'static str, String)],
-        body: &Bytes,
-        deadline: Instant,
-    ) -> Result<Guarded> {
-        let subject = Subject::from([&self.write_prefix, key].concat());
-        let request = Request { subject: &subject, headers, body, bulky: body.len() > 64 * 1024 };
+    fn prepare(&self, key: &str, expected: u64, value: &Bytes) -> Write {
+        let (subject, key_at) = ([&self.write_prefix, key].concat(), self.write_prefix.len());
+        let (guard, header, value) = (None, None, value.clone());
+        Write { subject: subject.into(), key_at, guard, expected, header, value }
+    }
+
+    pub(super) fn headers_of(&self, write: &Write) -> Vec<(&'static str, String)> {
+        #[cfg(test)]
+        if write.guard.is_some() && lacks(Protection::FencedWrite) {
+            return Vec::new();
+        }
+        let guard =
+            write.guard.as_ref().map(|key| (EXPECTED_KEY, [&*self.key_prefix, key].concat()));
+        let expected = (EXPECTED_REVISION, write.expected.to_string());
+        write.header.clone().into_iter().chain(guard).chain([expected]).collect()
+    }
+
+    async fn write(&self, write: &Write, deadline: Instant) -> Result<Guarded> {
+        let single = match self.take_turn(write, deadline).await? {
+            Turn::Stored(revision) => return Ok(Guarded::Stored { revision, repeated: false }),
+            Turn::Alone(single) => single,
+        };
+        let (subject, headers, body) = (&write.subject, &self.headers_of(write), &write.value);
+        let request = Request { subject, headers, body, bulky: body.len() > 64 * 1024 };
         let answer = self.ask::<PubAck>(&request, deadline).await?;
+        let (repeated, doing) =
+            (answer.late || single.is_repeat, || format!("write {}", write.key()));
         match answer.said {
-            Ok(ack) => Ok(Guarded::Stored { revision: ack.seq, repeated: answer.late }),
+            Ok(ack) => Ok(Guarded::Stored { revision: ack.seq, repeated }),
             Err(refusal) if refusal.err_code == WRONG_REVISION => Ok(Guarded::Refused),
             // The broker checks its limits first, so this says nothing of the copies before it.
-            Err(refusal) if answer.late => {
-                let cause = refusal.into_error(&format!("write {key}"));
+            Err(refusal) if repeated => {
+                let cause = refusal.into_error(&doing());
                 let message = format!("{cause}; an earlier try may have been stored");
                 Err(Error::new(ErrorKind::Unavailable, message))
             }
-            Err(refusal) => Err(refusal.into_error(&format!("write {key}"))),
+            Err(refusal) => Err(refusal.into_error(&doing())),
         }
+    }
+
+    /// Writes an empty value whatever the key holds, and reads its revision and time back.
+    pub(super) async fn stamp(&self, key: &str) -> Option<(u64, Time)> {
+        let Write { subject, value, .. } = &self.prepare(key, 0, &Bytes::new());
+        let request = Request { subject, headers: &[], body: value, bulky: false };
+        let written = self.api.ask::<PubAck>(&request, self.api.link.deadline()).await;
+        let revision = written.ok()?.said.ok()?.seq;
+        let (_, found, time, _) = self.next_headers(key, revision.checked_sub(1)?).await.ok()??;
+        (found == revision).then_some((revision, time))
     }
 
     /// Writes `value` if the key is still at `expected` (zero: absent).
@@ -290,12 +313,9 @@ impl Bucket {
         value: &Bytes,
     ) -> Result<Swap> {
         let deadline = self.api.link.deadline();
-        let headers: Vec<_> =
-            header.into_iter().chain([(EXPECTED_REVISION, expected.to_string())]).collect();
+        let write = Write { header, ..self.prepare(key, expected, value) };
         loop {
-            if let Guarded::Stored { revision, .. } =
-                self.write(key, &headers, value, deadline).await?
-            {
+            if let Guarded::Stored { revision, .. } = self.write(&write, deadline).await? {
                 return Ok(Swap::Won(revision));
             }
             let found = Box::pin(self.read_surely(key, deadline)).await?;

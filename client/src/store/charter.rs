@@ -7,8 +7,8 @@ use dashmap::DashMap;
 use ed25519_dalek::SigningKey;
 use tokio::sync::watch;
 
+use super::Contention;
 use super::{Notices, Store, Swap, decode_config};
-use crate::contention::Contention;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::codec::{self, Entry};
 use crate::protocol::layout::CONFIG_KEY;

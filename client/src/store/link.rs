@@ -3,6 +3,7 @@
 //! Every request that Fencepost makes is safe to repeat. A repeat keeps its reply subject, so an
 //! answer to any copy counts, and a slow broker is not mistaken for a dead one.
 
+use std::fmt::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -15,6 +16,7 @@ use async_nats::{HeaderMap, HeaderName, Message, StatusCode, Subject, SubscribeE
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt};
+use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -30,6 +32,8 @@ const RECHECK_AFTER: Duration = Duration::from_millis(50);
 
 pub struct Link {
     pub nats: Connection,
+    /// The background runtime.
+    pub runtime: Handle,
     pub clock: Clock,
     pub timeout: Duration,
     /// How many times the connection was made, and when that was last noticed.
@@ -85,6 +89,7 @@ impl Link {
         let link = Self {
             inbox: nats.new_inbox(),
             nats,
+            runtime: Handle::current(),
             clock: Clock::default(),
             timeout,
             connection: watch::Sender::default(),
@@ -153,13 +158,15 @@ impl Link {
     /// Publishes something whose loss is harmless. While disconnected it is dropped, because a
     /// queued copy would leave after the reconnect, when it is no longer true.
     pub async fn tell(&self, subject: Subject, reply: Option<Subject>, body: Bytes) {
-        self.tell_whole(OutboundMessage { subject, reply, payload: body, headers: None }).await;
-    }
-
-    pub async fn tell_whole(&self, message: OutboundMessage) {
         if self.is_connected() {
+            let message = OutboundMessage { subject, reply, payload: body, headers: None };
             _ = timeout(REPEAT_AFTER, self.publish(message)).await;
         }
+    }
+
+    /// Sends a request once, with no reply subject. Says whether the connection has taken it.
+    pub async fn mention(&self, request: &Request<'_>, deadline: Instant) -> bool {
+        self.is_connected() && timeout_at(deadline, self.send(request, None)).await == Ok(Ok(()))
     }
 
     pub async fn request(
@@ -168,7 +175,6 @@ impl Link {
         deadline: Instant,
     ) -> Result<Reply, Silence> {
         let token = Token(&self.pending, self.next_token.fetch_add(1, Ordering::Relaxed));
-        let reply_to = Subject::from([&self.inbox, ".", &token.1.to_string()].concat());
         let patience = if request.bulky { 5 * REPEAT_AFTER } else { REPEAT_AFTER };
         let mut answer = token.listen(request.subject);
         let mut late = false;
@@ -182,7 +188,7 @@ impl Link {
             let connected = self.is_connected();
             let round = async {
                 if connected {
-                    self.send(request, reply_to.clone()).await?;
+                    self.send(request, Some(self.reply_subject(token.1))).await?;
                 }
                 (&mut answer).await.map_err(|_| Silence::Disconnected)?.map_err(Silence::Denied)
             };
@@ -204,14 +210,26 @@ impl Link {
         }
     }
 
-    fn send(&self, request: &Request<'_>, reply: Subject) -> BoxFuture<'_, Result<(), Silence>> {
+    fn reply_subject(&self, token: u64) -> Subject {
+        let digits = token.checked_ilog10().unwrap_or(0) as usize + 1;
+        // With no room to spare, it becomes a subject without a second allocation.
+        let mut subject = String::with_capacity(self.inbox.len() + 1 + digits);
+        _ = write!(subject, "{}.{token}", self.inbox);
+        subject.into()
+    }
+
+    fn send(
+        &self,
+        request: &Request<'_>,
+        reply: Option<Subject>,
+    ) -> BoxFuture<'_, Result<(), Silence>> {
         let mut headers = HeaderMap::new();
         for (name, value) in request.headers {
             headers.insert(HeaderName::from_static(name), value.clone());
         }
         let (subject, payload) = (request.subject.clone(), request.body.clone());
         let headers = (!headers.is_empty()).then_some(headers);
-        self.publish(OutboundMessage { subject, reply: Some(reply), payload, headers })
+        self.publish(OutboundMessage { subject, reply, payload, headers })
     }
 
     /// Boxed, because every future above this one would otherwise be copied with it inside.

@@ -10,7 +10,10 @@ mod bucket;
 mod cell;
 mod charter;
 mod clock;
+mod commits;
 mod consumers;
+mod contention;
+mod delivery;
 mod denials;
 #[cfg_attr(test, allow(dead_code))]
 mod dial;
@@ -27,6 +30,7 @@ mod proofs;
 mod queue;
 mod scan;
 mod signer;
+pub(crate) mod spans;
 mod streams;
 mod tasks;
 mod tickets;
@@ -54,6 +58,10 @@ pub(crate) use self::broker::{Broker, Examined, Server};
 pub(crate) use self::bucket::{Bucket, DELETE_MARKER, Guarded, Swap};
 pub(crate) use self::cell::{Cell, Haste, View};
 use self::charter::Trust;
+pub(crate) use self::contention::Contention;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::delivery::AckInfo;
+pub(crate) use self::delivery::{Delivery, Pulled, Slip};
 pub(crate) use self::dial::Dial;
 use self::gauge::Gauge;
 pub(crate) use self::lines::Lines;
@@ -61,9 +69,7 @@ use self::link::Link;
 use self::notices::Listener;
 pub(crate) use self::notices::{Notices, READ_AFTER};
 pub(crate) use self::presence::Attendance;
-#[cfg(any(test, fuzzing))]
-pub(crate) use self::queue::AckInfo;
-pub(crate) use self::queue::{Delivery, Opened, Pulled, Queue, Slip};
+pub(crate) use self::queue::{Opened, Queue};
 pub(crate) use self::scan::Tail;
 pub(crate) use self::signer::Signer;
 pub(crate) use self::tasks::{Seen, Written};
@@ -79,9 +85,9 @@ use crate::protocol::id::TaskId;
 use crate::protocol::layout::{CONFIG_KEY, Namespace};
 use crate::protocol::run::tally::Mark;
 use crate::protocol::task::record::Nonce;
+use crate::protocol::telemetry::span::Recorder;
 use crate::protocol::time::Time;
 use crate::protocol::trust::charter::Pin;
-use crate::telemetry::Recorder;
 
 /// How often the connection and the clock are looked at.
 const TICK: Duration = Duration::from_millis(250);
@@ -101,6 +107,7 @@ pub(crate) struct Target {
     pub domain: Option<String>,
     pub namespace: Namespace,
     pub request_timeout: Duration,
+    pub group_commit: Option<bool>,
     pub signer: Option<Signer>,
     pub pin: Option<Pin>,
     pub recorder: Option<Arc<dyn Recorder>>,
@@ -140,8 +147,9 @@ pub(crate) struct Store {
 impl Store {
     /// Connects, applies `init` if given, and checks every bucket's settings.
     pub async fn open(target: Target, init: Option<NamespaceOptions>) -> Result<Arc<Self>> {
-        let Target { dial, nats, domain, namespace, request_timeout, signer, pin, recorder } =
-            target;
+        let Target {
+            dial, nats, domain, namespace, request_timeout, signer, pin, recorder, ..
+        } = target;
         let founds = init.as_ref().is_some_and(|options| options.require_signatures);
         if founds && signer.is_none() {
             return Err(Error::invalid("requiring signatures needs an identity, which becomes the administrator; make one with `fencepost agent new NAME --out FILE`, and pass --identity FILE").about("identity"));
@@ -163,7 +171,8 @@ impl Store {
         let (account, buckets) = (account.ok(), u64::from(config.partitions) + 1);
         let gauge = |opened| Gauge::new(opened, account.as_ref(), &namespace, buckets);
         let gauges: Vec<_> = work?.into_iter().map(gauge).collect();
-        let partitions = gauges.iter().map(|gauge| gauge.bucket.clone()).collect();
+        let partitions: Vec<_> = gauges.iter().map(|gauge| gauge.bucket.clone()).collect();
+        partitions.iter().for_each(|bucket| bucket.group_commits(target.group_commit));
         let blobs = gauge(streams::blobs(&namespace, &config).open(&api, &namespace).await?);
 
         let store = Arc::new(Self {

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use tokio::sync::{OnceCell, watch};
 
+use super::Contention;
 use super::{Notices, Slip, Store, Swap};
-use crate::contention::Contention;
 use crate::error::{Error, ErrorKind, Result};
 use crate::machine;
 use crate::protocol::admin::pause::{Held, PAUSED_KEY, Pauses};

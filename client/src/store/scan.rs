@@ -13,9 +13,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::api::TOO_MANY_CONSUMERS;
 use super::bucket::Bucket;
+use super::delivery::AckInfo;
 use super::link::Silence;
 use super::nonce;
-use super::queue::AckInfo;
 use super::wire::Subscriber;
 use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::admin::roster::WORKER_HEADER;

@@ -4,8 +4,8 @@ use opentelemetry::Context;
 use opentelemetry::trace::{SpanContext, Status, TraceContextExt, TraceFlags};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use super::record::Attributes;
 use super::{TraceContext, Value};
+use crate::store::spans::Attributes;
 
 /// `None` if no OpenTelemetry layer follows the span.
 pub fn context_of(span: &tracing::Span) -> Option<TraceContext> {

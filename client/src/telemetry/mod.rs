@@ -23,7 +23,6 @@ pub(crate) mod ambient;
 #[cfg(feature = "opentelemetry")]
 mod bridge;
 pub(crate) mod record;
-mod span;
 
-pub use self::span::{Recorder, Span, SpanKind, Value};
 pub use crate::protocol::telemetry::context::TraceContext;
+pub use crate::protocol::telemetry::span::{Recorder, Span, SpanKind, Value};

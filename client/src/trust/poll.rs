@@ -97,7 +97,7 @@ pub(super) async fn committed(store: &Store, reveal: &StoredTask) -> Result<Opti
 }
 
 /// Ends a reveal that this client has claimed. No handler is called for it.
-pub(crate) async fn reveal(store: &Arc<Store>, task: StoredTask, fence: u64) {
+pub(crate) async fn reveal(store: &Arc<Store>, task: Arc<StoredTask>, fence: u64) {
     let opened = async {
         let locked =
             committed(store, &task).await?.and_then(|commit| Locked::parse(&commit.result));

@@ -27,7 +27,7 @@ const PUT_OFF_MAX: Duration = Duration::from_secs(300);
 
 /// A task that this process holds.
 pub(super) struct Held {
-    pub task: StoredTask,
+    pub task: Arc<StoredTask>,
     pub current: Current,
     pub permits: Permits,
     pub slip: Option<Slip>,
@@ -78,12 +78,12 @@ async fn claim(
     shared: &Shared,
     delivery: &mut Delivery,
     permits: &mut Option<Permits>,
-) -> Result<Option<(StoredTask, Current)>> {
+) -> Result<Option<(Arc<StoredTask>, Current)>> {
     let store = &shared.store;
     let id: TaskId = delivery.name().parse()?;
     let task = match delivery.level() {
         Some(level) => Box::pin(redeem(shared, &id, level, delivery)).await?,
-        None => store.open_task(&id, &delivery.entry, Intent::Read).await?,
+        None => store.open_task(&id, &delivery.entry, Intent::Read).await?.map(Arc::new),
     };
     let Some(task) = task else {
         delivery.ack().await;
@@ -182,7 +182,7 @@ async fn claim(
                 return Ok(None);
             }
             Step::Tend => {
-                let seen = Seen { task: Arc::new(task.clone()), current: current.clone() };
+                let seen = Seen { task: task.clone(), current: current.clone() };
                 if delivery.count > 1 && current.record.state.is_final() {
                     Box::pin(store.announce_again(&task, current)).await;
                 }
@@ -223,10 +223,10 @@ async fn redeem(
     id: &TaskId,
     level: Priority,
     ticket: &mut Delivery,
-) -> Result<Option<StoredTask>> {
+) -> Result<Option<Arc<StoredTask>>> {
     let task = match shared.store.read_task(id).await {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
-        task => Arc::unwrap_or_clone(task?),
+        task => task?,
     };
     match Ticket::worth(&ticket.entry, level, &task).after(ticket.count) {
         Worth::Valid => {

@@ -55,7 +55,11 @@ impl Credit {
             if partition.owed == 0 {
                 partition.window_end = now + WINDOW;
             }
-            if wanted == 0 || partition.suspended || now >= partition.window_end {
+            // While most of its slots are still asked for, one more pull only costs the broker time.
+            if wanted < (partition.owed / 4).max(1)
+                || partition.suspended
+                || now >= partition.window_end
+            {
                 continue;
             }
             if partition.backlog {
@@ -118,6 +122,19 @@ mod tests {
         assert_eq!(counts(&credit.pulls(1000, now)), [(0, OWED_MAX)]);
         credit.settle(0, 100, true);
         assert_eq!(counts(&credit.pulls(900, now)), [(0, 100)]);
+    }
+
+    #[test]
+    fn slots_that_free_up_one_by_one_share_a_pull() {
+        let now = Instant::now();
+        let mut credit = Credit::new(1, now);
+        credit.pulls(100, now);
+        let mut pulls = Vec::new();
+        for _ in 0..42 {
+            credit.settle(0, 1, false);
+            pulls.extend(counts(&credit.pulls(100, now)));
+        }
+        assert_eq!(pulls, [(0, 20), (0, 20)]);
     }
 
     #[test]

@@ -32,7 +32,7 @@ use crate::trust::input::Briefing;
 pub struct Attempt(pub(super) Arc<Inner>);
 
 pub(crate) struct Inner {
-    pub task: StoredTask,
+    pub task: Arc<StoredTask>,
     pub number: u32,
     pub rejection: Option<String>,
     /// Set before the handler is called.
@@ -60,7 +60,7 @@ impl Inner {
     /// `span` is the one that the program itself records for the attempt.
     pub fn new(
         store: Arc<Store>,
-        task: StoredTask,
+        task: Arc<StoredTask>,
         state: &StateRecord,
         span: Option<TraceContext>,
     ) -> Self {

@@ -46,7 +46,7 @@ pub(super) struct Holder<'a> {
 impl<'a> Holder<'a> {
     pub fn new(
         shared: &'a Arc<Shared>,
-        task: StoredTask,
+        task: Arc<StoredTask>,
         current: Current,
         slip: Option<Slip>,
     ) -> Self {
@@ -226,7 +226,7 @@ impl<'a> Holder<'a> {
             return;
         }
         let (store, attempt) = (self.shared.store.clone(), self.attempt.clone());
-        let seen = Seen { task: Arc::new(attempt.0.task.clone()), current: self.current.clone() };
+        let seen = Seen { task: attempt.0.task.clone(), current: self.current.clone() };
         let slip = self.slip.take().filter(|_| self.wrote_end);
         let stopped = self.has_stopped.then_some(attempt.fence());
         drop(self);

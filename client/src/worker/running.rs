@@ -65,7 +65,6 @@ impl Worker {
         let Seen { task, current } = store.see(id, None).await?;
         let lease =
             lifecycle::held(&current, fence).map_err(|reason| stale(&task, fence, reason))?;
-        let task = Arc::unwrap_or_clone(task);
         let permits = match Permits::adopt(store, &task, &lease.permits).await {
             Err(cause) if cause.kind() == ErrorKind::Stale => {
                 let owner = FencedTask::new(store.clone(), id.clone(), fence, Some(task));

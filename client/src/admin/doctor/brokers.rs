@@ -56,7 +56,7 @@ impl System {
     pub fn max_consumers(&self, broker: &Broker) -> Option<u64> {
         match self.servers().find_map(|server| server.max_consumers) {
             Some(configured) => limit(configured),
-            None => (broker.release() >= (2, 15)).then_some(CONSUMERS_DEFAULT),
+            None => (broker.release() >= (2, 15, 0)).then_some(CONSUMERS_DEFAULT),
         }
     }
 

@@ -14,7 +14,7 @@ const LAG_MAX: u64 = 1000;
 /// A replica that has been silent for longer is taken to be down.
 const SILENCE_MAX: Duration = Duration::from_secs(5);
 /// Earlier brokers don't sync a file that they rewrite to drop its replaced records.
-const SYNCS_COMPACTION_SINCE: (u32, u32) = (2, 15);
+const SYNCS_COMPACTION_SINCE: (u32, u32, u32) = (2, 15, 0);
 
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -184,7 +184,7 @@ pub fn consumers(bucket: &str, count: u64, limit: u64, prune: &str) -> Finding {
     }
 }
 
-pub fn fsync(broker: &str, syncs_always: bool, release: (u32, u32)) -> Finding {
+pub fn fsync(broker: &str, syncs_always: bool, release: (u32, u32, u32)) -> Finding {
     let (gap, advice) = if !syncs_always {
         let advice =
             "Set `jetstream { sync_interval: always }` in its configuration, and restart it";
@@ -239,9 +239,9 @@ mod tests {
 
     #[test]
     fn only_a_recent_broker_that_always_syncs_is_safe_from_a_power_cut() {
-        assert_eq!(fsync("n1", true, (2, 15)).level, Level::Ok);
-        assert!(fsync("n1", true, (2, 14)).advice.unwrap().contains("Upgrade"));
-        assert!(fsync("n1", false, (2, 15)).advice.unwrap().contains("sync_interval"));
+        assert_eq!(fsync("n1", true, (2, 15, 0)).level, Level::Ok);
+        assert!(fsync("n1", true, (2, 14, 9)).advice.unwrap().contains("Upgrade"));
+        assert!(fsync("n1", false, (2, 15, 0)).advice.unwrap().contains("sync_interval"));
     }
 
     #[test]

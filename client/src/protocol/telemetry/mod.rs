@@ -2,5 +2,6 @@
 
 pub mod attempt;
 pub mod context;
+pub mod span;
 #[cfg(test)]
 mod tests;

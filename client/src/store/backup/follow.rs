@@ -8,7 +8,6 @@ use async_nats::{Message, StatusCode, Subject};
 use data_encoding::BASE64;
 use futures::future::try_join_all;
 use futures::stream::{self, BoxStream, StreamExt};
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -17,9 +16,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::protocol::admin::backup::cut::End;
 use crate::protocol::admin::backup::format::{Write, keeps_header};
 use crate::protocol::time::Time;
-use crate::store::api::NO_MESSAGE;
+use crate::store::api::{Fetched, NO_MESSAGE, StreamInfo};
+use crate::store::delivery::AckInfo;
 use crate::store::link::Silence;
-use crate::store::queue::AckInfo;
 use crate::store::wire::Subscriber;
 use crate::store::{Bucket, Store, nonce, streams};
 
@@ -49,40 +48,11 @@ pub struct Source {
     pub records: u64,
 }
 
-#[derive(Deserialize)]
-struct Info {
-    config: Value,
-    state: State,
-    ts: String,
-}
-
-#[derive(Deserialize)]
-struct State {
-    messages: u64,
-    last_seq: u64,
-}
-
-#[derive(Deserialize)]
-struct Fetched {
-    message: Stored,
-}
-
-#[derive(Deserialize)]
-struct Stored {
-    seq: u64,
-    subject: String,
-    time: String,
-    #[serde(default)]
-    hdrs: String,
-    #[serde(default)]
-    data: String,
-}
-
 fn garbled() -> Error {
     Error::new(ErrorKind::Unavailable, "the broker's reply is garbled")
 }
 
-async fn describe(bucket: &Bucket) -> Result<Info> {
+async fn describe(bucket: &Bucket) -> Result<StreamInfo> {
     let info = bucket.api.call(&format!("STREAM.INFO.{}", bucket.stream), &json!({})).await?;
     info.map_err(|refusal| refusal.into_error(&format!("describe {}", bucket.stream)))
 }

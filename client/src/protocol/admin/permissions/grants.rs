@@ -155,6 +155,7 @@ impl<'a> Grants<'a> {
     /// What every writer needs.
     fn write(&mut self) {
         self.work_key(PROBE_KEY);
+        self.work_key(&format!("{PROBE_KEY}.*"));
         self.work_key(&format!("{ASIDE_PREFIX}*"));
         let blobs = self.namespace.blob_bucket();
         self.subjects.extend(["C", "M"].map(|part| format!("$O.{blobs}.{part}.*")));

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use super::TraceContext;
+use super::context::TraceContext;
 
 /// Takes the spans of a client's submissions, publications and attempts; see
 /// [`ClientBuilder::recorder`](crate::ClientBuilder::recorder). Its methods must not block.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::Store;
 use crate::machine;
-use crate::store::Store;
 
 /// How many request timeouts a writer may spend on losing.
 const PATIENCE: u32 = 4;
