@@ -74,12 +74,17 @@ impl Connection {
     }
 
     pub fn builder(&self) -> Result<ClientBuilder> {
+        Ok(self.with_trust(self.unsigned()?))
+    }
+
+    /// Without the identity and the pinned administrator.
+    pub fn unsigned(&self) -> Result<ClientBuilder> {
         let all = self.resolve()?;
         let login = all.user.map(|user| (user, all.password.unwrap_or_default()));
         // A certificate's file may hold its key too.
         let certificate = all.tlscert.map(|cert| (cert.clone(), all.tlskey.unwrap_or(cert)));
-        Ok(self
-            .with_trust(Client::builder())
+        Ok(Client::builder()
+            .with(flag("FENCEPOST_GROUP_COMMIT"), ClientBuilder::group_commit)
             .namespace(self.namespace())
             .with(crate::otlp::recorder(), ClientBuilder::recorder)
             .with(all.server, ClientBuilder::servers)
@@ -228,7 +233,7 @@ impl Connection {
         } else if all.tlskey.is_some() {
             bail!("--tlskey needs a certificate: give --tlscert, or set NATS_CERT");
         }
-        all.tlsfirst |= text("NATS_TLS_FIRST").is_some_and(|flag| flag != "0" && flag != "false");
+        all.tlsfirst |= flag("NATS_TLS_FIRST") == Some(true);
         all.inbox_prefix = all.inbox_prefix.or_else(|| text("NATS_INBOX_PREFIX"));
         all.js_domain = all.js_domain.or_else(|| text("NATS_JS_DOMAIN"));
         if let Some(name) = self.context() {
@@ -274,6 +279,10 @@ impl Connection {
 
 fn text(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn flag(name: &str) -> Option<bool> {
+    text(name).map(|flag| flag != "0" && flag != "false")
 }
 
 fn file(name: &str) -> Option<PathBuf> {

@@ -3,6 +3,7 @@
 mod agent;
 mod backup;
 mod barrier;
+mod bench;
 mod brief;
 mod check;
 mod checker;
@@ -105,6 +106,8 @@ enum Command {
     Status(status::Args),
     /// Check the brokers and the namespace, and say what to do about each fault
     Doctor(doctor::Args),
+    /// Time no-op tasks on the broker, in a scratch namespace
+    Bench(bench::Args),
     /// Ask a sidecar's or a dashboard's health check, and exit 0 if it passes
     Probe(probe::Args),
     /// List or delete namespaces
@@ -242,6 +245,7 @@ fn run(Cli { command, global }: Cli) -> Result<ExitCode> {
             Command::Init(args) => init::run(args, &global).await,
             Command::Status(args) => status::run(args, &global).await,
             Command::Doctor(args) => doctor::run(args, &global).await,
+            Command::Bench(args) => bench::run(args, &global).await,
             Command::Probe(args) => probe::run(args, &global).await,
             Command::Namespace(command) => namespace::run(command, &global).await,
             Command::Queue(command) => queue::run(command, &global).await,

@@ -2,6 +2,7 @@
 
 mod backup;
 mod barrier;
+mod bench;
 mod check;
 mod checkpoints;
 mod children;
@@ -10,6 +11,7 @@ mod control;
 mod demo;
 mod dev;
 mod doctor;
+mod format_1;
 mod guard;
 mod inbox;
 mod lease;

@@ -17,7 +17,11 @@ async fn an_operator_sees_what_is_stuck_and_watches_it_clear() {
     let status = site.run(&["status", "--check"]).await.exits(1, &[]).stdout;
     assert_has(
         &status,
-        &["BACKLOG", "No worker serves job, which has 1 task queued", "`fencepost work job`"],
+        &[
+            "BACKLOG",
+            "No worker serves job, which has 1 task queued",
+            "`fencepost work job -- COMMAND`",
+        ],
     );
     let told = site.run(&["task", "explain", &id]).await.ok().stdout;
     assert_has(&told, &["0 of 1 attempts used", "no worker serves this subject", "it expires"]);

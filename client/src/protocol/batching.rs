@@ -46,14 +46,20 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// Takes a write of `key` that is conditional on `guard`, unless the batch must end before it.
-    /// The broker refuses a condition on a key that the same batch has written.
+    pub fn len(&self) -> usize {
+        self.written.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.len() >= MEMBERS_MAX || self.bytes >= BATCH_BYTES_MAX
+    }
+
+    /// Takes a write of `key` that is conditional on `guard`, unless the batch writes either
+    /// already. The broker would refuse the whole batch for such a condition.
     pub fn takes(&mut self, key: &'a str, guard: &str, bytes: usize) -> bool {
-        self.bytes += bytes;
-        self.written.len() < MEMBERS_MAX
-            && self.bytes <= BATCH_BYTES_MAX
-            && !self.written.contains(guard)
-            && self.written.insert(key)
+        let takes = !self.written.contains(guard) && self.written.insert(key);
+        self.bytes += if takes { bytes } else { 0 };
+        takes
     }
 }
 
@@ -79,12 +85,13 @@ mod tests {
     }
 
     #[test]
-    fn a_batch_ends_before_a_write_that_depends_on_it() {
+    fn a_batch_leaves_out_a_write_that_depends_on_it() {
         let mut batch = Batch::default();
         assert!(batch.takes("step.a", "state.a", 10));
         assert!(batch.takes("state.a", "state.a", 10));
         assert!(!batch.takes("step.b", "state.a", 10));
         assert!(!batch.takes("step.a", "state.b", 10));
-        assert!(!batch.takes("large", "large", BATCH_BYTES_MAX));
+        assert!(!batch.is_full() && batch.takes("large", "large", BATCH_BYTES_MAX));
+        assert!(batch.is_full() && batch.len() == 3);
     }
 }

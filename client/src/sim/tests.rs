@@ -47,7 +47,7 @@ fn no_seed_breaks_a_promise() {
     if seeds == QUICK {
         let wanted = "crashes, freezes, disconnections, leader changes, restores, messages lost, \
             requests to an ex-leader, duplicates joined, takeovers, retries, expiries, \
-            tasks made over leftovers, steps replayed, joins, charges, compensations, fenced writes";
+            batches, tasks made over leftovers, steps replayed, joins, charges, compensations, fenced writes";
         let missing: Vec<_> =
             wanted.split(", ").filter(|what| !counts.contains_key(what)).collect();
         assert!(missing.is_empty(), "no seed had {missing:?}");

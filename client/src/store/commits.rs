@@ -31,6 +31,8 @@ const MEASURE_AFTER: (Duration, Duration) = (Duration::from_secs(60), Duration::
 const HOLD_MAX: Duration = Duration::from_millis(50);
 /// After a batch: how long to wait for more writes, and how often.
 const LINGER: (Duration, usize) = (Duration::from_millis(1), 3);
+/// The longest that they wait for a batch, so that a lost one costs no lease.
+const BEHIND_MAX: Duration = Duration::from_millis(250);
 const ANSWER_WITHIN: Duration = Duration::from_secs(1);
 /// How long writes go singly after a batch has failed. It doubles from the first span to the second.
 const REST: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(5));
@@ -50,6 +52,8 @@ struct Line {
     measure_at: Option<Instant>,
     /// How many single writes are on their way.
     singles: usize,
+    /// Counts how often those were written off.
+    round: u64,
     /// Each has a caller that waits for it, which bounds them.
     held: VecDeque<Member>,
     is_draining: bool,
@@ -72,6 +76,7 @@ pub(super) enum Turn {
 /// Leave to send a write by itself. Keep it until the write has ended.
 pub(super) struct Single {
     commits: Arc<Commits>,
+    round: u64,
     /// Whether a batch may have stored the write already, or may yet.
     pub is_repeat: bool,
 }
@@ -79,7 +84,7 @@ pub(super) struct Single {
 impl Drop for Single {
     fn drop(&mut self) {
         let mut line = self.commits.line();
-        line.singles -= 1;
+        line.singles -= usize::from(self.round == line.round);
         if line.singles == 0 && line.is_draining {
             self.commits.landed.notify_one();
         }
@@ -93,7 +98,18 @@ enum Failure {
     Unknown,
 }
 
+impl Member {
+    fn is_awaited(&self) -> bool {
+        !self.fate.is_closed()
+    }
+}
+
 impl Line {
+    fn note_batch(&mut self, is_stored: bool) {
+        let span = self.rest.map_or(REST.0, |(_, last)| (last * 2).min(REST.1));
+        self.rest = (!is_stored).then(|| (Instant::now() + span, span));
+    }
+
     fn smallest_now(&self) -> Option<usize> {
         self.smallest.filter(|_| self.rest.is_none_or(|(until, _)| Instant::now() >= until))
     }
@@ -106,7 +122,7 @@ impl Commits {
 
     fn single(self: &Arc<Self>, line: &mut Line, is_repeat: bool) -> Turn {
         line.singles += 1;
-        Turn::Alone(Single { commits: self.clone(), is_repeat })
+        Turn::Alone(Single { commits: self.clone(), round: line.round, is_repeat })
     }
 
     fn send_singly(self: &Arc<Self>, members: Vec<Member>, is_repeat: bool) {
@@ -127,18 +143,47 @@ impl Commits {
         }
     }
 
-    /// The held writes that can share a batch, and whether that pays. With none, draining ends.
-    fn next(&self) -> Option<(Vec<Member>, bool)> {
+    /// Waits for the single writes to land. Their callers may have had their answers long ago, and
+    /// not yet have looked, so those that take too long no longer count.
+    async fn await_singles(&self) {
+        let landed = async {
+            while self.line().singles > 0 {
+                self.landed.notified().await;
+            }
+        };
+        if timeout(HOLD_MAX, landed).await.is_err() {
+            let mut line = self.line();
+            (line.singles, line.round) = (0, line.round + 1);
+        }
+    }
+
+    /// Takes the held writes for the next batch, and those that go singly after it. With none of
+    /// either, draining ends.
+    fn next(&self) -> Option<(Vec<Member>, Vec<Member>)> {
         let mut line = self.line();
-        line.held.retain(|member| !member.fate.is_closed());
+        line.held.retain(Member::is_awaited);
         line.is_draining = !line.held.is_empty();
-        let mut batch = Batch::default();
-        let fits = |write| batch.takes(Write::key(write), write.guard(), write.value.len());
-        let count = line.held.iter().map(|member| &member.write).map(fits).take_while(|it| *it);
-        let count = count.count();
-        let pays = line.smallest_now().is_some_and(|smallest| count >= smallest);
-        let count = if pays { count } else { line.held.len() };
-        line.is_draining.then(|| (line.held.drain(..count).collect(), pays))
+        let (mut batch, mut joins) = (Batch::default(), Vec::new());
+        for Member { write, .. } in &line.held {
+            if batch.is_full() {
+                break;
+            }
+            joins.push(batch.takes(write.key(), write.guard(), write.value.len()));
+        }
+        let pays = line.smallest_now().is_some_and(|smallest| batch.len() >= smallest);
+        let (count, mut joins) = (joins.len(), joins.into_iter());
+        let is_draining = line.is_draining;
+        is_draining
+            .then(|| line.held.drain(..count).partition(|_| pays && joins.next() == Some(true)))
+    }
+
+    /// Never ends.
+    async fn let_others_pass(self: &Arc<Self>) -> bool {
+        loop {
+            sleep(BEHIND_MAX).await;
+            let held = std::mem::take(&mut self.line().held);
+            self.send_singly(held.into(), false);
+        }
     }
 }
 
@@ -184,22 +229,21 @@ impl Bucket {
 
     async fn drain(self: Arc<Self>) {
         let commits = &self.commits;
-        let landed = async {
-            while commits.line().singles > 0 {
-                commits.landed.notified().await;
+        commits.await_singles().await;
+        while let Some((members, others)) = commits.next() {
+            if members.is_empty() {
+                commits.send_singly(others, false);
+                continue;
             }
-        };
-        _ = timeout(HOLD_MAX, landed).await;
-        while let Some((members, pays)) = commits.next() {
-            if !pays {
-                commits.send_singly(members, false);
-            } else if self.store_together(members).await {
-                commits.line().rest = None;
+            let is_stored = tokio::select! {
+                biased;
+                is_stored = self.store_together(members) => is_stored,
+                never = commits.let_others_pass() => never,
+            };
+            commits.send_singly(others, false);
+            commits.line().note_batch(is_stored);
+            if is_stored {
                 commits.linger().await;
-            } else {
-                let mut line = commits.line();
-                let span = line.rest.map_or(REST.0, |(_, last)| (last * 2).min(REST.1));
-                line.rest = Some((Instant::now() + span, span));
             }
         }
     }
@@ -209,6 +253,7 @@ impl Bucket {
         let mut stored = self.commit(&members).await;
         if matches!(stored, Err(Failure::Condition)) {
             members = self.without_refused(members).await;
+            members.retain(Member::is_awaited);
             if self.commits.line().smallest.is_some_and(|smallest| members.len() >= smallest) {
                 stored = self.commit(&members).await;
             }

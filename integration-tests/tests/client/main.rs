@@ -12,6 +12,7 @@ mod control;
 mod crashes;
 mod dedup;
 mod generals;
+mod group_commit;
 mod guards;
 mod idempotency;
 mod large;

@@ -58,6 +58,8 @@ export interface ListOptions extends Abortable {
 
 const DEFAULT_URL = "http://127.0.0.1:7411";
 
+type TaskListOptions = ListOptions & TaskFilters & { subject?: string | undefined };
+
 /** The way to a sidecar. It connects when first used, and needs no closing. */
 export class Client {
   readonly #transport: Transport;
@@ -125,13 +127,11 @@ export class Client {
   }
 
   /** Lists tasks. The subject may have wildcards. */
-  tasks({
-    signal,
-    ...filter
-  }: ListOptions & TaskFilters & { subject?: string | undefined } = {}): AsyncGenerator<
-    Task,
-    void
-  > {
+  tasks(subject: string, options?: ListOptions & TaskFilters): AsyncGenerator<Task, void>;
+  tasks(options?: TaskListOptions): AsyncGenerator<Task, void>;
+  tasks(first: string | TaskListOptions = {}, more = {}): AsyncGenerator<Task, void> {
+    const { signal, ...filter }: TaskListOptions =
+      typeof first === "string" ? { ...more, subject: first } : first;
     return list(this.#transport, `/v1/tasks${query(selection(filter))}`, signal);
   }
 

@@ -81,7 +81,7 @@ declare module "node:path" {
 declare module "node:process" {
   const process: {
     env: Record<string, string | undefined>;
-    emitWarning(message: string, type: string): void;
+    emitWarning(message: string, options: { type: string; detail: string | undefined }): void;
     on(event: "exit", listener: () => void): void;
     off(event: "exit", listener: () => void): void;
   };

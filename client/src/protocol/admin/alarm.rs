@@ -37,7 +37,8 @@ pub fn start_a_worker(namespace: &Namespace, subject: &str) -> String {
         return format!("Start a subscriber of this group; {list} names the groups.");
     }
     let work = namespace.command(&format!("work {subject}"));
-    format!("Start a worker, as with {work}, or check the subject's spelling.")
+    let work = work.trim_end_matches('`');
+    format!("Start a worker, as with {work} -- COMMAND`, or check the subject's spelling.")
 }
 
 pub fn resume(namespace: &Namespace, pattern: &str) -> String {

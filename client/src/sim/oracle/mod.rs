@@ -159,6 +159,9 @@ impl Oracle {
 
     pub fn request(&mut self, from: u32, message: &Message, fault: Fault) {
         self.count("requests");
+        if message.header("Nats-Batch-Commit").is_some() {
+            self.count("batches");
+        }
         (self.now, from, &message.subject, message.payload.is_empty()).hash(&mut self.digest);
         if self.is_traced {
             let Message { subject, headers, payload, .. } = message;

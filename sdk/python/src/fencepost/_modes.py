@@ -9,7 +9,7 @@ import inspect
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import suppress
-from functools import update_wrapper, wraps
+from functools import partial, update_wrapper, wraps
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
@@ -37,8 +37,7 @@ class _Errand(Generic[T]):
 
     def _finish(self, task: asyncio.Task[T]) -> None:
         _ = task.cancelled() or task.exception()  # The caller may have left.
-        with suppress(RuntimeError):  # And its loop may be closed.
-            self._wake()
+        self._wake()
 
     def cancel(self) -> None:
         self._runtime.post(lambda: self.task.cancel())
@@ -73,9 +72,8 @@ class Async:
 
     @staticmethod
     async def _io(work: Coroutine[Any, Any, T]) -> T:
-        loop = asyncio.get_running_loop()
-        done = loop.create_future()
-        errand = _Errand(work, lambda: loop.call_soon_threadsafe(settle, done))
+        done = asyncio.get_running_loop().create_future()
+        errand = _Errand(work, partial(runtime().wake, done))
         try:
             await done
         except BaseException:
@@ -89,11 +87,6 @@ class Async:
 
 
 M = TypeVar("M", bound=Sync | Async)
-
-
-def settle(future: asyncio.Future[None]) -> None:
-    if not future.done():
-        future.set_result(None)
 
 
 def drive(work: Coroutine[Any, Any, T]) -> T:

@@ -56,6 +56,7 @@ class Runtime:
         self.brief_requests = asyncio.Semaphore(min(files // 8, 128))
         self.waiting_requests = asyncio.Semaphore(min(files // 3, 1024))
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._due: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}
         threading.Thread(target=self.loop.run_forever, name="fencepost", daemon=True).start()
 
     def post(self, callback: Callable[..., object], *args: Any) -> None:
@@ -69,11 +70,27 @@ class Runtime:
         task.add_done_callback(self._tasks.discard)
         return task
 
+    def wake(self, future: asyncio.Future[None]) -> None:
+        """Settles another loop's future, from this one. Those of one turn share a system call."""
+        if not (due := self._due.setdefault(future.get_loop(), [])):
+            self.loop.call_soon(self._wake_all, future.get_loop())
+        due.append(future)
+
+    def _wake_all(self, loop: asyncio.AbstractEventLoop) -> None:
+        with suppress(RuntimeError):  # It may be closed.
+            loop.call_soon_threadsafe(settle, *self._due.pop(loop))
+
     async def close(self) -> None:
         for task in asyncio.all_tasks() - {asyncio.current_task()}:
             task.cancel()
         for session in list(self.sessions.values()):
             await session.close()
+
+
+def settle(*futures: asyncio.Future[None]) -> None:
+    for future in futures:
+        if not future.done():
+            future.set_result(None)
 
 
 def _open_file_limit() -> int:

@@ -1,7 +1,7 @@
-import { Stopped, type StopReason } from "../errors.js";
+import { FencepostError, Stopped, type StopReason } from "../errors.js";
 import type { Transport } from "../http/transport.js";
 import { type Leaving, Parking } from "../run/parking.js";
-import { type Verdict, verdictOn } from "../task/verdict.js";
+import { GiveUp, type Verdict, verdictOn } from "../task/verdict.js";
 import { withinTrace } from "../tracing.js";
 import { Attempt, type Handler } from "./attempt.js";
 import { Progress } from "./progress.js";
@@ -13,6 +13,7 @@ export interface Crew {
   transport: Transport;
   reports: Reports;
   handler: Handler;
+  onError: (error: unknown) => void;
   /** Aborts when the worker has ended. */
   signal: AbortSignal;
 }
@@ -67,6 +68,17 @@ export class Job {
     this.#stop.abort(new Stopped(`the attempt on ${this.delivery.id} was stopped`, reason));
   }
 
+  #failed(cause: unknown): Verdict {
+    const verdict = verdictOn(cause);
+    if ("error" in verdict && !(cause instanceof GiveUp) && !this.#stop.signal.aborted) {
+      const what = `attempt ${this.delivery.attempt} of ${this.delivery.id} failed`;
+      const error = new FencepostError(`${what}: ${verdict.error}`, { cause });
+      // Apart, so that a callback which throws cannot lose the report.
+      queueMicrotask(() => this.crew.onError(error));
+    }
+    return verdict;
+  }
+
   async #handle(patienceMs: number): Promise<Verdict | Leaving> {
     const { transport, reports, handler, signal } = this.crew;
     const [{ delivery }, sending] = [this, { signal, patienceMs }];
@@ -76,7 +88,7 @@ export class Job {
     const handle = (): unknown => handler(delivery.payload, attempt);
     const ending = await parking
       .run(async () => ({ result: await withinTrace(delivery, handle) }))
-      .catch(verdictOn);
+      .catch((thrown) => this.#failed(thrown));
     if (parking.suspended) {
       this.#abort("parked");
       await parking.release();

@@ -46,11 +46,11 @@ export class Worker {
   ) {
     const { signal } = this.#over;
     const reports = new Reports(transport, () => ({ signal, prefer: this.#attachment?.endpoint }));
-    this.#crew = { transport, reports, handler, signal };
     this.#source = source;
     this.#onError = (error) => {
       if (!signal.aborted) onError(error);
     };
+    this.#crew = { transport, reports, handler, signal, onError: this.#onError };
   }
 
   /** @internal */
@@ -58,7 +58,7 @@ export class Worker {
     transport: Transport,
     source: string,
     handler: Handler<never>,
-    onError = (error: unknown): void => process.emitWarning(describe(error), "FencepostWarning"),
+    onError = warn,
   ): Promise<Worker> {
     if (typeof handler !== "function") throw new InvalidInput("a handler must be a function");
     const worker = new Worker(transport, source, handler as Handler, onError);
@@ -207,4 +207,11 @@ export class Worker {
 
 function keyOf({ id, fence }: Grip): string {
   return `${fence} ${id}`;
+}
+
+function warn(error: unknown): void {
+  const cause = error instanceof Error ? error.cause : undefined;
+  const isForeign = cause instanceof Error && !(cause instanceof FencepostError);
+  const detail = isForeign ? cause.stack : undefined;
+  process.emitWarning(describe(error), { type: "FencepostWarning", detail });
 }

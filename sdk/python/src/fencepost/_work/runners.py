@@ -15,8 +15,8 @@ from .._content import content, read
 from .._errors import FencepostError, InvalidInput
 from .._http.transport import Transport
 from .._lease import in_blocks
-from .._modes import Async, Sync, drive, settle
-from .._runtime import log, runtime
+from .._modes import Async, Sync, drive
+from .._runtime import log, runtime, settle
 from .._tracing import within
 from .._verdicts import GiveUp, Postpone, is_verdict, verdict
 from .attempt import AsyncAttempt, Attempt, BaseAttempt
