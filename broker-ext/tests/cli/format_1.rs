@@ -43,7 +43,7 @@ async fn load(url: &str) {
                 create(format!("CONSUMER.CREATE.{name}.{}", text(&queue["name"])), &body).await;
             }
             filler = text(&stream["subjects"][0]).replace('>', "probe");
-            last = stream["first_seq"].as_u64().unwrap() - 1;
+            last = stream["first_seq"].as_u64().unwrap_or(1) - 1;
             continue;
         }
         let revision = line["seq"].as_u64().unwrap();

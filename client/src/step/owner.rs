@@ -38,7 +38,7 @@ pub(crate) struct Inner {
     task: OnceCell<Arc<StoredTask>>,
     /// Writers would otherwise keep taking each other's turns.
     writing: Mutex<()>,
-    written: AtomicU64,
+    pub written: AtomicU64,
     /// Keeps rising while some step is under way and being polled.
     pub pulse: AtomicU64,
     /// Where a handler of this process leaves the wait that parks it.

@@ -1,6 +1,7 @@
 //! What a handler is given.
 
 use std::fmt;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -88,6 +89,11 @@ impl Inner {
 
     pub fn progress(&self) -> MutexGuard<'_, Progress> {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How many fenced writes the handler has made, each of which also writes the state.
+    pub fn turns(&self) -> u64 {
+        self.owner.get().map_or(0, |owner| owner.0.written.load(Ordering::Relaxed))
     }
 
     /// Resolves once there has been no report for `limit`.

@@ -39,6 +39,8 @@ pub(super) struct Holder<'a> {
     lease: Duration,
     /// How many of the attempt's progress reports the state has caught up with.
     reports: u64,
+    /// How many of the handler's fenced writes `current` has caught up with.
+    turns: u64,
     renew_at: Instant,
     notices: Option<Notices>,
 }
@@ -69,6 +71,7 @@ impl<'a> Holder<'a> {
             wrote_end: false,
             lease,
             reports: 0,
+            turns: 0,
             renew_at,
             notices: None,
         }
@@ -164,7 +167,15 @@ impl<'a> Holder<'a> {
         &mut self,
         change: impl Fn(&StoredTask, &Current, Time) -> Result<StateRecord, StopReason>,
     ) -> Result<(), StopReason> {
-        let (store, task) = (&self.shared.store, &self.attempt.0.task);
+        let (store, task) = (&self.shared.store, &self.attempt.0.task.clone());
+        // The handler's own steps have moved the state on, so a swap would only be refused.
+        let turns = self.attempt.0.turns();
+        if std::mem::replace(&mut self.turns, turns) != turns
+            && let Ok(Some(found)) = Box::pin(store.read_state(task)).await
+            && found.revision > self.current.revision
+        {
+            self.catch_up(found);
+        }
         let writer = nonce();
         loop {
             let mut next = change(task, &self.current, store.now())?;
@@ -185,21 +196,7 @@ impl<'a> Holder<'a> {
                     }
                     break self.current = current;
                 }
-                Ok(Written::Lost(Some(current))) => {
-                    // Another process has reported for this attempt.
-                    let reports = |current: &Current| {
-                        current.record.lease.as_ref().map(|lease| lease.reports)
-                    };
-                    if current.record.progress != self.current.record.progress
-                        || reports(&current) != reports(&self.current)
-                    {
-                        self.attempt.0.progress().at = Instant::now();
-                    }
-                    if attempt::is_left_over(&self.current.record, &current.record) {
-                        store.record_attempt(task, &self.current.record, &current.record);
-                    }
-                    self.current = current;
-                }
+                Ok(Written::Lost(Some(current))) => self.catch_up(current),
                 Ok(Written::Lost(None)) => return Err(StopReason::LeaseLost),
                 Err(cause) => {
                     tracing::warn!("cannot write the state of {}: {cause}", task.id());
@@ -218,6 +215,20 @@ impl<'a> Holder<'a> {
             slip.answer(task, &self.current.record).await;
         }
         Ok(())
+    }
+
+    /// Takes in what others have written.
+    fn catch_up(&mut self, found: Current) {
+        let (before, after) = (&self.current.record, &found.record);
+        // Another process has reported for this attempt.
+        let reports = |state: &StateRecord| state.lease.as_ref().map(|lease| lease.reports);
+        if after.progress != before.progress || reports(after) != reports(before) {
+            self.attempt.0.progress().at = Instant::now();
+        }
+        if attempt::is_left_over(before, after) {
+            self.shared.store.record_attempt(&self.attempt.0.task, before, after);
+        }
+        self.current = found;
     }
 
     /// Does what the attempt's end leaves to do in its run.
