@@ -35,6 +35,7 @@ const ledger = client.lease("tour/ledger");
 const worker = await client.serve(`tour.order.${shop}`, order, {
   concurrency: 3,
   semaphores: { "tour/printers": 2 },
+  onError: (error) => console.log(error.message),
 });
 const place = (cents) =>
   client.submitAndWait(`tour.order.${shop}`, { cents }, { backoff: ["100ms", "1s"] });

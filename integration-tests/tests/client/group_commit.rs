@@ -10,7 +10,7 @@ use futures::future::{join_all, try_join_all};
 use futures::{StreamExt, TryStreamExt};
 use tokio::time::timeout;
 
-use crate::support::{Site, echo, refused};
+use crate::support::{Site, Starts, echo, refused};
 
 const TASKS: u32 = 100;
 
@@ -186,4 +186,30 @@ async fn only_a_busy_client_that_is_left_to_choose_times_the_broker() {
     submit_at_once(&site.client, "second").await;
     let bucket = site.bucket().await;
     eventually("the timing", || async { bucket.entry("probe.3").await.unwrap().is_some() }).await;
+}
+
+#[tokio::test]
+async fn a_broker_that_is_killed_among_batches_loses_no_task_and_gives_none_two_owners() {
+    let cluster = Cluster::single_with("jetstream { sync_interval: always }").await;
+    let mut site = Site::on(cluster, NamespaceOptions::new()).await;
+    let (client, starts) = (batching(&site.urls()).await, Starts::default());
+    let (seen, worker) = (starts.clone(), batching(&site.urls()).await.worker("job"));
+    let worker = worker.concurrency(64).start(move |n: u32, attempt| {
+        seen.note(&attempt);
+        async move { Ok(n) }
+    });
+    let _worker = worker.await.unwrap();
+    let all = futures::stream::iter(0..6 * TASKS).map(|n| client.submit("job", n).result::<u32>());
+    let kills = async {
+        for round in [1, 3] {
+            starts.reach(round * TASKS as usize).await;
+            site.cluster.kill(0).await;
+            site.cluster.restart(0).await;
+        }
+    };
+    let (results, ()) = tokio::join!(all.buffered(128).try_collect::<Vec<_>>(), kills);
+    assert_eq!(results.unwrap(), (0..6 * TASKS).collect::<Vec<_>>());
+    let mut claims: Vec<_> = starts.all().iter().map(|it| (it.id().clone(), it.fence())).collect();
+    claims.sort();
+    assert!(claims.windows(2).all(|pair| pair[0] != pair[1]));
 }
