@@ -10,6 +10,7 @@ import json
 import resource
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -58,6 +59,20 @@ def fencepost(
         command = [FENCEPOST, "bench", "--json", f"--server={broker.address}", *flags]
         command += [f"--tasks={tasks}", f"--in-flight={in_flight}"]
         return timed(command, None if flags else tasks, server=broker)
+
+
+def cluster(tasks: int = 30_000) -> Figures:
+    """Three brokers that sync each write, with three replicas of three partitions."""
+    with servers.nats_cluster(fsync=True) as (first, second, third):
+        flags = [f"--server={first.address}", "--replicas=3"]
+        # A namespace can be made only once all three have joined.
+        deadline = time.monotonic() + servers.START_SECONDS
+        while subprocess.run([FENCEPOST, "init", *flags], capture_output=True).returncode:
+            if time.monotonic() > deadline:
+                raise RuntimeError("the cluster did not form")
+            time.sleep(0.5)
+        command = [FENCEPOST, "bench", *flags, "--partitions=3", "--json", f"--tasks={tasks}"]
+        return timed(command, tasks, server=first, second=second, third=third)
 
 
 def bullmq(fsync: bool, tasks: int = 50_000) -> Figures:
@@ -119,24 +134,16 @@ def measures() -> list[Measure]:
             ),
         ]
     lone = partial(fencepost, "--baseline", tasks=3000, in_flight=1)
-    retained, parked = (
-        partial(fencepost, flag) for flag in ("--retained=1000000", "--parked=50000")
-    )
+    # Long enough to hold some of the broker's garbage collections, which a large heap makes rare.
+    long, synced = partial(fencepost, tasks=200_000), partial(fencepost, fsync=True, tasks=30_000)
+    retained, parked = partial(long, "--retained=1000000"), partial(fencepost, "--parked=50000")
+    own = partial(Measure, is_charted=False)
     return [
         *found,
-        Measure(
-            "latency", "p50 in ms, one in flight", "Bare queue", lone, None, "p50_ms", 99, False
-        ),
-        Measure(
-            "retained",
-            "1,000,000 retained",
-            "None",
-            retained,
-            fencepost,
-            most_pairs=3,
-            is_charted=False,
-        ),
-        Measure("parked", "50,000 parked", "None", parked, fencepost, is_charted=False),
+        own("latency", "p50 in ms, one in flight", "Bare queue", lone, figure="p50_ms"),
+        own("retained", "1,000,000 retained", "None", retained, long, most_pairs=3),
+        own("parked", "50,000 parked", "None", parked, fencepost),
+        own("cluster", "Three brokers, fsync", "One broker", cluster, synced, most_pairs=3),
     ]
 
 

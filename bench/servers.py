@@ -1,12 +1,13 @@
 """Throwaway servers on loopback, at matched durability."""
 
+import json
 import os
 import shutil
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -92,15 +93,27 @@ def serving(scheme: str, command: Callable[[Path, int], list[str]]) -> Iterator[
 
 
 @contextmanager
-def nats(fsync: bool) -> Iterator[Server]:
+def nats(fsync: bool, more: str = "") -> Iterator[Server]:
     def command(data: Path, port: int) -> list[str]:
         config = data / "nats.conf"
-        config.write_text("jetstream { sync_interval: always }" if fsync else "jetstream {}")
+        config.write_text(f"jetstream {{ {'sync_interval: always' if fsync else ''} }}\n{more}")
         place = ["--addr=127.0.0.1", f"--port={port}", f"--store_dir={data}"]
         return [nats_program(), "--jetstream", f"--config={config}", *place]
 
     with serving("nats://", command) as server:
         yield server
+
+
+@contextmanager
+def nats_cluster(fsync: bool) -> Iterator[list[Server]]:
+    places = [f"127.0.0.1:{free_port()}" for _ in range(3)]
+    routes = json.dumps([f"nats://{place}" for place in places])
+    with ExitStack() as stack:
+        nodes = []
+        for number, place in enumerate(places):
+            cluster = f'cluster {{ name: bench, listen: "{place}", routes: {routes} }}'
+            nodes.append(stack.enter_context(nats(fsync, f"server_name: n{number}\n{cluster}")))
+        yield nodes
 
 
 @contextmanager
