@@ -10,8 +10,8 @@ use super::world::simulate;
 
 const QUICK: Range<u64> = 0..80;
 /// These bring faults together as only one seed in thousands does.
-const RARE: [u64; 12] =
-    [4777, 5017, 5108, 9747, 9957, 10409, 16850, 22204, 26269, 31413, 53865, 60409];
+const RARE: [u64; 13] =
+    [3357, 4777, 5017, 5108, 9747, 9957, 10409, 16850, 22204, 26269, 31413, 53865, 60409];
 
 /// `FENCEPOST_SIM_SEEDS` is one seed, which is then traced, or a range such as `0..1000`.
 fn chosen() -> Option<Range<u64>> {

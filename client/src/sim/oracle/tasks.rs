@@ -9,6 +9,7 @@ use super::{Oracle, decode};
 use crate::protocol::codec::Entry;
 use crate::protocol::run::link::Role;
 use crate::protocol::step::StepRecord;
+use crate::protocol::subject::is_internal;
 use crate::protocol::task::record::StoredTask;
 use crate::protocol::task::state::{Outcome, State, StateRecord};
 use crate::sim::handler::Done;
@@ -25,6 +26,9 @@ pub struct Slot {
     /// The incarnation whose task record is in the store.
     pub present: Option<u64>,
     pub state: Option<StateRecord>,
+    /// Whether a question's or a join's record has landed after its state. It has no delivery, so
+    /// only its maker or a keeper writes that state again.
+    is_state_older: bool,
     fence: u64,
 }
 
@@ -76,7 +80,7 @@ impl Slot {
     /// An outcome binds only until its task record, and then its state, have gone.
     pub fn lose_state(&mut self) {
         let life = self.state.take().and_then(|state| self.lives.get_mut(&state.incarnation.0));
-        if let Some(life) = life.filter(|life| life.has_aged) {
+        if let Some(life) = life.filter(|life| life.has_aged || self.is_state_older) {
             self.past.push(life.clone());
             (life.outcomes, life.closed, life.joins) = Default::default();
         }
@@ -118,6 +122,7 @@ impl Oracle {
         let (incarnation, generation) = (task.submission.incarnation.0, task.record.generation);
         let slot = self.slot(id);
         let (replaced, has_leftovers) = (slot.present.replace(incarnation), slot.state.is_some());
+        slot.is_state_older = has_leftovers && replaced.is_none() && is_internal(id);
         self.require(replaced.is_none_or(|old| old == incarnation), || {
             format!("P2: {id} was made anew while it was retained")
         });
@@ -171,7 +176,7 @@ impl Oracle {
         let slot = self.slot(id);
         let (before, highest, present) =
             (slot.state.replace(next.clone()), slot.fence, slot.present);
-        slot.fence = highest.max(next.fence);
+        (slot.fence, slot.is_state_older) = (highest.max(next.fence), false);
         if let Some(before) = &before {
             let goes_back = match before.incarnation == next.incarnation {
                 true => generation < before.generation,
