@@ -18,6 +18,8 @@ class Comparison:
     def documents(self):
         for name in self.old["components"]["schemas"].keys() - self.new["components"]["schemas"]:
             yield f"the schema {name} is gone"
+        schemes = [it["components"].get("securitySchemes", {}) for it in (self.old, self.new)]
+        yield from self.schemas("the security", *({"properties": it} for it in schemes), False)
         if self.old.get("security") != self.new.get("security"):
             yield "the security has changed"
         for path, methods in self.old["paths"].items():

@@ -73,8 +73,11 @@ export class Job {
     if ("error" in verdict && !(cause instanceof GiveUp) && !this.#stop.signal.aborted) {
       const what = `attempt ${this.delivery.attempt} of ${this.delivery.id} failed`;
       const error = new FencepostError(`${what}: ${verdict.error}`, { cause });
-      // Apart, so that a callback which throws cannot lose the report.
-      queueMicrotask(() => this.crew.onError(error));
+      try {
+        this.crew.onError(error);
+      } catch {
+        // A callback that throws must not lose the report.
+      }
     }
     return verdict;
   }

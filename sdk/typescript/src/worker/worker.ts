@@ -17,7 +17,7 @@ export interface WorkerOptions extends SourceOptions {
   concurrency?: number | undefined;
   /** Stops an attempt that reports no progress for this long. */
   progressTimeout?: Duration | undefined;
-  /** Told of trouble that is no task's own, such as a lost sidecar. Default: a process warning. */
+  /** Told of handlers that throw, and of trouble with the sidecar. Default: a process warning. */
   onError?: ((error: unknown) => void) | undefined;
 }
 
