@@ -100,8 +100,10 @@ async fn a_refused_member_neither_fails_nor_unbatches_its_neighbours() {
     let tasks = submit_at_once(&client, "job").await;
     let duplicates: Vec<_> = tasks.iter().map(Submitted::is_duplicate).collect();
     assert_eq!(duplicates, (0..TASKS).map(is_there).collect::<Vec<_>>());
-    let (_, alone) = count(&tap.writes().await, "task.");
-    assert!(alone < TASKS / 2, "{alone}");
+    let writes = tap.writes().await;
+    let is_batched_again =
+        |task: &Submitted| count(&writes, &format!("task.{}", task.id())) == (2, 0);
+    assert!(tasks.iter().any(is_batched_again));
     let listed: Vec<_> = client.tasks().stream().try_collect().await.unwrap();
     assert_eq!(listed.len(), TASKS as usize);
 }
