@@ -177,9 +177,14 @@ impl Namespace {
 
     /// A command of the CLI, aimed at this namespace.
     pub fn command(&self, words: &str) -> String {
+        self.command_with(words, "")
+    }
+
+    /// The same, with a `tail` that must follow every flag.
+    pub fn command_with(&self, words: &str, tail: &str) -> String {
         match self.as_str() {
-            "default" => format!("`fencepost {words}`"),
-            name => format!("`fencepost {words} --namespace {name}`"),
+            "default" => format!("`fencepost {words}{tail}`"),
+            name => format!("`fencepost {words} --namespace {name}{tail}`"),
         }
     }
 }

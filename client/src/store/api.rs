@@ -257,7 +257,11 @@ impl Api {
         // An acknowledged write is the common reply, and the only one that starts this way.
         let acknowledged = body.starts_with(br#"{"stream":"#);
         let refusal = if acknowledged { None } else { parse::<Envelope>(&body)?.error };
-        Ok(Answer { said: refusal.map_or_else(|| parse(&body).map(Ok), |no| Ok(Err(no)))?, late })
+        let said = match refusal {
+            Some(refusal) => Err(refusal),
+            None => Ok(parse(&body)?),
+        };
+        Ok(Answer { said, late })
     }
 
     pub async fn call<T: DeserializeOwned>(

@@ -193,7 +193,7 @@ impl Bucket {
 
     /// The error, if the broker has lately denied this user a write of the key.
     pub(super) fn denied(&self, key: &str) -> Option<Error> {
-        self.api.link.denied(&[&self.write_prefix, key].concat())
+        self.api.link.denied(&self.subject_of(key))
     }
 
     /// The subject, revision, time and headers of the first message after `revision` under `keys`.
@@ -224,8 +224,8 @@ impl Bucket {
 
     /// Sends an empty record with this header, and does not ask whether it was stored.
     pub(super) async fn mention(&self, key: &str, header: (&'static str, String)) {
-        let Write { subject, value, .. } = &self.prepare(key, 0, &Bytes::new());
-        let request = Request { subject, headers: &[header], body: value, bulky: false };
+        let (subject, body) = (&self.subject_of(key), &Bytes::new());
+        let request = Request { subject, headers: &[header], body, bulky: false };
         self.api.link.mention(&request, Instant::now() + Duration::from_secs(1)).await;
     }
 
@@ -251,10 +251,15 @@ impl Bucket {
         self.write(&write, deadline).await
     }
 
+    /// Where a write of the key is sent.
+    fn subject_of(&self, key: &str) -> Subject {
+        [&self.write_prefix, key].concat().into()
+    }
+
     fn prepare(&self, key: &str, expected: u64, value: &Bytes) -> Write {
-        let (subject, key_at) = ([&self.write_prefix, key].concat(), self.write_prefix.len());
+        let (subject, key_at) = (self.subject_of(key), self.write_prefix.len());
         let (guard, header, value) = (None, None, value.clone());
-        Write { subject: subject.into(), key_at, guard, expected, header, value }
+        Write { subject, key_at, guard, expected, header, value }
     }
 
     pub(super) fn headers_of(&self, write: &Write) -> Vec<(&'static str, String)> {
@@ -293,8 +298,8 @@ impl Bucket {
 
     /// Writes an empty value whatever the key holds, and reads its revision and time back.
     pub(super) async fn stamp(&self, key: &str) -> Option<(u64, Time)> {
-        let Write { subject, value, .. } = &self.prepare(key, 0, &Bytes::new());
-        let request = Request { subject, headers: &[], body: value, bulky: false };
+        let (subject, body) = (&self.subject_of(key), &Bytes::new());
+        let request = Request { subject, headers: &[], body, bulky: false };
         let written = self.api.ask::<PubAck>(&request, self.api.link.deadline()).await;
         let revision = written.ok()?.said.ok()?.seq;
         let (_, found, time, _) = self.next_headers(key, revision.checked_sub(1)?).await.ok()??;

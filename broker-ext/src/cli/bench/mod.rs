@@ -123,14 +123,13 @@ async fn measure(
     let ours = time_tasks(&client, load, "timed").await?;
     let bytes_per_task = stored().await?.saturating_sub(before) / u64::from(args.tasks);
     worker.shutdown().await;
-    builder.clone().delete_namespace().await?;
+    let Some(bare) = bare else { return Ok(Report { ours, bytes_per_task, baseline: None }) };
 
     progress.set_message("timing the bare queue");
-    let baseline = match bare {
-        Some(bare) => Some(bare.time(load, args.replicas).await.context("the bare queue failed")?),
-        None => None,
-    };
-    Ok(Report { ours, bytes_per_task, baseline })
+    // So that the bare queue has the broker to itself.
+    builder.clone().delete_namespace().await?;
+    let baseline = bare.time(load, args.replicas).await.context("the bare queue failed")?;
+    Ok(Report { ours, bytes_per_task, baseline: Some(baseline) })
 }
 
 async fn time_tasks(client: &Client, load: Load, scope: &'static str) -> Result<Figures> {

@@ -36,9 +36,8 @@ pub fn start_a_worker(namespace: &Namespace, subject: &str) -> String {
         let list = namespace.command("topic groups");
         return format!("Start a subscriber of this group; {list} names the groups.");
     }
-    let work = namespace.command(&format!("work {subject}"));
-    let work = work.trim_end_matches('`');
-    format!("Start a worker, as with {work} -- COMMAND`, or check the subject's spelling.")
+    let work = namespace.command_with(&format!("work {subject}"), " -- COMMAND");
+    format!("Start a worker, as with {work}, or check the subject's spelling.")
 }
 
 pub fn resume(namespace: &Namespace, pattern: &str) -> String {
