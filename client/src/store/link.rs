@@ -177,7 +177,7 @@ impl Link {
         let token = Token(&self.pending, self.next_token.fetch_add(1, Ordering::Relaxed));
         let patience = if request.bulky { 5 * REPEAT_AFTER } else { REPEAT_AFTER };
         let mut answer = token.listen(request.subject);
-        let mut late = false;
+        let (mut late, mut last) = (false, None);
         loop {
             // The subscription to replies may have been denied before this request was there to hear.
             if (late || token.1 == 0)
@@ -193,20 +193,25 @@ impl Link {
                 (&mut answer).await.map_err(|_| Silence::Disconnected)?.map_err(Silence::Denied)
             };
             let wait = if connected { patience } else { RECHECK_AFTER };
-            let silence = match timeout_at(deadline.min(Instant::now() + wait), round).await {
+            let end = deadline.min(Instant::now() + wait);
+            let silence = match timeout_at(end, round).await {
                 Ok(Ok(reply)) if reply.status == Some(StatusCode::NO_RESPONDERS) => {
                     answer = token.listen(request.subject);
                     sleep(RECHECK_AFTER).await;
                     Silence::NoResponders
                 }
                 Ok(reply) => return reply.map(|reply| Reply { body: reply.payload, late }),
+                // A round that the deadline has cut short says no more than the one before it.
+                Err(_) if connected && end == deadline && last == Some(Silence::NoResponders) => {
+                    Silence::NoResponders
+                }
                 Err(_) if connected => Silence::NoAnswer,
                 Err(_) => Silence::Disconnected,
             };
             if Instant::now() >= deadline {
                 return Err(silence);
             }
-            late = true;
+            (late, last) = (true, Some(silence));
         }
     }
 
